@@ -1,0 +1,13 @@
+from . import metrics as metrics
+from .importing import import_readings as import_readings
+from .measurement import InputError as InputError
+from .measurement import Measurement as Measurement
+from .measurement import read as read
+from .measurement import read_scenario as read_scenario
+from .measurement import read_truth as read_truth
+from .measurement import recording as recording
+from .measurement import streaming as streaming
+from .measurement import write as write
+from .solve import reconstruct as reconstruct
+from .solve import reconstruct_frames as reconstruct_frames
+from .solvers.estimate import Estimate as Estimate

@@ -1,0 +1,74 @@
+"""How every kernel is compiled, and how threads share its work."""
+
+import functools
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_JOBS_AHEAD = 4
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_REORDER = {"contract", "reassoc", "nsz", "arcp"}  # lets sums vectorise, and keeps NaN and infinity
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls: cached on disk, and free of the GIL."""
+    return numba.njit(**_OPTIONS, fastmath=_REORDER, cache=True)(function)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call. It may not allocate, and so pays for no reference counts."""
+    return numba.njit(**_OPTIONS, fastmath=_REORDER, _nrt=False, no_cpython_wrapper=True)(function)
+
+
+@functools.cache
+def _pool(_process: int, threads: int) -> ThreadPoolExecutor:
+    """Threads outlive a call, as starting them costs as much as a small job. They don't survive a fork, hence the key."""
+    return ThreadPoolExecutor(threads, "fewphoton")
+
+
+def in_threads(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    """Do `work` for each job on NUMBA_NUM_THREADS threads, yielding results in order, and never far ahead of the reader.
+
+    Callers cut their jobs by the size of the data alone, so results don't depend on the thread count.
+    """
+    threads = numba.config.NUMBA_NUM_THREADS
+    if min(threads, len(jobs)) <= 1 or threading.current_thread().name.startswith("fewphoton"):
+        yield from map(work, jobs)
+        return
+    running: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            running.append(_pool(os.getpid(), threads).submit(work, job))
+            if len(running) > _JOBS_AHEAD * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        wait([future for future in running if not future.cancel()])
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait, once, when a kernel isn't in the cache."""
+
+    said = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.said and happening.data["dispatcher"].__module__.startswith(("recon.", "camera_sim.")):
+            self.said = True
+            logging.getLogger("fewphoton").warning("Compiling kernels. They are cached, so only this run waits.")
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

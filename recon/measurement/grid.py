@@ -1,0 +1,69 @@
+"""Cutting images into blocks or patches, and putting them back."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Blocks every `stride` pixels, in row-major order. The last ones overhang the image if they must, and see 0."""
+
+    shape: tuple[int, ...]
+    block: tuple[int, ...]
+    stride: tuple[int, ...]
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """Blocks down and across."""
+        sides = zip(self.shape, self.block, self.stride, strict=True)
+        return tuple(max(0, math.ceil((side - block) / stride)) + 1 for side, block, stride in sides)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.counts)
+
+    @property
+    def pixels(self) -> int:
+        """Pixels in one block."""
+        return math.prod(self.block)
+
+    @property
+    def cover(self) -> int:
+        """The most blocks that cover one pixel."""
+        sides = zip(self.block, self.stride, self.counts, strict=True)
+        return math.prod(min(math.ceil(block / stride), count) for block, stride, count in sides)
+
+    @property
+    def _padded(self) -> tuple[int, ...]:
+        sides = zip(self.block, self.stride, self.counts, strict=True)
+        return tuple((count - 1) * stride + block for block, stride, count in sides)
+
+    def cut(self, image: NDArray[Any]) -> NDArray[Any]:
+        """[channel, y, x] to a new array [channel, block, pixel]."""
+        if self._padded != self.shape:
+            image = np.pad(
+                image, [(0, 0), *((0, new - old) for new, old in zip(self._padded, self.shape, strict=True))]
+            )
+        windows = sliding_window_view(image, self.block, axis=(1, 2))[:, :: self.stride[0], :: self.stride[1]]
+        return windows.copy().reshape(len(image), self.size, self.pixels)
+
+    def paste(self, blocks: NDArray[Any]) -> NDArray[Any]:
+        """The adjoint of `cut`: overlapping blocks add up. A last axis of length 1 stands for every pixel."""
+        (rows, columns), (down, across) = self.counts, self.stride
+        blocks = np.broadcast_to(blocks, (len(blocks), self.size, self.pixels)).reshape(-1, rows, columns, *self.block)
+        if self.stride == self.block:
+            image = blocks.swapaxes(2, 3).copy().reshape(-1, *self._padded)
+        else:
+            image = np.zeros((len(blocks), *self._padded), blocks.dtype)
+            for y, x in np.ndindex(*self.block):
+                image[:, y : y + rows * down : down, x : x + columns * across : across] += blocks[..., y, x]
+        return image[:, : self.shape[0], : self.shape[1]]
+
+    def average(self, blocks: NDArray[Any]) -> NDArray[Any]:
+        """The image in which each pixel is the mean of the blocks that cover it."""
+        return self.paste(blocks) / self.paste(np.ones((1, 1, 1), np.float32))

@@ -1,0 +1,179 @@
+"""The measurement: readings, with the operator that made them and their noise."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from recon.measurement.blocks import BlockOperator
+from recon.measurement.errors import MAX_FRAMES, InputError, check_size, dimensions
+from recon.measurement.noise import Noise, PoissonNoise
+from recon.measurement.operators import Array, Operator
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The instrument's state for a run of frames. `settings` is what it reports of itself, such as its exposure."""
+
+    operator: Operator
+    noise: Noise
+    settings: Mapping[str, float | str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One exposure's readings, in the operator's `reading_shape`. Those where `valid` is false may hold anything."""
+
+    readings: Array
+    setup: Setup
+    valid: Array | None = None
+    number: int = 0
+    timestamp_ns: int = 0
+
+    def __post_init__(self) -> None:
+        operator, noise = self.setup.operator, self.setup.noise
+        if self.readings.dtype.kind not in "iufc":
+            raise InputError(f"readings must be numbers, not {self.readings.dtype}")
+        for name, array in (("readings", self.readings), ("valid", self.valid)):
+            if array is not None and array.shape != operator.reading_shape:
+                raise InputError(
+                    f"{name} are {dimensions(array.shape)} a frame, but the operator makes "
+                    f"{dimensions(operator.reading_shape)} ({' x '.join(operator.reading_axes)})"
+                )
+        used = self.readings if self.valid is None else self.readings[self.valid]
+        if used.dtype.kind in "fc" and not np.isfinite(used).all():
+            raise InputError(f"{np.count_nonzero(~np.isfinite(used))} of the readings are NaN or infinite")
+        if isinstance(noise, PoissonNoise):
+            _check_counts(used, operator)
+
+
+def _check_counts(counts: Array, operator: Operator) -> None:
+    if counts.dtype.kind == "c" or counts.min(initial=0) < 0:
+        problem = "complex" if counts.dtype.kind == "c" else f"negative, down to {counts.min():g}"
+    elif counts.dtype.kind == "f" and (counts != np.round(counts)).any():
+        problem = "not whole numbers"
+    elif isinstance(operator, BlockOperator) and operator.signed:
+        problem = "from patterns with negative values"
+    else:
+        return
+    raise InputError(
+        f"the readings are {problem}, so they aren't Poisson counts; for analogue readings, use gaussian noise"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """Frames of readings that describe themselves. It has a length, and indexing gives a `Frame`.
+
+    Attributes:
+        readings: [frame, *operator.reading_shape]. Frames with fewer readings than others are padded at the end.
+        valid: Like `readings`; false where one is missing or spoilt. None if all are good.
+        changes: The setup in force from each of these frames on.
+        numbers: The camera's count of each frame. Gaps are frames that were lost.
+    """
+
+    readings: Array
+    operator: Operator
+    noise: Noise
+    valid: Array | None = None
+    settings: Mapping[str, float | str] = field(default_factory=dict)
+    changes: Mapping[int, Setup] = field(default_factory=dict)
+    numbers: Array | None = None
+    timestamps_ns: Array | None = None
+
+    def __post_init__(self) -> None:
+        axes = ("frame", *self.operator.reading_axes)
+        if self.readings.ndim != len(axes) or not len(self):
+            raise InputError(f"readings are {dimensions(self.readings.shape)}, but should be {' x '.join(axes)}")
+        check_size("the measurement", [len(self)], MAX_FRAMES, "frames")
+        operators = [self.operator, *(setup.operator for setup in self.changes.values())]
+        if any((other.shape, other.kind) != (self.operator.shape, self.operator.kind) for other in operators):
+            raise InputError("the image's shape and the kind of operator can't change between frames")
+        largest = tuple(np.max([operator.reading_shape for operator in operators], axis=0))
+        if self.readings.shape[1:] != largest:
+            raise InputError(
+                f"readings are {dimensions(self.readings.shape[1:])} a frame, but the operator makes "
+                f"{dimensions(largest)} ({' x '.join(axes[1:])})"
+            )
+        if self.valid is not None and self.valid.shape != self.readings.shape:
+            raise InputError(f"valid is {dimensions(self.valid.shape)}, readings {dimensions(self.readings.shape)}")
+        if any(values is not None and values.shape != (len(self),) for values in (self.numbers, self.timestamps_ns)):
+            raise InputError(f"there must be one number and one timestamp for each of the {len(self)} frames")
+        if isinstance(self.readings, np.ndarray):  # frames still on disk are checked as they are read
+            for _ in self:
+                pass
+
+    def __len__(self) -> int:
+        return len(self.readings)
+
+    def __getitem__(self, index: int) -> Frame:
+        index = range(len(self))[index]
+        since = max((start for start in self.changes if start <= index), default=None)
+        return self._frame(index, self._first_setup if since is None else self.changes[since])
+
+    def __iter__(self) -> Iterator[Frame]:
+        setup = self._first_setup
+        for index in range(len(self)):
+            setup = self.changes.get(index, setup)
+            yield self._frame(index, setup)
+
+    @property
+    def _first_setup(self) -> Setup:
+        return Setup(self.operator, self.noise, self.settings)
+
+    def _frame(self, index: int, setup: Setup) -> Frame:
+        used = filled(setup.operator.reading_shape)
+        return Frame(
+            self.readings[index][used],
+            setup,
+            None if self.valid is None else np.asarray(self.valid[index][used], bool),
+            index if self.numbers is None else int(self.numbers[index]),
+            0 if self.timestamps_ns is None else int(self.timestamps_ns[index]),
+        )
+
+    @classmethod
+    def of(cls, frames: Iterable[Frame]) -> "Measurement":
+        """Gather frames in memory."""
+        frames = list(frames)
+        shape = (len(frames), *np.max([frame.readings.shape for frame in frames], axis=0))
+        readings = np.zeros(shape, np.result_type(*{frame.readings.dtype for frame in frames}))
+        valid = np.zeros(shape, bool)
+        for index, frame in enumerate(frames):
+            readings[index][filled(frame.readings.shape)] = frame.readings
+            valid[index][filled(frame.readings.shape)] = True if frame.valid is None else frame.valid
+        first = frames[0].setup
+        return cls(
+            readings,
+            first.operator,
+            first.noise,
+            None if valid.all() else valid,
+            first.settings,
+            {
+                index: frames[index].setup
+                for index in range(1, len(frames))
+                if frames[index].setup != frames[index - 1].setup
+            },
+            np.array([frame.number for frame in frames]),
+            np.array([frame.timestamp_ns for frame in frames]),
+        )
+
+
+def filled(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """The corner of a padded frame that readings of this shape fill."""
+    return tuple(slice(side) for side in shape)
+
+
+def as_users_see(frames: Array) -> Array:
+    """[frame, y, x, channel] without the first or last axis where its length is 1."""
+    return frames.squeeze(tuple(axis for axis in (0, 3) if frames.shape[axis] == 1))
+
+
+def as_planes(image: Any, what: str = "the scene") -> Array:
+    """A picture, [y, x] or [y, x, channel], as [channel, y, x]."""
+    image = np.asarray(image)
+    if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "biufc":
+        raise InputError(
+            f"{what} must be numbers, height x width or height x width x channel, not {dimensions(image.shape)} of {image.dtype}"
+        )
+    return np.moveaxis(np.atleast_3d(image), -1, 0)

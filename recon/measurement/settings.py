@@ -1,0 +1,42 @@
+"""The base of every table in a scenario: frozen, checked once, and helpful about mistakes."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from recon.measurement.errors import unknown_name
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _number(value: Any) -> Any:
+    """Let a ratio be written as it is spoken, "1/4"."""
+    if isinstance(value, str) and value.count("/") == 1:
+        above, below = map(float, value.split("/"))
+        return above / below if below else value
+    return _not_a_flag(value)
+
+
+Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Real = Annotated[float, BeforeValidator(_number)]
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+Count = Annotated[Whole, Field(ge=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown_name("key", key, cls.model_fields))
+        return values
