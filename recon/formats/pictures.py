@@ -1,0 +1,76 @@
+"""Pictures, as the light that they show."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from recon.formats.failures import parsing
+from recon.measurement.errors import MAX_IMAGE_VALUES, InputError, check_size
+from recon.measurement.operators import Array
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".webp", *TIFF_SUFFIXES)
+_PNG_DEPTH_AT = 24  # the byte of a PNG's header that holds its bit depth
+
+
+def read_picture(path: Path) -> Array:
+    """One upright picture at its own bit depth, [y, x] or [y, x, 3]. What is transparent sends no light."""
+    with parsing(path):
+        pixels = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_pillow(path)
+    if pixels.ndim == 3 and pixels.shape[2] in (1, 3) and (pixels == pixels[..., :1]).all():
+        return pixels[..., 0]
+    return pixels
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """A folder's pictures in natural order, 2 before 10, without the hidden files that systems leave."""
+    files = [
+        file for file in folder.iterdir() if file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".")
+    ]
+    if not files:
+        raise InputError(f"{folder} holds no pictures ({', '.join(PICTURE_SUFFIXES)})")
+    return sorted(
+        files,
+        key=lambda file: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.stem.lower())],
+    )
+
+
+def _over_black(pixels: Array) -> Array:
+    opaque = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+    colour, alpha = pixels[..., :-1], pixels[..., -1:]
+    return colour if (alpha == opaque).all() else colour * (alpha / opaque)
+
+
+def _read_with_pillow(path: Path) -> Array:
+    from PIL import Image, ImageOps
+
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as file:
+        check_size("the picture", (*file.size, len(file.getbands())), MAX_IMAGE_VALUES)
+        if file.format == "PNG" and file.mode in ("RGB", "RGBA") and (data := path.read_bytes())[_PNG_DEPTH_AT] == 16:
+            import imagecodecs  # Pillow keeps only 8 bits of colour
+
+            pixels = np.asarray(imagecodecs.png_decode(data))
+            return pixels if pixels.shape[2] == 3 else _over_black(pixels)
+        picture = ImageOps.exif_transpose(file)
+        if picture.mode.startswith(("I", "F")):
+            return np.asarray(picture)
+        return _over_black(np.asarray(picture.convert("RGBA")))
+
+
+def _read_tiff(path: Path) -> Array:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        page, series = file.pages.first, file.series[0]
+        if len(file.series) > 1 or set(series.axes) - set("YXSC"):
+            raise InputError("holds several pictures, where one is needed")
+        plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+        if not plain or page.tags.valueof("Orientation", 1) != 1:
+            return _read_with_pillow(path)
+        check_size("the picture", series.shape, MAX_IMAGE_VALUES)
+        pixels = np.moveaxis(series.asarray(), [series.axes.index("Y"), series.axes.index("X")], [0, 1])
+        if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+            return pixels[..., :-1]
+        return _over_black(pixels) if tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples else pixels

@@ -1,0 +1,1 @@
+"""Building blocks of the compiled code: vector registers and small dense algebra."""

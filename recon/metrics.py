@@ -1,0 +1,57 @@
+"""Scores of an estimate: against the truth, and against the readings."""
+
+import math
+
+import numpy as np
+
+from recon.measurement import Frame, Noise, PoissonNoise
+from recon.measurement.operators import Array
+from recon.measurement.record import as_planes
+from recon.measurement.streams import stream
+
+_MOST_RESIDUALS = 200_000
+_FARTHEST = 1e-9  # tail probability at which a residual is cut off: 6 sigma
+
+
+def _real(image: Array) -> Array:
+    return np.abs(image) if np.iscomplexobj(image) else np.asarray(image, float)
+
+
+def psnr(estimate: Array, truth: Array, peak: float | None = None) -> float:
+    """Peak signal-to-noise ratio in dB. The peak is by default the truth's; complex images count by magnitude."""
+    estimate, truth = _real(estimate), _real(truth)
+    error, peak = float(np.mean((estimate - truth) ** 2)), peak or float(truth.max()) or 1.0
+    return 10 * math.log10(peak**2 / error) if error else math.inf
+
+
+def ssim(estimate: Array, truth: Array, peak: float | None = None) -> float:
+    """Structural similarity with Wang et al.'s Gaussian window, averaged over channels. NaN below 11 x 11 pixels."""
+    from skimage.metrics import structural_similarity
+
+    estimate, truth = as_planes(_real(estimate)), as_planes(_real(truth))
+    if min(truth.shape[1:]) < 11:
+        return math.nan
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 0}
+    return float(structural_similarity(estimate, truth, data_range=peak or float(truth.max()) or 1.0, **options))
+
+
+def residuals(frame: Frame, estimate: Array, noise: Noise) -> Array:
+    """The readings' misfits, scaled to be standard normal if `estimate` is the scene and `noise` is right.
+
+    Counts give randomised quantile residuals (Dunn and Smyth, 1996), which are normal at any rate.
+    There are none if the readings are stated to be free of noise.
+    """
+    from scipy.special import ndtri, pdtr
+
+    predicted = frame.setup.operator.forward(as_planes(estimate).astype(np.result_type(estimate, np.float64)))
+    used = np.ones(predicted.shape, bool) if frame.valid is None else frame.valid
+    rng = stream(0, "residuals")
+    used = used & (rng.random(used.shape, np.float32) * used.sum() < _MOST_RESIDUALS)
+    readings = frame.readings[used]
+    if isinstance(noise, PoissonNoise):
+        counts, rates = readings.astype(float), np.maximum(predicted[used], 0) + noise.background
+        low, high = np.where(counts > 0, pdtr(counts - 1, rates), 0), pdtr(counts, rates)
+        return ndtri(np.clip(low + (high - low) * rng.random(len(counts)), _FARTHEST, 1 - _FARTHEST))
+    if not noise.sigma:
+        return np.empty(0)
+    return ((readings - predicted[used] - noise.background) / noise.sigma).view(float)

@@ -1,0 +1,1 @@
+"""What images are assumed to be like."""

@@ -1,0 +1,159 @@
+"""Two ways to take the noise out of a group of similar patches, [member, 64], and the kernels that apply them."""
+
+import numpy as np
+
+from recon.kernels.algebra import invert, multiply, multiply_symmetric, transpose
+from recon.kernels.simd import load, splat, spread, store, transpose_tile
+from recon.measurement.compiled import helper, kernel
+from recon.priors.matching import PATCH, Corners, Floats
+from recon.priors.transforms import dct_matrix
+
+_AREA = PATCH * PATCH
+_DCT = dct_matrix(PATCH).astype(np.float32)
+_INVERSE_DCT = np.ascontiguousarray(_DCT.T)
+_WINDOW = np.outer(np.kaiser(PATCH, 2), np.kaiser(PATCH, 2)).astype(np.float32)  # hides the patches' edges
+_WORST_CONDITION = 1e5  # what a float32 inverse can bear
+WIENER_MEMBERS = 16  # more cost time and gain nothing
+
+
+@helper
+def _gather(plane: Floats, corners: Corners, group: Floats) -> None:
+    for member in range(len(group)):
+        for row in range(PATCH):
+            store(group, member * _AREA + row * PATCH, load(plane, corners[member] + row * plane.shape[2]))
+
+
+@helper
+def _scatter(group: Floats, corners: Corners, weight: float, sums: Floats, weights: Floats) -> None:
+    for member in range(len(group)):
+        for row in range(PATCH):
+            at, share = corners[member] + row * sums.shape[2], splat(weight) * load(_WINDOW, row * PATCH)
+            store(sums, at, load(sums, at) + share * load(group, member * _AREA + row * PATCH))
+            store(weights, at, load(weights, at) + share)
+
+
+@helper
+def _group_variance(variance: Floats, corners: Corners) -> np.float32:
+    total = np.float32(0)
+    for corner in corners:
+        total += variance[corner]
+    return total / np.float32(len(corners))
+
+
+@helper
+def _noise_projector(centred: Floats, cutoff: float, transposed: Floats, work: Floats) -> None:
+    """Leave in work[0] the matrix that picks out the group's weak singular vectors, without finding them.
+
+    With G = X X^T, W = (I + G / cutoff)^-1 has eigenvalues near 0 for strong components and near 1 for weak ones.
+    Two rounds of 3 W^2 - 2 W^3 sharpen that into a smooth step at `cutoff`.
+    """
+    projector, square, cube = work[0], work[1], work[2]
+    size = len(projector)
+    transpose(centred, transposed)
+    multiply_symmetric(centred, transposed, projector)
+    trace = np.float32(0)
+    for member in range(size):
+        trace += projector[member, member]
+    scale = splat(1 / max(cutoff, float(trace) / _WORST_CONDITION))
+    for at in range(0, size * size, 8):
+        store(projector, at, load(projector, at) * scale)
+    for member in range(size):
+        projector[member, member] += 1
+    invert(projector, square)
+    for _ in range(2):
+        multiply_symmetric(projector, projector, square)
+        multiply_symmetric(square, projector, cube)
+        for at in range(0, size * size, 8):
+            store(projector, at, splat(3) * load(square, at) - splat(2) * load(cube, at))
+
+
+@kernel
+def low_rank(plane: Floats, groups: Corners, variance: Floats, sums: Floats, weights: Floats) -> None:
+    """Shrink each group's singular values, and add the patches into `sums` and `weights`.
+
+    The cut-off is the largest singular value that noise of this variance would give.
+
+    Args:
+        plane: [frame, y, x].
+        variance: Of the patch at each corner, flattened.
+    """
+    members = groups.shape[1]
+    group, centred = np.empty((members, _AREA), np.float32), np.empty((members, _AREA), np.float32)
+    noise, transposed = np.empty((members, _AREA), np.float32), np.empty((_AREA, members), np.float32)
+    work = np.empty((3, members, members), np.float32)
+    edge = (PATCH + np.sqrt(members)) ** 2
+    for index in range(len(groups)):
+        corners = groups[index]
+        _gather(plane, corners, group)
+        for column in range(0, _AREA, 8):
+            mean = splat(0)
+            for at in range(column, group.size, _AREA):
+                mean = mean + load(group, at)
+            mean = mean * splat(1 / members)
+            for at in range(column, group.size, _AREA):
+                store(centred, at, load(group, at) - mean)
+        _noise_projector(centred, edge * _group_variance(variance, corners), transposed, work)
+        multiply(work[0], centred, noise)
+        for at in range(0, group.size, 8):
+            store(group, at, load(group, at) - load(noise, at))
+        _scatter(group, corners, 1.0, sums, weights)
+
+
+@helper
+def _mix_rows(group: Floats, basis: Floats) -> None:
+    """patch = basis @ patch, for each patch"""
+    for at in range(0, group.size, _AREA):
+        a, b, c, d = load(group, at), load(group, at + 8), load(group, at + 16), load(group, at + 24)
+        e, f, g, h = load(group, at + 32), load(group, at + 40), load(group, at + 48), load(group, at + 56)
+        for row in range(0, _AREA, 8):
+            upper = (
+                spread(basis, row) * a
+                + spread(basis, row + 1) * b
+                + spread(basis, row + 2) * c
+                + spread(basis, row + 3) * d
+            )
+            lower = (
+                spread(basis, row + 4) * e
+                + spread(basis, row + 5) * f
+                + spread(basis, row + 6) * g
+                + spread(basis, row + 7) * h
+            )
+            store(group, at + row, upper + lower)
+
+
+@helper
+def _transform(group: Floats, basis: Floats) -> None:
+    """`basis` along both sides of each patch, and an orthonormal Walsh-Hadamard transform across the group."""
+    _mix_rows(group, basis)
+    for at in range(0, group.size, _AREA):
+        transpose_tile(group, at, PATCH, group, at, PATCH)
+    _mix_rows(group, basis)
+    span, scale = _AREA, splat(np.sqrt(0.5))
+    while span < group.size:
+        for start in range(0, group.size, 2 * span):
+            for at in range(start, start + span, 8):
+                first, second = load(group, at), load(group, at + span)
+                store(group, at, (first + second) * scale)
+                store(group, at + span, (first - second) * scale)
+        span *= 2
+
+
+@kernel
+def wiener(
+    plane: Floats, pilot: Floats, groups: Corners, variance: Floats, weight: float, sums: Floats, weights: Floats
+) -> None:
+    """Scale each coefficient of a group's fixed 3-D transform by p^2 / (p^2 + variance), p being the pilot's."""
+    group, guess = np.empty((WIENER_MEMBERS, _AREA), np.float32), np.empty((WIENER_MEMBERS, _AREA), np.float32)
+    for index in range(len(groups)):
+        corners = groups[index]
+        _gather(plane, corners, group)
+        _gather(pilot, corners, guess)
+        _transform(group, _DCT)
+        _transform(guess, _DCT)
+        mean, noise = group[0, 0], splat(_group_variance(variance, corners))
+        for at in range(0, group.size, 8):
+            power = load(guess, at) * load(guess, at)
+            store(group, at, load(group, at) * power / (power + noise))
+        group[0, 0] = mean
+        _transform(group, _INVERSE_DCT)
+        _scatter(group, corners, weight, sums, weights)

@@ -1,0 +1,76 @@
+"""The default solver: ADMM between the readings' likelihood and the non-local prior.
+
+The prior's noise level starts above the image's own contrast and falls geometrically, so structure comes in from
+strong to faint. Both ends of that schedule are measured from the readings.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from recon.measurement import Measurement
+from recon.measurement.operators import Array
+from recon.priors.channels import ChannelBasis
+from recon.priors.nonlocal_filter import denoise
+from recon.solvers.blind import NoiseWatch
+from recon.solvers.data_step import DataStep
+from recon.solvers.efforts import EFFORTS, Effort
+from recon.solvers.estimate import Estimate, Tick, as_image
+from recon.solvers.likelihood import Likelihood
+from recon.solvers.schedule import WINDOW, Schedule
+
+_WATCHED_SHARE = 0.7  # of the iterations, after which an estimated noise level is fixed and all readings are used
+
+
+class _Track:
+    """One frame's side of the iteration: its readings, its image, and its schedule."""
+
+    def __init__(self, data: Likelihood, effort: Effort) -> None:
+        self.data, self.effort = data, effort
+        self.step = DataStep(data, effort.gradient_steps)
+        self.image = data.level(data.target, WINDOW)
+        self.watch = NoiseWatch(data) if data.is_blind else None
+        if self.watch:
+            self.image = self.watch.update(self.image)
+        self.dual = np.zeros_like(self.image)
+        self.schedule = Schedule(data, self.image, effort)
+
+    def fit(self, progress: float) -> tuple[Array, Array]:
+        """The data step. Returns what the prior is to denoise, and the variance that it is to assume."""
+        data, used = self.data, self.data.valid
+        if self.watch and progress < _WATCHED_SHARE:
+            self.image, used = self.watch.update(self.image), self.watch.used
+            self.schedule.measure_noise()
+        variance = self.schedule.variance(progress)
+        fitted = self.step(
+            self.image - self.dual, self.schedule.trust(progress) * variance, data.variance(self.image), used
+        )
+        return self.image + self.effort.relaxation * (fitted - self.image) + self.dual, variance
+
+
+def solve(measurement: Measurement, tick: Tick, effort: str = "normal") -> Iterator[Estimate]:
+    return solve_with(measurement, tick, EFFORTS[effort])
+
+
+def solve_with(measurement: Measurement, tick: Tick, settings: Effort) -> Iterator[Estimate]:
+    for index, frame in enumerate(measurement):
+        track = _Track(Likelihood(frame), settings)
+        for done in _iterate([track], settings):
+            tick(index + done)
+        image = np.maximum(track.image, 0) if track.data.is_light else track.image
+        yield Estimate(as_image(image * track.data.unit), track.data.fitted_noise())
+
+
+def _iterate(tracks: list[_Track], effort: Effort) -> Iterator[float]:
+    """Improve the tracks' images together, yielding the share of the work that is done."""
+    for turn in range(effort.iterations):
+        fits = [track.fit(turn / (effort.iterations - 1)) for track in tracks]
+        noisy, variance = np.stack([fit[0] for fit in fits], axis=1), np.stack([fit[1] for fit in fits])
+        images = np.stack([track.image for track in tracks], axis=1)
+        # Matching on the clean image alone picks overlapping patches, which share their noise.
+        guide = images + effort.guide_noise * (noisy - images) if turn else noisy
+        basis = ChannelBasis.of(images)
+        images = basis.restore(denoise(basis.project(noisy), variance, basis.project(guide, 1), effort.prior, turn))
+        for index, track in enumerate(tracks):
+            track.image, track.dual = images[:, index], noisy[:, index] - images[:, index]
+        yield (turn + 1) / effort.iterations

@@ -1,0 +1,119 @@
+"""The image that best reconciles the readings with a Gaussian guess:
+
+argmin_x  sum(|target - A x|^2 / noise) + sum(|x - guess|^2 / doubt)
+"""
+
+import math
+
+import numpy as np
+
+from recon.kernels.algebra import invert, multiply_symmetric, transpose
+from recon.measurement import BlockOperator, PixelOperator
+from recon.measurement.compiled import kernel
+from recon.measurement.operators import Array
+from recon.solvers.likelihood import Likelihood
+
+_MOST_DIRECT = 128  # measurements of a block; the direct step's cost is cubic in them
+_LEAST_NOISE = 1e-3  # of the guess's own error in a reading: bounds the condition number, at no cost to an iteration
+_TOLERANCE = 1e-2  # conjugate gradients stop when the residual has fallen this far; the next call goes on from there
+
+
+class DataStep:
+    """In closed form for pixels and for small disjoint blocks, and otherwise by conjugate gradients."""
+
+    def __init__(self, likelihood: Likelihood, iterations: int) -> None:
+        self.likelihood, self.iterations = likelihood, iterations
+        operator = likelihood.operator
+        self._is_direct = (
+            isinstance(operator, BlockOperator)
+            and operator.grid.cover == 1
+            and operator.reading_shape[2] <= _MOST_DIRECT
+            and likelihood.dtype is np.float32
+        )
+        self._last: tuple[Array, Array] | None = None
+
+    def __call__(self, guess: Array, doubt: Array | float, noise: Array, used: Array) -> Array:
+        """`doubt` is the guess's variance by pixel, `noise` the readings', and `used` marks those that count."""
+        # Iterations start from the last answer if the readings fix the image, and otherwise from the last pull.
+        start = None
+        if self._last is not None:
+            start = self._last[0] - guess if np.count_nonzero(used) >= guess.size else self._last[1] * doubt
+        change = self.change(self.likelihood.misfit(guess), doubt, noise, used, start)
+        if not self._is_direct:
+            self._last = guess + change, change / doubt
+        return guess + change
+
+    def change(
+        self, misfit: Array, doubt: Array | float, noise: Array, used: Array, start: Array | None = None
+    ) -> Array:
+        """Solve (A^H W A + 1 / doubt) change = A^H W misfit, where W = 1 / noise."""
+        data, operator = self.likelihood, self.likelihood.operator
+        doubt = np.broadcast_to(np.asarray(doubt, np.float32), operator.shape)
+        least = _LEAST_NOISE * math.sqrt(float(doubt.mean()) * float(doubt.max()))
+        weights = used / (noise + least * np.maximum(data.row_energy, 1e-3))
+        if isinstance(operator, PixelOperator):
+            return misfit * (doubt * weights / (1 + doubt * weights))
+        if self._is_direct:
+            assert isinstance(operator, BlockOperator)
+            scales, blocks = np.sqrt(weights), operator.grid.cut(np.sqrt(doubt))
+            operator.run(_correct_blocks, scales * (operator.gain / data.norm), scales * misfit, blocks)
+            return operator.grid.paste(blocks)
+        return self._conjugate_gradients(misfit, doubt, weights, start)
+
+    def _conjugate_gradients(self, misfit: Array, doubt: Array, weights: Array, start: Array | None) -> Array:
+        data = self.likelihood
+        change = np.zeros(data.operator.shape, data.dtype) if start is None else start
+        residual = data.adjoint(weights * (misfit if start is None else misfit - data.forward(start))) - change / doubt
+        scaling = doubt  # any other preconditioner would push the change into a null space
+        if np.count_nonzero(weights) >= change.size:
+            scaling = 1 / (1 / doubt + data.operator.footprint(weights * data.row_energy))
+        direction = scaling * residual
+        size = first_size = _dot(residual, direction)
+        for _ in range(self.iterations):
+            if size <= _TOLERANCE**2 * first_size:
+                break
+            response = data.adjoint(weights * data.forward(direction)) + direction / doubt
+            length = size / _dot(direction, response)
+            change += length * direction
+            residual -= length * response
+            scaled = scaling * residual
+            size, previous = _dot(residual, scaled), size
+            direction = scaled + size / previous * direction
+        return change
+
+
+def _dot(left: Array, right: Array) -> float:
+    return float(np.sum((left.conj() * right).real, dtype=np.float64))
+
+
+@kernel
+def _correct_blocks(levels: Array, row_scales: Array, misfits: Array, changes: Array) -> None:
+    """For each block, changes = S B^T (I + B B^T)^-1 misfits, where B = row_scales levels S.
+
+    On entry `changes` holds S, each pixel's freedom to change, which is 0 beyond the image's edge.
+    """
+    _, rows, pixels = levels.shape
+    tall, wide = (rows + 15) // 16 * 16, (pixels + 15) // 16 * 16
+    matrix, transposed = np.zeros((tall, wide), np.float32), np.empty((wide, tall), np.float32)
+    gram, scratch = np.empty((tall, tall), np.float32), np.empty(max(tall, wide), np.float32)
+    for block in range(len(changes)):
+        own = block % len(levels)
+        for row in range(rows):
+            scale = row_scales[block, row]
+            for pixel in range(pixels):
+                matrix[row, pixel] = scale * np.float32(levels[own, row, pixel]) * changes[block, pixel]
+        transpose(matrix, transposed)
+        multiply_symmetric(matrix, transposed, gram)
+        for row in range(tall):
+            gram[row, row] += 1 + 1e-5 * gram[row, row]  # keeps float32 pivots positive
+        invert(gram, scratch)
+        for pixel in range(pixels):
+            scratch[pixel] = 0
+        for row in range(rows):
+            pull = np.float32(0)
+            for other in range(rows):
+                pull += gram[row, other] * misfits[block, other]
+            for pixel in range(pixels):
+                scratch[pixel] += pull * matrix[row, pixel]
+        for pixel in range(pixels):
+            changes[block, pixel] *= scratch[pixel]

@@ -1,0 +1,37 @@
+"""What a solver returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recon.measurement import Noise
+from recon.measurement.operators import Array
+from recon.measurement.record import as_users_see
+
+Progress = Callable[[str, float], None]  # told the step's name, and the share of it that is done
+Tick = Callable[[float], None]  # a solver's side of it: told how many frames are done, with fractions
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A recovered image. NumPy functions take it as that image.
+
+    Attributes:
+        image: In the scene's units: [y, x], with frames first and channels last if there are several.
+        noise: The noise model, with what the solver had to estimate filled in.
+    """
+
+    image: Array
+    noise: Noise
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.image, dtype, copy=copy)
+
+
+def as_image(planes: Array) -> Array:
+    """A solver's [channel, y, x] as users see it, in single precision."""
+    return np.ascontiguousarray(
+        as_users_see(np.moveaxis(planes, 0, -1)[None]), np.complex64 if np.iscomplexobj(planes) else np.float32
+    )
