@@ -1,0 +1,40 @@
+"""The `fewphoton` command. Nothing heavy is imported until a command runs."""
+
+import gc
+import logging
+import signal
+import sys
+
+from scenarios.cli.commands import app
+
+_BAD_INPUT = 2
+_INTERRUPTED = 130  # Typer's status for Ctrl-C
+
+
+def main() -> None:
+    """Run the command line. Bad input ends in one message and exit status 2."""
+    logging.basicConfig(format="%(message)s", handlers=[logging.StreamHandler()])
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so no partial output stays
+    try:
+        app(prog_name="fewphoton")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            _fail("interrupted", _INTERRUPTED)
+        raise
+    except MemoryError:
+        _fail("out of memory; try a smaller image, or fewer measurements")
+    except ValueError as error:
+        from recon.measurement.errors import InputError
+
+        if not isinstance(error, InputError):
+            raise
+        _fail(str(error))
+    finally:
+        gc.freeze()  # or Python spends a tenth of a short run collecting numba's objects on its way out
+
+
+def _fail(message: str, status: int = _BAD_INPUT) -> None:
+    print(f"fewphoton: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,140 @@
+"""Each command is a thin wrapper over one public function."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import scenarios
+from scenarios.cli.terminal import progress_bar, show
+
+app = typer.Typer(
+    help="Simulate compressive and photon-limited imaging hardware, and recover images from it.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Source = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped example.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key: instrument.ratio=0.25.")
+]
+MeasurementFile = Annotated[Path, Argument(metavar="FILE.h5", help="A measurement file.")]
+NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", help="The measurement file to write.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
+_METHODS = "auto or linear"
+_EFFORTS = "fast|normal|best"
+
+
+def _overrides(texts: list[str] | None) -> dict[str, Any]:
+    from scenarios.loading import parse_override
+
+    return dict(map(parse_override, texts or ()))
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fewphoton {version('fewphoton')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    scenario: Source,
+    output: Folder,
+    overrides: Overrides = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help=f"Repeat it to compare several: {_METHODS}.")
+    ] = None,
+    effort: Annotated[str | None, Option(metavar=_EFFORTS, help="Time against quality.")] = None,
+) -> None:
+    """Simulate, reconstruct and write a report."""
+    solver = {"solver.method": ",".join(method or ()), "solver.effort": effort}
+    with progress_bar() as progress:
+        metrics = scenarios.run(
+            scenario, output, _overrides(overrides) | {key: value for key, value in solver.items() if value}, progress
+        )
+    scored = [(name, each) for name, each in metrics["methods"].items() if each["psnr_db"] is not None]
+    show([*((name, f"{each['psnr_db']:.2f} dB") for name, each in scored), ("report", str(output / "report.html"))])
+
+
+@app.command()
+def simulate(scenario: Source, output: NewMeasurement, overrides: Overrides = None) -> None:
+    """Write the measurement that a scenario describes."""
+    scenarios.simulate(scenario, output, _overrides(overrides))
+
+
+@app.command("import")
+def import_(
+    readings: Annotated[
+        Path, Argument(metavar="READINGS", help="[block, measurement] or [measurement]: .npy, .npz, .mat or CSV.")
+    ],
+    patterns: Annotated[Path, Option(metavar="FILE", help="[block, measurement, pixel] or [measurement, pixel].")],
+    shape: Annotated[str, Option(metavar="HxW", help="The image's height and width.")],
+    output: NewMeasurement,
+    block: Annotated[
+        int | None, Option(metavar="N", help="Side of a block. Without it, a pattern covers the image.")
+    ] = None,
+    noise: Annotated[
+        str | None, Option(metavar="poisson|gaussian", help="By default poisson, if the readings can be counts.")
+    ] = None,
+    sigma: Annotated[float | None, Option(metavar="S", help="Of Gaussian noise. Estimated if not given.")] = None,
+    background: Annotated[float, Option(metavar="B", help="The mean reading with the scene dark.")] = 0.0,
+    key: Annotated[str | None, Option(metavar="NAME", help="The readings' variable or column, among several.")] = None,
+    patterns_key: Annotated[str | None, Option(metavar="NAME", help="The patterns' variable, among several.")] = None,
+    report: Report = None,
+) -> None:
+    """Turn a lab's readings into a measurement file."""
+    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX×,*]\s*(\d+)\s*", shape)):
+        raise typer.BadParameter(f"'{shape}' should be height x width, such as 64x64", param_hint="--shape")
+    options: dict[str, Any] = {
+        "noise": noise,
+        "sigma": sigma,
+        "background": background,
+        "key": key,
+        "patterns_key": patterns_key,
+    }
+    with progress_bar() as progress:
+        scenarios.import_files(
+            readings, patterns, (int(sides[1]), int(sides[2])), output, report, progress, block=block, **options
+        )
+
+
+@app.command()
+def reconstruct(
+    file: MeasurementFile,
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="A .npy, .npz, .mat, .tif or .png file.")],
+    method: Annotated[str, Option(metavar="NAME", help=f"{_METHODS}.")] = "auto",
+    effort: Annotated[str, Option(metavar=_EFFORTS, help="Time against quality.")] = "normal",
+    report: Report = None,
+) -> None:
+    """Recover the image from a measurement file."""
+    with progress_bar() as progress:
+        scenarios.reconstruct_file(file, output, method, effort, report, progress)
+
+
+@app.command()
+def inspect(file: MeasurementFile, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
+    """Describe a measurement file, and verify its checksums."""
+    from scenarios.summary import worded
+
+    facts = scenarios.inspect(file)
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        show(worded(facts))

@@ -1,0 +1,113 @@
+"""Scenarios from TOML files, shipped examples and overrides."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from recon.measurement.atomic import PathLike
+from recon.measurement.errors import InputError, check_size, unknown_name
+from scenarios.schema import Scenario
+
+EXAMPLES = Path(__file__).with_name("examples")
+MAX_SCENARIO_BYTES = 2**20
+_ONE_OF = [{"scene.path", "scene.builtin"}, {"instrument.peak", "instrument.photons_per_pixel"}]
+
+
+def locate(source: PathLike) -> Path:
+    """The file of a scenario, or of the shipped example with that name."""
+    if Path(source).is_file():
+        return Path(source)
+    examples = {file.stem: file for file in sorted(EXAMPLES.glob("*.toml"))}
+    name = str(source).lower().replace("_", "-")
+    if name not in examples:
+        raise InputError(f"{source} is not a file, and an {unknown_name('example', name, examples)}")
+    return examples[name]
+
+
+def load(source: PathLike, overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Read a scenario.
+
+    Args:
+        source: A TOML file, or the name of a shipped example.
+        overrides: Values by dotted key, such as {"instrument.ratio": 0.25}. A path here is relative to the working folder.
+    """
+    path = locate(source)
+    try:
+        check_size("the scenario", [path.stat().st_size], MAX_SCENARIO_BYTES, "bytes")
+        values = _folded(_parsed(path.read_text("utf-8-sig")))
+        if isinstance(scene := values.get("scene"), dict) and isinstance(scene.get("path"), str):
+            scene["path"] = path.parent / Path(scene["path"].replace("\\", "/")).expanduser()
+        for key, value in (overrides or {}).items():
+            _override(values, _fold(key), value)
+        return Scenario.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"{source}: {'; '.join(map(_explained, error.errors()))}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8 text; save it as UTF-8") from error
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML or else plain text."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text} should be KEY=VALUE, such as instrument.ratio=0.25")
+    try:
+        return key, value.strip() if key.strip().endswith("path") else tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value.strip()
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        found = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
+        hint = (
+            "write paths with / or in 'single quotes'"
+            if "\\" in line
+            else 'write key = 0.5 or key = "text", in straight quotes'
+        )
+        raise InputError(f"{error} in `{line.strip()[:80]}`; {hint}") from error
+
+
+def _fold(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _folded(table: dict[str, Any]) -> dict[str, Any]:
+    """Keys, and the instrument's kind, in any letter case and with - for _."""
+    folded: dict[str, Any] = {}
+    for key, value in table.items():
+        if _fold(key) in folded:
+            raise InputError(f"{_fold(key)} is given twice")
+        folded[_fold(key)] = (
+            _folded(value) if isinstance(value, dict) else _fold(str(value)) if _fold(key) == "kind" else value
+        )
+    return folded
+
+
+def _override(values: dict[str, Any], key: str, value: Any) -> None:
+    *tables, name = key.split(".")
+    for table in tables:
+        values = values.setdefault(table, {})
+        if not isinstance(values, dict):
+            raise InputError(f"{key} can't be set, since {table} is not a table")
+    for rival in next((keys for keys in _ONE_OF if key in keys), ()):
+        values.pop(rival.split(".")[-1], None)
+    values[name] = value
+
+
+def _explained(error: Any) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "value_error":
+        return f"{key or 'at the top'}: {error['ctx']['error']}"
+    if error["type"] == "missing":
+        return f"{key} is missing"
+    return f"{key} = {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"

@@ -1,0 +1,94 @@
+"""The frame of every report: one page that needs no other file, with its PNGs and metrics.json beside it."""
+
+import base64
+import io
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import jinja2
+import numpy as np
+
+from recon.formats.output import displayable
+from recon.measurement.operators import Array
+
+_SMALL_SIDE = 160  # pictures up to this wide show their pixels as squares; larger ones would only alias
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    caption: str
+    png: bytes
+    is_picture: bool = False
+    is_small: bool = False
+
+    @property
+    def encoded(self) -> str:
+        return base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str = ""
+    text: str = ""
+    columns: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    figures: Sequence[Figure] = ()
+    code: str = ""
+
+
+def picture(name: str, caption: str, image: Array, white: float | None = None) -> Figure:
+    """An image, pixel for pixel. Three channels show as colour, any other number as their mean."""
+    shown = displayable(image, white)
+    if shown.ndim == 3 and shown.shape[2] != 3:
+        shown = shown.mean(axis=2)
+    png = imagecodecs.png_encode(np.ascontiguousarray(np.round(255 * shown), np.uint8), level=3)
+    return Figure(name, caption, bytes(png), is_picture=True, is_small=shown.shape[1] <= _SMALL_SIDE)
+
+
+def difference(name: str, caption: str, error: Array, limit: float) -> Figure:
+    """A signed error, from blue at -limit through white to red at +limit."""
+    error = np.atleast_3d(error)
+    worst = np.take_along_axis(error, np.abs(error).argmax(axis=2)[..., None], axis=2) / (limit or 1)
+    worst = np.clip(worst, -1, 1)
+    ends = np.where(worst > 0, [0.70, 0.09, 0.17], [0.13, 0.40, 0.67])
+    return picture(name, f"{caption}: blue is -{limit:.2g}, red is +{limit:.2g}", 1 + np.abs(worst) * (ends - 1), 1.0)
+
+
+def plot(name: str, caption: str, x_label: str, y_label: str, draw: Callable[[Any], object]) -> Figure:
+    """A graph, which `draw` puts on the matplotlib axes that it is given."""
+    from matplotlib.figure import Figure as Canvas
+
+    canvas = Canvas(figsize=(5.6, 3.5), layout="constrained")
+    axes = canvas.subplots()
+    draw(axes)
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(frameon=False, fontsize="small")
+    canvas.savefig(buffer := io.BytesIO(), format="png", dpi=150)
+    return Figure(name, caption, buffer.getvalue())
+
+
+def write_page(folder: Path, title: str, sections: Sequence[Section], metrics: dict[str, Any]) -> dict[str, Any]:
+    """Write report.html, its figures and metrics.json. Returns the metrics as stored: null for what isn't finite."""
+    template = jinja2.Template(
+        Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True, trim_blocks=True
+    )
+    (folder / "report.html").write_text(template.render(title=title, sections=sections), "utf-8", errors="replace")
+    for section in sections:
+        for figure in section.figures:
+            (folder / f"{figure.name}.png").write_bytes(figure.png)
+    stored: dict[str, Any] = json.loads(json.dumps(metrics), parse_constant=lambda _: None)
+    (folder / "metrics.json").write_text(json.dumps(stored, indent=2) + "\n")
+    return stored
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    """A table's cell."""
+    return "–" if value is None or math.isnan(value) else f"{value:,.{digits}f}"

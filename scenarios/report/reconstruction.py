@@ -1,0 +1,147 @@
+"""The report on a reconstruction."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import recon
+from recon.measurement import GaussianNoise, Measurement
+from recon.measurement.operators import Array
+from recon.solve import check_method
+from recon.solvers.estimate import Progress
+from scenarios.report.page import Section, difference, number, picture, plot, write_page
+from scenarios.report.scoring import Outcome, score, try_method
+from scenarios.summary import inspect, worded
+
+_MEANINGS = {
+    "consistent with the noise": "A little under 1 is expected, since an estimate follows some of the noise.",
+    "larger than the noise": "The readings hold something that the estimate lacks: lost detail, more noise than stated, "
+    "or patterns that aren't the ones shown.",
+    "smaller than the noise": "The estimate follows the readings closely. That is usual when they are few and precise, "
+    "and then the residuals can't test the noise model; otherwise the noise is overstated.",
+}
+
+
+def write_report(
+    path: Path,
+    folder: Path,
+    methods: Sequence[str],
+    effort: str,
+    progress: Progress | None,
+    rivals: Mapping[str, Measurement] | None = None,
+) -> dict[str, Any]:
+    """Reconstruct a file by each method, and write the estimates and the report. Returns the metrics.
+
+    Args:
+        rivals: Other cameras' measurements of the middle frame's scene, by name.
+    """
+    methods = [check_method(method) for method in methods]
+    facts = inspect(path)
+    outcomes = [
+        try_method(path, folder / f"estimate{_tag(index, method)}.npy", method, effort, progress)
+        for index, method in enumerate(methods)
+    ]
+    first = outcomes[0]
+    if isinstance(noise := first.estimate.noise, GaussianNoise) and facts["sigma"] is None:
+        facts |= {"estimated_sigma": noise.sigma, "estimated_background": noise.background}
+    metrics = {"method": first.method, "effort": effort, **first.metrics(), **facts}
+    metrics["methods"] = {outcome.method: outcome.metrics() for outcome in outcomes}
+    sections = [_scores(outcomes, facts), _pictures(outcomes)]
+    if rivals and first.truth is not None:
+        images = {
+            name: recon.reconstruct(rival, effort=effort, progress=progress).image for name, rival in rivals.items()
+        }
+        scores = {name: score(image, first.truth) for name, image in images.items()}
+        metrics |= {name.replace(" ", "_"): each for name, each in scores.items()}
+        sections.append(_rivals(first, first.truth, images, scores))
+    if first.residuals.size:
+        sections.append(_residuals(outcomes))
+    sections.append(Section("The measurement", rows=worded(facts)))
+    if scenario := recon.read_scenario(path):
+        sections.append(Section("The scenario", code=scenario))
+    return write_page(folder, "Reconstruction", sections, metrics)
+
+
+def _tag(index: int, method: str) -> str:
+    """The first method's files are plain estimate.npy and estimate.png."""
+    return f"-{method}" if index else ""
+
+
+def _scores(outcomes: Sequence[Outcome], facts: dict[str, Any]) -> Section:
+    text = f"{facts['height']} x {facts['width']} pixels, from {facts['measurements_per_pixel']:.3g} measurements per pixel"
+    if "detected_photons_per_pixel" in facts:
+        text += f" and {dict(worded(facts))['detected photons per pixel']} detected photons per pixel"
+    if facts["frames"] > 1:
+        text += f". Scores average {facts['frames']:,} frames; the pictures show the middle one"
+    rows = [
+        [
+            each.method,
+            number(each.scores.get("psnr_db")),
+            number(each.scores.get("ssim"), 3),
+            number(each.seconds),
+            each.fit,
+        ]
+        for each in outcomes
+    ]
+    return Section(text=f"{text}.", columns=["Method", "PSNR, dB", "SSIM", "Seconds", "Residuals"], rows=rows)
+
+
+def _pictures(outcomes: Sequence[Outcome]) -> Section:
+    truth = outcomes[0].truth
+    white = None if truth is None else float(np.abs(truth).max())
+    figures = [] if truth is None else [picture("truth", "Truth", truth, white)]
+    for index, each in enumerate(outcomes):
+        figures.append(
+            picture(f"estimate{_tag(index, each.method)}", f"Estimate, {each.method}", each.estimate.image, white)
+        )
+    if truth is not None:
+        errors = [
+            np.abs(each.estimate.image) - np.abs(truth) if np.iscomplexobj(truth) else each.estimate.image.real - truth
+            for each in outcomes
+        ]
+        limit = float(np.quantile(np.abs(errors[0]), 0.995))
+        for index, (each, error) in enumerate(zip(outcomes, errors, strict=True)):
+            figures.append(difference(f"error{_tag(index, each.method)}", f"Error, {each.method}", error, limit))
+    return Section(figures=figures)
+
+
+def _rivals(
+    ours: Outcome, truth: Array, images: Mapping[str, Array], scores: Mapping[str, dict[str, float]]
+) -> Section:
+    own = score(ours.estimate.image, truth)
+    leads = {name: each["psnr_db"] - own["psnr_db"] for name, each in scores.items()}
+    verdicts = [
+        f"The {name} is {abs(lead):.1f} dB {'better' if lead > 0 else 'worse'} than this one."
+        for name, lead in leads.items()
+        if np.isfinite(lead)
+    ]
+    rows = [
+        [name, number(each["psnr_db"]), number(each["ssim"], 3)]
+        for name, each in {"this camera": own, **scores}.items()
+    ]
+    white = float(truth.max())
+    figures = [picture(name.replace(" ", "-"), name.capitalize(), image, white) for name, image in images.items()]
+    text = " ".join(["The same scene, the same light and the same prior.", *verdicts])
+    return Section("With the same light", text, ["Camera", "PSNR, dB", "SSIM"], rows, figures)
+
+
+def _residuals(outcomes: Sequence[Outcome]) -> Section:
+    def draw(axes: Any) -> None:
+        edges = np.linspace(-6.25, 6.25, 51)
+        for each in outcomes:
+            if each.residuals.size:
+                axes.stairs(
+                    np.histogram(np.clip(each.residuals, -6.1, 6.1), edges, density=True)[0], edges, label=each.method
+                )
+        line = np.linspace(-6, 6, 241)
+        axes.plot(line, np.exp(-(line**2) / 2) / np.sqrt(2 * np.pi), "k--", linewidth=1, label="noise model")
+        axes.set_ylim(0, min(1.0, axes.get_ylim()[1]))
+
+    first = outcomes[0]
+    text = f"The residuals of {first.method} are {first.fit}: their mean square is {first.chi_square:.2f} times its variance. "
+    figure = plot(
+        "residuals", "Readings minus what the estimate predicts", "residual, in standard deviations", "density", draw
+    )
+    return Section("Do the residuals fit the noise?", text + _MEANINGS[first.fit], figures=[figure])

@@ -1,0 +1,84 @@
+"""Running a method on a file, and keeping what a report needs of it."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import recon
+from recon.formats.output import write_frames
+from recon.measurement.operators import Array
+from recon.measurement.reader import streaming_truth
+from recon.solvers.estimate import Estimate, Progress
+
+_EXCESS = 1.15  # of the mean squared residual: what a good estimate's smoothing of detail can add
+_SHORTFALL = 0.5  # below this the estimate has absorbed most of the noise, so the residuals say little
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One method's result. The estimate, truth and residuals are those of the middle frame; scores average all."""
+
+    method: str
+    estimate: Estimate
+    truth: Array | None
+    residuals: Array
+    seconds: float
+    scores: dict[str, float]
+
+    @property
+    def chi_square(self) -> float:
+        return float(np.mean(self.residuals**2)) if self.residuals.size else math.nan
+
+    @property
+    def fit(self) -> str:
+        """Whether the residuals fit the noise model."""
+        if not self.residuals.size:
+            return "no noise stated"
+        chance = 4 * math.sqrt(2 / self.residuals.size)
+        if self.chi_square > _EXCESS + chance:
+            return "larger than the noise"
+        return "smaller than the noise" if self.chi_square < _SHORTFALL - chance else "consistent with the noise"
+
+    def metrics(self) -> dict[str, Any]:
+        return self.scores | {
+            "reduced_chi_square": self.chi_square,
+            "residuals": self.fit,
+            "solver_seconds": self.seconds,
+        }
+
+
+def score(estimate: Array, truth: Array) -> dict[str, float]:
+    return {"psnr_db": recon.metrics.psnr(estimate, truth), "ssim": recon.metrics.ssim(estimate, truth)}
+
+
+def try_method(path: Path, output: Path, method: str, effort: str, progress: Progress | None) -> Outcome:
+    """Reconstruct a file into `output`, scoring each frame as it passes."""
+    scores: list[dict[str, float]] = []
+    shown: list[tuple[Estimate, Array | None]] = []
+    seconds = 0.0
+    with recon.streaming(path) as measurement, streaming_truth(path) as truths:
+        middle = len(measurement) // 2
+
+        def images() -> Iterator[Array]:
+            nonlocal seconds
+            start = time.perf_counter()
+            for index, estimate in enumerate(recon.reconstruct_frames(measurement, method, effort, progress)):
+                seconds += time.perf_counter() - start
+                truth = None if truths is None else truths[index % len(truths)].reshape(estimate.image.shape)
+                if truth is not None:
+                    scores.append(score(estimate.image, truth))
+                if index == middle:
+                    shown.append((estimate, truth))
+                yield estimate.image
+                start = time.perf_counter()
+
+        write_frames(output, images(), len(measurement))
+        estimate, truth = shown[0]
+        residuals = recon.metrics.residuals(measurement[middle], estimate.image, estimate.noise)
+    means = {name: float(np.mean([each[name] for each in scores])) for name in (scores[0] if scores else ())}
+    return Outcome(method, estimate, truth, residuals, seconds, means)

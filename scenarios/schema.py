@@ -1,0 +1,41 @@
+"""What a scenario holds."""
+
+from typing import Annotated, Literal
+
+import tomli_w
+from pydantic import BeforeValidator, Field
+
+from camera_sim import SinglePixelCamera
+from recon.measurement.settings import Settings, Whole, Word
+from recon.solve import check_method
+from scenarios.scenes import SceneSettings
+
+
+def _methods(value: str | list[str]) -> list[str]:
+    names = value if isinstance(value, list | tuple) else str(value).split(",")
+    return list(dict.fromkeys(check_method(str(name)) for name in names))
+
+
+class SolverSettings(Settings):
+    method: Annotated[list[str], BeforeValidator(_methods), Field(min_length=1)] = Field(
+        ["auto"], description="A method, or a list to show side by side."
+    )
+    effort: Annotated[Literal["fast", "normal", "best"], Word] = Field(
+        "normal", description="Time against quality, for `auto`."
+    )
+
+
+class Scenario(Settings):
+    """A scene, an instrument and a solver. `load` reads one from TOML."""
+
+    seed: Annotated[Whole, Field(ge=0)] = Field(0, description="Decides every random draw.")
+    scene: SceneSettings
+    instrument: SinglePixelCamera
+    solver: SolverSettings = Field(default_factory=lambda: SolverSettings.model_validate({}))
+
+    def toml(self) -> str:
+        """The scenario with every default filled in. It names the scene's file without the folders above it."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        if self.scene.path:
+            values["scene"]["path"] = self.scene.path.name
+        return tomli_w.dumps(values)
