@@ -1,15 +1,27 @@
 """Single-pixel optics: patterns split the light, and a detector counts what each one passes."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from camera_sim.scene import as_flux
-from recon.measurement import BlockOperator, Measurement, Operator, PixelOperator, PoissonNoise, RandomPatterns
+from camera_sim.scene import Scene, Still, as_scene
+from recon.measurement import (
+    BlockOperator,
+    Frame,
+    InputError,
+    Measurement,
+    Operator,
+    PixelOperator,
+    PoissonNoise,
+    RandomPatterns,
+)
 from recon.measurement.grid import Grid
 from recon.measurement.operators import Array
+from recon.measurement.record import narrowest
 from recon.measurement.settings import Count, Fraction, NonNegative, Positive, Settings, Whole, Word
 from recon.measurement.streams import stream, stream_key
 
@@ -79,21 +91,38 @@ class SinglePixelCamera(Settings):
 
     def acquire(self, scene: Any, seed: int = 0) -> Measurement:
         """Measure a picture, [y, x] or [y, x, channel]. Its brightest value is full scale, and estimates keep its units."""
-        flux = as_flux(scene)
-        operator = self.operator(flux.shape, seed, float(flux.max()) or 1.0)
+        light = _still(scene)
+        operator = self.operator(light.shape, seed, light.full_scale)
         background = self.efficiency * self.background_photons + self.dark_counts
-        return _count(operator, flux, background, stream(seed, "counts"))
+        return _count(operator, light.flux, background, stream(seed, "counts"))
+
+    def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
+        """The one frame, with its truth."""
+        light = _still(scene)
+        frame = self.acquire(light, seed)[0]
+        yield replace(frame, readings=narrowest(frame.readings)), np.moveaxis(light.flux, 0, -1)
 
     def acquire_ordinary(self, scene: Any, seed: int = 0) -> Measurement:
         """What a camera with one such detector at each pixel counts in the same time, the stray light spread over all."""
-        flux = as_flux(scene)
-        operator = PixelOperator(flux.shape, self.efficiency * self.photons(flux.shape) / (float(flux.max()) or 1.0))
-        per_pixel = self.measurements * self._grid(flux.shape).size / math.prod(flux.shape[1:])
+        light = _still(scene)
+        operator = PixelOperator(light.shape, self.efficiency * self.photons(light.shape) / light.full_scale)
+        per_pixel = self.measurements * self._grid(light.shape).size / math.prod(light.shape[1:])
         background = self.efficiency * self.background_photons * per_pixel + self.dark_counts
-        return _count(operator, flux, background, stream(seed, "ordinary counts"))
+        return _count(operator, light.flux, background, stream(seed, "ordinary counts"))
+
+    def rivals(self, scene: Scene, seed: int = 0) -> dict[str, Measurement]:
+        """What a report sets beside this camera."""
+        return {"ordinary camera": self.acquire_ordinary(scene, seed)}
 
     def _grid(self, shape: tuple[int, ...]) -> Grid:
         return Grid(shape[1:], (self.block,) * 2, (self.stride or self.block,) * 2)
+
+
+def _still(scene: Any) -> Still:
+    light = as_scene(scene, frames=1)
+    if not isinstance(light, Still):
+        raise InputError("the single-pixel camera takes a still scene; for a moving one, use the block sensor")
+    return light
 
 
 def _count(operator: Operator, flux: Array, background: float, rng: np.random.Generator) -> Measurement:

@@ -1,10 +1,11 @@
 """Scores of an estimate: against the truth, and against the readings."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from recon.measurement import Frame, Noise, PoissonNoise
+from recon.measurement import BlockOperator, Frame, Noise, PoissonNoise, SensorNoise
 from recon.measurement.operators import Array
 from recon.measurement.record import as_planes
 from recon.measurement.streams import stream
@@ -43,7 +44,8 @@ def residuals(frame: Frame, estimate: Array, noise: Noise) -> Array:
     """
     from scipy.special import ndtri, pdtr
 
-    predicted = frame.setup.operator.forward(as_planes(estimate).astype(np.result_type(estimate, np.float64)))
+    operator, image = frame.setup.operator, as_planes(estimate).astype(np.result_type(estimate, np.float64))
+    predicted = operator.forward(noise.pixel_gain * image if isinstance(noise, SensorNoise) else image)
     used = np.ones(predicted.shape, bool) if frame.valid is None else frame.valid
     rng = stream(0, "residuals")
     used = used & (rng.random(used.shape, np.float32) * used.sum() < _MOST_RESIDUALS)
@@ -52,6 +54,13 @@ def residuals(frame: Frame, estimate: Array, noise: Noise) -> Array:
         counts, rates = readings.astype(float), np.maximum(predicted[used], 0) + noise.background
         low, high = np.where(counts > 0, pdtr(counts - 1, rates), 0), pdtr(counts, rates)
         return ndtri(np.clip(low + (high - low) * rng.random(len(counts)), _FARTHEST, 1 - _FARTHEST))
+    if isinstance(noise, SensorNoise):
+        if not isinstance(operator, BlockOperator) or not isinstance(operator.patterns, np.ndarray):
+            return np.empty(0)
+        squared = replace(operator, patterns=np.square(operator.patterns, dtype=float), gain=operator.gain**2)
+        spread = np.sqrt(noise.read_variance + noise.reading_gain**2 * squared.forward(noise.shot_variance(image)))
+        scaled = (frame.readings - noise.background - noise.reading_gain * predicted) / spread
+        return scaled[used & (frame.readings > 0) & (frame.readings < noise.top_code)]
     if not noise.sigma:
         return np.empty(0)
     return ((readings - predicted[used] - noise.background) / noise.sigma).view(float)

@@ -8,12 +8,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from recon.formats.arrays import read_array
 from recon.measurement.atomic import PathLike
 from recon.measurement.errors import InputError, check_size, unknown_name
 from scenarios.schema import Scenario
 
 EXAMPLES = Path(__file__).with_name("examples")
 MAX_SCENARIO_BYTES = 2**20
+_PATHS = [("scene", "path"), ("instrument", "selection_matrix")]
+_KINDS = ["single_pixel", "block_sensor"]
 _ONE_OF = [{"scene.path", "scene.builtin"}, {"instrument.peak", "instrument.photons_per_pixel"}]
 
 
@@ -35,15 +38,26 @@ def load(source: PathLike, overrides: Mapping[str, Any] | None = None) -> Scenar
         source: A TOML file, or the name of a shipped example.
         overrides: Values by dotted key, such as {"instrument.ratio": 0.25}. A path here is relative to the working folder.
     """
-    path = locate(source)
+    return load_with_inputs(source, overrides)[0]
+
+
+def load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = None) -> tuple[Scenario, list[Path]]:
+    """The scenario, and the files that were read to make it."""
+    inputs = [path := locate(source)]
     try:
         check_size("the scenario", [path.stat().st_size], MAX_SCENARIO_BYTES, "bytes")
         values = _folded(_parsed(path.read_text("utf-8-sig")))
-        if isinstance(scene := values.get("scene"), dict) and isinstance(scene.get("path"), str):
-            scene["path"] = path.parent / Path(scene["path"].replace("\\", "/")).expanduser()
+        for name, key in _PATHS:
+            if isinstance(values.get(name), dict) and isinstance(text := values[name].get(key), str):
+                values[name][key] = path.parent / Path(text.replace("\\", "/")).expanduser()
         for key, value in (overrides or {}).items():
             _override(values, _fold(key), value)
-        return Scenario.model_validate(values)
+        if isinstance(table := values.get("instrument"), dict) and isinstance(
+            table.get("selection_matrix"), str | Path
+        ):
+            inputs.append(Path(table["selection_matrix"]))
+            table["selection_matrix"] = read_array(inputs[-1], least_axes=2)
+        return Scenario.model_validate(values), inputs
     except ValidationError as error:
         raise InputError(f"{source}: {'; '.join(map(_explained, error.errors()))}") from error
     except UnicodeDecodeError as error:
@@ -105,7 +119,11 @@ def _override(values: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _explained(error: Any) -> str:
-    key = ".".join(map(str, error["loc"]))
+    key = ".".join(str(part) for part in error["loc"] if part not in _KINDS)
+    if error["type"] == "union_tag_invalid":
+        return f"{key}: {unknown_name('kind', error['ctx']['tag'], _KINDS)}"
+    if error["type"] == "union_tag_not_found":
+        return f"{key}.kind is missing; the choices are {', '.join(_KINDS)}"
     if error["type"] == "value_error":
         return f"{key or 'at the top'}: {error['ctx']['error']}"
     if error["type"] == "missing":

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import recon
+from camera_sim import BlockSensor, Still
 from recon.measurement.atomic import PathLike, filling, refuse_inputs
+from recon.measurement.reader import streaming_truth
 from recon.solvers.estimate import Progress
-from scenarios.loading import load, locate
+from scenarios.loading import load_with_inputs
 from scenarios.schema import Scenario
 
 
@@ -15,16 +17,40 @@ def _resolved(source: Scenario | PathLike, overrides: Mapping[str, Any] | None) 
     """The scenario, and the files that it reads."""
     if isinstance(source, Scenario) and overrides:
         raise recon.InputError("overrides apply to a scenario's file; pass them to scenarios.load")
-    scenario, inputs = (source, []) if isinstance(source, Scenario) else (load(source, overrides), [locate(source)])
-    return scenario, inputs + ([scenario.scene.path] if scenario.scene.path else [])
+    scenario, inputs = (source, []) if isinstance(source, Scenario) else load_with_inputs(source, overrides)
+    if path := scenario.scene.path:
+        inputs += path.iterdir() if path.is_dir() else [path]
+    return scenario, inputs
 
 
-def simulate(scenario: Scenario | PathLike, output: PathLike, overrides: Mapping[str, Any] | None = None) -> None:
-    """Write the measurement file that a scenario describes, with its truth."""
+def simulate(
+    scenario: Scenario | PathLike,
+    output: PathLike,
+    overrides: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Write the measurement file that a scenario describes, with its truth, frame by frame."""
     scenario, inputs = _resolved(scenario, overrides)
     refuse_inputs(output, inputs)
-    scene = scenario.scene.load()
-    recon.write(output, scenario.instrument.acquire(scene, scenario.seed), scene, scenario.toml())
+    with recon.recording(output, scenario.toml()) as recorder:
+        for frame, truth in scenario.instrument.stream(scenario.light(), scenario.seed):
+            recorder.append(frame, truth)
+            if progress:
+                progress("simulate", (frame.number + 1) / getattr(scenario.instrument, "frames", 1))
+
+
+def characterize(
+    scenario: Scenario | PathLike, folder: PathLike, overrides: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Write a block sensor's datasheet into a folder. The scene gives only its size. Returns what metrics.json holds."""
+    from scenarios.report.datasheet import write_datasheet
+
+    scenario, inputs = _resolved(scenario, overrides)
+    if not isinstance(sensor := scenario.instrument, BlockSensor):
+        raise recon.InputError(f"a datasheet is for instrument.kind = 'block_sensor', not '{sensor.kind}'")
+    _, height, width = scenario.light().shape
+    with filling(folder, inputs) as scratch:
+        return write_datasheet(scratch, sensor, (height, width), scenario.seed, scenario.toml())
 
 
 def run(
@@ -38,9 +64,7 @@ def run(
 
     scenario, inputs = _resolved(scenario, overrides)
     with filling(folder, inputs) as scratch:
-        simulate(scenario, scratch / "measurement.h5")
-        ordinary = scenario.instrument.acquire_ordinary(scenario.scene.load(), scenario.seed)
-        solver = scenario.solver
-        return write_report(
-            scratch / "measurement.h5", scratch, solver.method, solver.effort, progress, {"ordinary camera": ordinary}
-        )
+        simulate(scenario, path := scratch / "measurement.h5", progress=progress)
+        with streaming_truth(path) as truths:
+            rivals = scenario.instrument.rivals(Still(truths[len(truths) // 2], full_scale=1.0), scenario.seed)
+        return write_report(path, scratch, scenario.solver.method, scenario.solver.effort, progress, rivals)

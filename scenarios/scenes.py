@@ -1,56 +1,102 @@
 """The `[scene]` table, and the light that it describes."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from camera_sim.scene import as_flux
+from camera_sim.scene import Clip, Pan, Scene, Still, as_flux, is_clip
 from recon.formats.arrays import read_array
 from recon.formats.failures import parsing
 from recon.formats.pictures import PICTURE_SUFFIXES, read_picture
-from recon.measurement.errors import unknown_name
+from recon.formats.sequences import open_sequence
+from recon.measurement.errors import InputError, unknown_name
 from recon.measurement.operators import Array
-from recon.measurement.settings import Settings, Whole, Word
+from recon.measurement.settings import Positive, Real, Settings, Whole, Word
 from scenarios import pictures
 
 _BUILTIN_SIZE = 256
+_MOVING, _PAN_PX_PER_S = "pan", (90.0, 210.0)  # the "camera" photograph, at about half a pixel a frame at 480 frames/s
+_BUILTINS = [*pictures.PHOTOGRAPHS, *pictures.CHARTS, _MOVING]
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
 
 class SceneSettings(Settings):
-    path: Path | None = Field(None, description="A picture or an array, relative to the scenario's file.")
-    builtin: Annotated[str | None, Word] = Field(
-        None, description=f"One of {', '.join([*pictures.PHOTOGRAPHS, *pictures.CHARTS])}."
+    path: Path | None = Field(
+        None, description="A picture, an array, a TIFF stack or a folder of frames, relative to the scenario's file."
     )
+    builtin: Annotated[str | None, Word] = Field(None, description=f"One of {', '.join(_BUILTINS)}.")
     key: str | None = Field(None, description="The variable to use, in a file with several.")
     size: Annotated[Whole, Field(ge=1, le=8192)] | None = Field(
         None, description="Resample the central square to this side. Built-in scenes are 256 by default."
     )
     grey: bool = Field(False, description="Turn colour to grey.")
+    velocity_px_per_s: tuple[Real, Real] | None = Field(None, description="Slide a picture: [down, across].")
+    rate_hz: Positive | None = Field(
+        None, description="Pictures per second of a sequence. By default, one for each frame."
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.path is None) == (self.builtin is None):
             raise ValueError("give either path or builtin")
-        if self.builtin is not None and self.builtin not in (names := [*pictures.PHOTOGRAPHS, *pictures.CHARTS]):
-            raise ValueError(unknown_name("builtin", self.builtin, names))
+        if self.builtin is not None and self.builtin not in _BUILTINS:
+            raise ValueError(unknown_name("builtin", self.builtin, _BUILTINS))
         return self
 
     def load(self) -> Array:
-        """The scene, [y, x, channel], with its brightest value at 1."""
-        if self.path is None:
-            return self._prepared(pictures.builtin(str(self.builtin), self.size or _BUILTIN_SIZE))
-        with parsing(self.path):
-            if self.path.suffix.lower() in PICTURE_SUFFIXES:
-                return self._prepared(read_picture(self.path))
-            return self._prepared(read_array(self.path, self.key, "scene.key", least_axes=2))
+        """A still scene's picture, [y, x, channel], with its brightest value at 1."""
+        return np.moveaxis(self.open().mean(0, 0), 0, -1)
 
-    def _prepared(self, picture: Array) -> Array:
+    def open(self, frames: int = 1) -> Scene:
+        """The scene for a camera that takes this many frames, with its brightest value at 1."""
+        if self.path is None:
+            moving = self.builtin == _MOVING
+            picture = pictures.builtin("camera" if moving else str(self.builtin), self.size or _BUILTIN_SIZE)
+            return self._from_picture(picture, self.velocity_px_per_s or (_PAN_PX_PER_S if moving else None))
+        with parsing(self.path):
+            source: Any = open_sequence(self.path)
+            if source is None:
+                is_picture = self.path.suffix.lower() in PICTURE_SUFFIXES
+                source = (
+                    read_picture(self.path)
+                    if is_picture
+                    else read_array(self.path, self.key, "scene.key", least_axes=2)
+                )
+                if not is_clip(source.shape, frames):
+                    return self._from_picture(source, self.velocity_px_per_s)
+            if self.velocity_px_per_s:
+                raise InputError("is a sequence, and velocity_px_per_s moves only a single picture")
+            brightest = Clip(_Prepared(source, self, 1.0)).full_scale
+            return Clip(_Prepared(source, self, brightest), self.rate_hz, full_scale=1.0)
+
+    def _from_picture(self, picture: Array, velocity_px_per_s: tuple[float, float] | None) -> Scene:
+        picture = self.prepared(picture)
+        picture = picture / (picture.max() or 1)
+        return Pan(picture, velocity_px_per_s) if velocity_px_per_s else Still(picture)
+
+    def prepared(self, picture: Array) -> Array:
+        """A picture in grey and resampled, if that is asked for."""
         picture = np.moveaxis(as_flux(picture), 0, -1)
         if self.grey:
             picture = (picture @ _LUMA if picture.shape[2] == 3 else picture.mean(axis=2))[..., None]
         if self.size and picture.shape[:2] != (self.size, self.size):
             picture = pictures.squared(picture, self.size).astype(float)
-        return picture / (picture.max() or 1)
+        return picture
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """A sequence's pictures as the scenario wants them."""
+
+    source: Any
+    settings: SceneSettings
+    brightest: float
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, index: int) -> Array:
+        return self.settings.prepared(self.source[index]) / self.brightest

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import tomli_w
 from pydantic import BeforeValidator, Field
 
-from camera_sim import SinglePixelCamera
+from camera_sim import BlockSensor, Scene, SinglePixelCamera
 from recon.measurement.settings import Settings, Whole, Word
 from recon.solve import check_method
 from scenarios.scenes import SceneSettings
@@ -30,8 +30,12 @@ class Scenario(Settings):
 
     seed: Annotated[Whole, Field(ge=0)] = Field(0, description="Decides every random draw.")
     scene: SceneSettings
-    instrument: SinglePixelCamera
+    instrument: SinglePixelCamera | BlockSensor = Field(discriminator="kind")
     solver: SolverSettings = Field(default_factory=lambda: SolverSettings.model_validate({}))
+
+    def light(self) -> Scene:
+        """The scene, as the instrument is to see it."""
+        return self.scene.open(getattr(self.instrument, "frames", 1))
 
     def toml(self) -> str:
         """The scenario with every default filled in. It names the scene's file without the folders above it."""

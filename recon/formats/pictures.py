@@ -3,6 +3,7 @@
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,14 +64,21 @@ def _read_tiff(path: Path) -> Array:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
-        page, series = file.pages.first, file.series[0]
-        if len(file.series) > 1 or set(series.axes) - set("YXSC"):
+        if len(file.pages) > 1:
             raise InputError("holds several pictures, where one is needed")
+        page = file.pages.first
         plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
-        if not plain or page.tags.valueof("Orientation", 1) != 1:
-            return _read_with_pillow(path)
-        check_size("the picture", series.shape, MAX_IMAGE_VALUES)
-        pixels = np.moveaxis(series.asarray(), [series.axes.index("Y"), series.axes.index("X")], [0, 1])
-        if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
-            return pixels[..., :-1]
-        return _over_black(pixels) if tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples else pixels
+        return read_tiff_page(page) if plain and page.tags.valueof("Orientation", 1) == 1 else _read_with_pillow(path)
+
+
+def read_tiff_page(page: Any) -> Array:
+    """A grey or RGB page of a TIFF file."""
+    import tifffile
+
+    if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
+        raise InputError(f"has pages of kind {page.photometric.name}; save them as grey or RGB")
+    check_size("the picture", page.shape, MAX_IMAGE_VALUES)
+    pixels = np.moveaxis(page.asarray(), [page.axes.index("Y"), page.axes.index("X")], [0, 1])
+    if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+        return pixels[..., :-1]
+    return _over_black(pixels) if tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples else pixels

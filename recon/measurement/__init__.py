@@ -2,7 +2,7 @@
 
 from recon.measurement.blocks import BlockOperator
 from recon.measurement.errors import InputError
-from recon.measurement.noise import GaussianNoise, Noise, PoissonNoise
+from recon.measurement.noise import GaussianNoise, Noise, PoissonNoise, SensorNoise
 from recon.measurement.operators import FourierOperator, MatrixFreeOperator, Operator, PixelOperator
 from recon.measurement.patterns import RandomPatterns
 from recon.measurement.reader import read, read_scenario, read_truth, streaming
@@ -22,6 +22,7 @@ __all__ = [
     "PixelOperator",
     "PoissonNoise",
     "RandomPatterns",
+    "SensorNoise",
     "Setup",
     "read",
     "read_scenario",

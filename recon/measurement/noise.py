@@ -1,10 +1,13 @@
 """How readings scatter about what the operator predicts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
+import numpy as np
+
 from recon.measurement.errors import InputError
+from recon.measurement.operators import Array
 
 
 @dataclass(frozen=True)
@@ -46,4 +49,44 @@ class GaussianNoise:
             raise InputError(f"the background must be finite, not {self.background}")
 
 
-Noise = PoissonNoise | GaussianNoise
+@dataclass(frozen=True, eq=False)
+class SensorNoise:
+    """Photons counted before mixing, then converted: codes = background + reading_gain A (pixel_gain x + shot) + read.
+
+    A pixel is exposed once and read many times, so readings share its shot noise. The gains and the background are
+    the design's, or come from calibration; arrays are shaped like a frame's readings, or like the image.
+
+    Attributes:
+        electrons_per_unit: That a pixel gathers where the image is 1.
+        pixel_variance_e2: Of a pixel in the dark.
+        read_variance: Of a code, quantisation included; independent between readings.
+        top_code: A reading of this, or of 0, is saturated: the true value lies somewhere beyond.
+    """
+
+    electrons_per_unit: float
+    pixel_variance_e2: float
+    read_variance: float
+    top_code: int
+    background: Array | float = 0.0
+    reading_gain: Array | float = 1.0
+    pixel_gain: Array | float = 1.0
+
+    kind: ClassVar[str] = "sensor"
+    units: ClassVar[str] = "codes"
+
+    def __post_init__(self) -> None:
+        if not all(np.isfinite(getattr(self, field.name)).all() for field in fields(self)):
+            raise InputError("the sensor's noise model holds NaN or infinity")
+        if (
+            min(self.electrons_per_unit, np.min(self.reading_gain)) <= 0
+            or min(self.pixel_variance_e2, self.read_variance, np.min(self.pixel_gain)) < 0
+        ):
+            raise InputError("the sensor's noise model holds a negative gain or variance")
+
+    def shot_variance(self, image: Array) -> Array:
+        """Of each pixel's signal, in the image's units."""
+        electrons = self.electrons_per_unit * self.pixel_gain * np.maximum(image, 0)
+        return (electrons + self.pixel_variance_e2) / self.electrons_per_unit**2
+
+
+Noise = PoissonNoise | GaussianNoise | SensorNoise

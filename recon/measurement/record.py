@@ -8,7 +8,7 @@ import numpy as np
 
 from recon.measurement.blocks import BlockOperator
 from recon.measurement.errors import MAX_FRAMES, InputError, check_size, dimensions
-from recon.measurement.noise import Noise, PoissonNoise
+from recon.measurement.noise import Noise, PoissonNoise, SensorNoise
 from recon.measurement.operators import Array, Operator
 
 
@@ -19,6 +19,19 @@ class Setup:
     operator: Operator
     noise: Noise
     settings: Mapping[str, float | str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(noise := self.noise, SensorNoise):
+            readings, image = self.operator.reading_shape, self.operator.shape
+            for array, shape in (
+                (noise.background, readings),
+                (noise.reading_gain, readings),
+                (noise.pixel_gain, image),
+            ):
+                if np.shape(array) not in ((), shape):
+                    raise InputError(
+                        f"a calibration array is {dimensions(np.shape(array))}, where {dimensions(shape)} is needed"
+                    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,3 +190,12 @@ def as_planes(image: Any, what: str = "the scene") -> Array:
             f"{what} must be numbers, height x width or height x width x channel, not {dimensions(image.shape)} of {image.dtype}"
         )
     return np.moveaxis(np.atleast_3d(image), -1, 0)
+
+
+def narrowest(integers: Array) -> Array:
+    """The same values in the smallest type, of 16 bits or more, that holds them all."""
+    low, high = integers.min(), integers.max()
+    kinds = ("u2", "i2", "u4", "i4", "i8", "u8")
+    return integers.astype(
+        next(kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max), copy=False
+    )

@@ -12,7 +12,7 @@ from recon.measurement import hdf5
 from recon.measurement.atomic import PathLike
 from recon.measurement.errors import InputError, dimensions
 from recon.measurement.operators import Array
-from recon.measurement.record import Frame, Measurement, Setup, filled
+from recon.measurement.record import Frame, Measurement, Setup, filled, narrowest
 from recon.measurement.setups import store_setup
 
 FORMAT = "fewphoton measurement"
@@ -145,11 +145,7 @@ def write(path: PathLike, measurement: Measurement, truth: Array | None = None, 
     """
     readings, dtype = measurement.readings, None
     if isinstance(readings, np.ndarray) and readings.dtype.kind in "iu":
-        dtype = next(
-            np.dtype(kind)
-            for kind in ("u2", "i2", "u4", "i4", "i8", "u8")
-            if np.iinfo(kind).min <= readings.min() and readings.max() <= np.iinfo(kind).max
-        )
+        dtype = narrowest(np.array([readings.min(), readings.max()])).dtype
     channels, *sides = measurement.operator.shape
     truths: Any = ()
     if truth is not None:

@@ -58,16 +58,13 @@ class _Scale:
         return _Scale(change(self.noisy), change(self.guide), change(self.variance))
 
 
-def denoise(
-    noisy: Floats, variance: Floats, guide: Floats, settings: Filter, turn: int = 0, context: int = 0
-) -> Floats:
+def denoise(noisy: Floats, variance: Floats, guide: Floats, settings: Filter, turn: int = 0) -> Floats:
     """Remove white Gaussian noise from a stack. This call is the whole seam between the solvers and the prior.
 
     Args:
         variance: Of the noise, [frame, y, x], the same in every channel. It must be positive.
         guide: The stack in which patches are compared; it may have fewer channels.
         turn: Each number lays the reference patches differently, so that repeated passes leave no grid.
-        context: This many leading frames only lend their patches, and are left out of the result.
     """
     scales = [_Scale(noisy, guide, variance[None])]
     leads: list[tuple[int, int]] = []
@@ -78,7 +75,7 @@ def denoise(
     padded = [scale.each(_at_least_smallest) for scale in scales]
     results = [
         result[..., : scale.noisy.shape[2], : scale.noisy.shape[3]]
-        for result, scale in zip(_filter_scales(padded, settings, turn, context), scales, strict=True)
+        for result, scale in zip(_filter_scales(padded, settings, turn), scales, strict=True)
     ]
     result = results.pop()
     for image, lead in zip(results[::-1], leads[::-1], strict=True):
@@ -125,7 +122,7 @@ def _runs(side: int, step: int, shift: int, tile: int) -> list[tuple[slice, Corn
     return runs
 
 
-def _filter_scales(scales: list[_Scale], settings: Filter, turn: int, context: int) -> list[Floats]:
+def _filter_scales(scales: list[_Scale], settings: Filter, turn: int) -> list[Floats]:
     """Filter independent stacks, their tiles shared among the threads."""
     # Multiples of the plastic number's inverse powers spread the grid's shifts evenly over the turns.
     shifts = [int(settings.step * (turn * ratio % 1)) for ratio in (0.7548776662, 0.5698402910)]
@@ -135,19 +132,18 @@ def _filter_scales(scales: list[_Scale], settings: Filter, turn: int, context: i
         for rows in _runs(scale.noisy.shape[2], settings.step, shifts[0], _TILE[0])
         for columns in _runs(scale.noisy.shape[3], settings.step, shifts[1], _TILE[1])
     ]
-    sums = [np.zeros(scale.noisy[:, context:].shape, np.float32) for scale in scales]
+    sums = [np.zeros(scale.noisy.shape, np.float32) for scale in scales]
     weights = [np.zeros(total.shape[1:], np.float32) for total in sums]
-    work = partial(_filter_tile, scales, settings, context)
+    work = partial(_filter_tile, scales, settings)
     for (index, (rows, _), (columns, _)), (tile_sums, tile_weights) in zip(jobs, in_threads(work, jobs), strict=True):
-        sums[index][..., rows, columns] += tile_sums[:, context:]
-        weights[index][..., rows, columns] += tile_weights[context:]
+        sums[index][..., rows, columns] += tile_sums
+        weights[index][..., rows, columns] += tile_weights
     return [np.divide(total, weight, out=total) for total, weight in zip(sums, weights, strict=True)]
 
 
 def _filter_tile(
     scales: list[_Scale],
     settings: Filter,
-    context: int,
     job: tuple[int, tuple[slice, Corners], tuple[slice, Corners]],
 ) -> tuple[Floats, Floats]:
     """One tile's weighted sums of patches, and their weights."""
@@ -155,9 +151,7 @@ def _filter_tile(
     tile = scales[index].each(lambda stack: np.ascontiguousarray(stack[..., rows, columns]))
     _, frames, height, width = tile.noisy.shape
     centres = tile.variance.ravel()[(width + 1) * (PATCH // 2) :]
-    references = (
-        (np.arange(context, frames, dtype=np.int32)[:, None, None] * height + ys[:, None]) * width + xs
-    ).ravel()
+    references = ((np.arange(frames, dtype=np.int32)[:, None, None] * height + ys[:, None]) * width + xs).ravel()
     groups = np.empty((len(references), max(settings.members)), np.int32)
     match(tile.guide, references, groups, settings.frames_around)
     sums = np.zeros_like(tile.noisy)

@@ -4,6 +4,7 @@ The prior's noise level starts above the image's own contrast and falls geometri
 strong to faint. Both ends of that schedule are measured from the readings.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,18 +19,19 @@ from recon.solvers.efforts import EFFORTS, Effort
 from recon.solvers.estimate import Estimate, Tick, as_image
 from recon.solvers.likelihood import Likelihood
 from recon.solvers.schedule import WINDOW, Schedule
+from recon.solvers.tracking import Tracker
 
-_WATCHED_SHARE = 0.7  # of the iterations, after which an estimated noise level is fixed and all readings are used
+_MOST_RUN_VALUES = 2**22  # of the frames that are solved together, which bounds memory
 
 
 class _Track:
     """One frame's side of the iteration: its readings, its image, and its schedule."""
 
-    def __init__(self, data: Likelihood, effort: Effort) -> None:
+    def __init__(self, data: Likelihood, effort: Effort, watch: bool = False) -> None:
         self.data, self.effort = data, effort
         self.step = DataStep(data, effort.gradient_steps)
-        self.image = data.level(data.target, WINDOW)
-        self.watch = NoiseWatch(data) if data.is_blind else None
+        self.image = data.level(data.target - data.offset, WINDOW)
+        self.watch = NoiseWatch(data) if watch else None
         if self.watch:
             self.image = self.watch.update(self.image)
         self.dual = np.zeros_like(self.image)
@@ -37,8 +39,8 @@ class _Track:
 
     def fit(self, progress: float) -> tuple[Array, Array]:
         """The data step. Returns what the prior is to denoise, and the variance that it is to assume."""
-        data, used = self.data, self.data.valid
-        if self.watch and progress < _WATCHED_SHARE:
+        data, used = self.data, self.data.informative(self.image)
+        if self.watch:
             self.image, used = self.watch.update(self.image), self.watch.used
             self.schedule.measure_noise()
         variance = self.schedule.variance(progress)
@@ -52,13 +54,31 @@ def solve(measurement: Measurement, tick: Tick, effort: str = "normal") -> Itera
     return solve_with(measurement, tick, EFFORTS[effort])
 
 
-def solve_with(measurement: Measurement, tick: Tick, settings: Effort) -> Iterator[Estimate]:
-    for index, frame in enumerate(measurement):
-        track = _Track(Likelihood(frame), settings)
-        for done in _iterate([track], settings):
-            tick(index + done)
-        image = np.maximum(track.image, 0) if track.data.is_light else track.image
-        yield Estimate(as_image(image * track.data.unit), track.data.fitted_noise())
+def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator[Estimate]:
+    """Solve runs of frames together, so that patches match across them. With `follow`, track each from the last."""
+    longest = max(1, min(effort.frames, _MOST_RUN_VALUES // math.prod(measurement.operator.shape)))
+    frames, done = iter(measurement), 0
+    tracker = None
+    for run in np.array_split(np.arange(len(measurement)), math.ceil(len(measurement) / longest)):
+        batch = [next(frames) for _ in run]
+        data = [Likelihood(frame) for frame in batch]
+        unit = max(each.unit for each in data)
+        data = [each if each.unit == unit else Likelihood(frame, unit) for each, frame in zip(data, batch, strict=True)]
+        if tracker and (image := tracker.follow(data[0])) is not None:
+            images = [image]
+        else:
+            for each in data:
+                if each.is_blind:  # a rehearsal, with some readings held out, finds the noise
+                    for _ in _iterate([_Track(each, effort, watch=True)], effort):
+                        tick(done)
+            tracks = [_Track(each, effort) for each in data]
+            for share in _iterate(tracks, effort):
+                tick(done + share * len(run))
+            images = [track.image for track in tracks]
+            tracker = Tracker(data[-1], images[-1]) if effort.follow and not data[-1].is_blind else None
+        tick(done := done + len(run))
+        for each, image in zip(data, images, strict=True):
+            yield Estimate(as_image((np.maximum(image, 0) if each.is_light else image) * unit), each.fitted_noise())
 
 
 def _iterate(tracks: list[_Track], effort: Effort) -> Iterator[float]:

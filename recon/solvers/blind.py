@@ -19,8 +19,6 @@ class NoiseWatch:
         share = min(_HELD_SHARE, _MOST_HELD / max(1, int(data.valid.sum())))
         self.held = data.valid & (stream(0, "held out").random(data.valid.shape) < share)
         self.used = data.valid & ~self.held
-        # Patterns that are never negative magnify an error in the image's mean until it hides the noise.
-        self._mean_dominates = _rms(data.forward(np.ones(data.operator.shape, data.dtype))[data.valid]) > 2
         # A background mostly looks like a brighter image. Only what that leaves unexplained can tell them apart.
         ones = np.ones_like(data.target)
         self._mimic = data.level(ones)
@@ -33,7 +31,7 @@ class NoiseWatch:
         """Learn from the current image, and return it less any background that it had taken in."""
         data = self.data
         misfit = data.misfit(image)
-        scatter = misfit - data.forward(data.level(misfit)) if self._mean_dominates else misfit
+        scatter = data.detail_of(misfit)
         fitted, unseen = (
             _rms(scatter[readings]) for readings in (self.used, self.held if self.held.any() else self.used)
         )

@@ -11,10 +11,11 @@ from recon.kernels.algebra import invert, multiply_symmetric, transpose
 from recon.measurement import BlockOperator, PixelOperator
 from recon.measurement.compiled import kernel
 from recon.measurement.operators import Array
-from recon.solvers.likelihood import Likelihood
+from recon.solvers.likelihood import Likelihood, Variances
 
 _MOST_DIRECT = 128  # measurements of a block; the direct step's cost is cubic in them
 _LEAST_NOISE = 1e-3  # of the guess's own error in a reading: bounds the condition number, at no cost to an iteration
+_LEAST_GAIN = 0.01  # keeps a dead pixel's noise finite
 _TOLERANCE = 1e-2  # conjugate gradients stop when the residual has fallen this far; the next call goes on from there
 
 
@@ -23,42 +24,45 @@ class DataStep:
 
     def __init__(self, likelihood: Likelihood, iterations: int) -> None:
         self.likelihood, self.iterations = likelihood, iterations
-        operator = likelihood.operator
-        self._is_direct = (
-            isinstance(operator, BlockOperator)
-            and operator.grid.cover == 1
-            and operator.reading_shape[2] <= _MOST_DIRECT
-            and likelihood.dtype is np.float32
-        )
         self._last: tuple[Array, Array] | None = None
 
-    def __call__(self, guess: Array, doubt: Array | float, noise: Array, used: Array) -> Array:
-        """`doubt` is the guess's variance by pixel, `noise` the readings', and `used` marks those that count."""
-        # Iterations start from the last answer if the readings fix the image, and otherwise from the last pull.
-        start = None
-        if self._last is not None:
-            start = self._last[0] - guess if np.count_nonzero(used) >= guess.size else self._last[1] * doubt
-        change = self.change(self.likelihood.misfit(guess), doubt, noise, used, start)
-        if not self._is_direct:
-            self._last = guess + change, change / doubt
-        return guess + change
+    def __call__(self, guess: Array, doubt: Array | float, noise: Variances, used: Array) -> Array:
+        """`doubt` is the guess's variance by pixel, and `used` marks the readings that count."""
+        return guess + self.change(self.likelihood.misfit(guess), doubt, noise, used, guess)
 
     def change(
-        self, misfit: Array, doubt: Array | float, noise: Array, used: Array, start: Array | None = None
+        self, misfit: Array, doubt: Array | float, noise: Variances, used: Array, guess: Array | float = 0.0
     ) -> Array:
-        """Solve (A^H W A + 1 / doubt) change = A^H W misfit, where W = 1 / noise."""
+        """What to add to a guess that leaves this misfit."""
         data, operator = self.likelihood, self.likelihood.operator
-        doubt = np.broadcast_to(np.asarray(doubt, np.float32), operator.shape)
-        least = _LEAST_NOISE * math.sqrt(float(doubt.mean()) * float(doubt.max()))
-        weights = used / (noise + least * np.maximum(data.row_energy, 1e-3))
+        gain: Array | float = 1.0 if data.pixel_gain is None else data.pixel_gain
+        total = doubt = np.broadcast_to(np.asarray(doubt, np.float32), operator.shape)
+        if noise.pixels is not None:  # solve for the noisy pixels; the image takes its share of their change
+            total = doubt + noise.pixels / np.maximum(gain, _LEAST_GAIN) ** 2
+        least = _LEAST_NOISE * math.sqrt(float(total.mean()) * float(total.max()))
+        weights = used / (noise.readings + least * np.maximum(data.row_energy, 1e-3))
         if isinstance(operator, PixelOperator):
-            return misfit * (doubt * weights / (1 + doubt * weights))
-        if self._is_direct:
-            assert isinstance(operator, BlockOperator)
-            scales, blocks = np.sqrt(weights), operator.grid.cut(np.sqrt(doubt))
+            change = misfit * (gain * total * weights / (1 + gain**2 * total * weights))
+        elif isinstance(operator, BlockOperator) and self._is_direct(operator):
+            scales, spread = np.sqrt(weights), np.sqrt(total)
+            blocks = operator.grid.cut(gain * spread)
             operator.run(_correct_blocks, scales * (operator.gain / data.norm), scales * misfit, blocks)
-            return operator.grid.paste(blocks)
-        return self._conjugate_gradients(misfit, doubt, weights, start)
+            change = spread * operator.grid.paste(blocks)
+        else:
+            # Start from the last answer if the readings fix the image, and otherwise from the last pull.
+            start = None
+            if self._last is not None:
+                start = self._last[0] - guess if np.count_nonzero(used) >= total.size else self._last[1] * total
+            change = self._conjugate_gradients(misfit, total, weights, start)
+            self._last = guess + change, change / total
+        return change if noise.pixels is None else change * (doubt / total)
+
+    def _is_direct(self, operator: BlockOperator) -> bool:
+        return (
+            operator.grid.cover == 1
+            and operator.reading_shape[2] <= _MOST_DIRECT
+            and self.likelihood.dtype is np.float32
+        )
 
     def _conjugate_gradients(self, misfit: Array, doubt: Array, weights: Array, start: Array | None) -> Array:
         data = self.likelihood
@@ -88,7 +92,7 @@ def _dot(left: Array, right: Array) -> float:
 
 @kernel
 def _correct_blocks(levels: Array, row_scales: Array, misfits: Array, changes: Array) -> None:
-    """For each block, changes = S B^T (I + B B^T)^-1 misfits, where B = row_scales levels S.
+    """For each block, changes = B^T (I + B B^T)^-1 misfits, where B = row_scales levels S.
 
     On entry `changes` holds S, each pixel's freedom to change, which is 0 beyond the image's edge.
     """
@@ -116,4 +120,4 @@ def _correct_blocks(levels: Array, row_scales: Array, misfits: Array, changes: A
             for pixel in range(pixels):
                 scratch[pixel] += pull * matrix[row, pixel]
         for pixel in range(pixels):
-            changes[block, pixel] *= scratch[pixel]
+            changes[block, pixel] = scratch[pixel]

@@ -19,6 +19,8 @@ class Effort:
         trust: The data step's variance over the prior's, moving to `trust_end`. Higher follows the readings more.
         relaxation: Above 1, each data step overshoots, which speeds ADMM.
         guide_noise: How much of the removed noise the matching sees.
+        frames: Of a video, that are solved together.
+        follow: Whether to update each frame from the one before, in place of solving it afresh.
     """
 
     iterations: int
@@ -34,6 +36,8 @@ class Effort:
     trust_end: float
     relaxation: float
     guide_noise: float
+    frames: int = 8
+    follow: bool = False
 
 
 _NORMAL = Effort(
@@ -64,6 +68,8 @@ EFFORTS = {
     "fast": replace(
         _NORMAL,
         iterations=9,
+        frames=1,
+        follow=True,
         gradient_steps=4,
         prior=Filter(
             members=(16,),

@@ -7,7 +7,7 @@ import numpy as np
 from recon.measurement import Measurement
 from recon.solvers.data_step import DataStep
 from recon.solvers.estimate import Estimate, Tick, as_image
-from recon.solvers.likelihood import Likelihood
+from recon.solvers.likelihood import Likelihood, Variances
 
 _ROUNDS = 4  # each resolves all but a thousandth of the misfit, along directions that are measured well
 _GRADIENT_STEPS = 30
@@ -18,6 +18,6 @@ def solve(measurement: Measurement, tick: Tick) -> Iterator[Estimate]:
         data = Likelihood(frame)
         image = data.level(data.target)
         for _ in range(_ROUNDS):
-            image = DataStep(data, _GRADIENT_STEPS)(image, 1.0, np.zeros((), np.float32), data.valid)
+            image = DataStep(data, _GRADIENT_STEPS)(image, 1.0, Variances(np.zeros((), np.float32)), data.valid)
         tick(index + 1)
         yield Estimate(as_image(image * data.unit), data.noise)

@@ -40,10 +40,11 @@ class Schedule:
         """Find the variance that the readings' noise gives each pixel, and set the schedule's ends."""
         data, effort = self.data, self.effort
         energy = data.row_energy * data.valid
-        seen, noise = (
-            data.operator.footprint(each).mean(axis=0) for each in (energy, energy * data.variance(self._linear))
-        )
+        variance = data.variance(self._linear)
+        seen, noise = (data.operator.footprint(each).mean(axis=0) for each in (energy, energy * variance.readings))
         noise = noise / np.maximum(seen, float(seen.mean()) / 2 or 1) ** 2
+        if variance.pixels is not None:
+            noise = noise + variance.pixels.mean(axis=0) / self._sampled
         noise = np.maximum(_peaks(noise, WINDOW // 2 + 1), noise.mean())
         last = effort.noise_end * noise + effort.doubt_end * self._doubt
         self._first = np.maximum(np.maximum(effort.doubt_start * self._doubt, effort.noise_start * noise), last)

@@ -76,7 +76,15 @@ def run(
 @app.command()
 def simulate(scenario: Source, output: NewMeasurement, overrides: Overrides = None) -> None:
     """Write the measurement that a scenario describes."""
-    scenarios.simulate(scenario, output, _overrides(overrides))
+    with progress_bar() as progress:
+        scenarios.simulate(scenario, output, _overrides(overrides), progress)
+
+
+@app.command()
+def characterize(scenario: Source, output: Folder, overrides: Overrides = None) -> None:
+    """Measure a block sensor, and write its datasheet."""
+    scenarios.characterize(scenario, output, _overrides(overrides))
+    show([("report", str(output / "report.html"))])
 
 
 @app.command("import")

@@ -113,7 +113,7 @@ def _rivals(
     own = score(ours.estimate.image, truth)
     leads = {name: each["psnr_db"] - own["psnr_db"] for name, each in scores.items()}
     verdicts = [
-        f"The {name} is {abs(lead):.1f} dB {'better' if lead > 0 else 'worse'} than this one."
+        f"The {name} is {abs(lead):.1f} dB {'better' if lead > 0 else 'worse'} than this camera."
         for name, lead in leads.items()
         if np.isfinite(lead)
     ]
@@ -123,7 +123,7 @@ def _rivals(
     ]
     white = float(truth.max())
     figures = [picture(name.replace(" ", "-"), name.capitalize(), image, white) for name, image in images.items()]
-    text = " ".join(["The same scene, the same light and the same prior.", *verdicts])
+    text = " ".join(["One frame of the same scene, with the same light and the same prior.", *verdicts])
     return Section("With the same light", text, ["Camera", "PSNR, dB", "SSIM"], rows, figures)
 
 

@@ -13,7 +13,7 @@ from camera_sim import SinglePixelCamera
 from recon.measurement import FourierOperator, GaussianNoise, MatrixFreeOperator, Measurement
 from recon.metrics import psnr
 from recon.solvers.data_step import DataStep
-from recon.solvers.likelihood import Likelihood
+from recon.solvers.likelihood import Likelihood, Variances
 from scenarios.pictures import builtin
 
 
@@ -36,8 +36,8 @@ def test_the_data_step_solves_its_least_squares_problem(scene, rng, block, strid
     weighted = matrix.T * (used / noise).ravel()
     expected = np.linalg.solve(weighted @ matrix + np.eye(guess.size), weighted @ data.target.ravel() + guess.ravel())
     step = DataStep(data, 50)
-    step(guess, 1.0, noise, used)
-    np.testing.assert_allclose(step(guess, 1.0, noise, used).ravel(), expected, atol=3e-3)
+    step(guess, 1.0, Variances(noise), used)
+    np.testing.assert_allclose(step(guess, 1.0, Variances(noise), used).ravel(), expected, atol=3e-3)
 
 
 def test_the_weights_give_the_gradient_of_the_poisson_likelihood(scene):
@@ -46,7 +46,9 @@ def test_the_weights_give_the_gradient_of_the_poisson_likelihood(scene):
     data, operator = Likelihood(frame), frame.setup.operator
     image = (scene[None] / data.unit).astype(np.float32)
     exact = operator.adjoint(frame.readings / (operator.forward(scene[None]) + 0.1) - 1)
-    np.testing.assert_allclose(data.adjoint(data.misfit(image) / data.variance(image)) / data.unit, exact, atol=1e-4)
+    np.testing.assert_allclose(
+        data.adjoint(data.misfit(image) / data.variance(image).readings) / data.unit, exact, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("photons", [1, 30, 1e3, 1e6])
@@ -124,7 +126,7 @@ def test_unknown_noise_and_background_are_estimated(scene):
     known = recon.reconstruct(analogue(part, 2, 2, block=32))
     blind = recon.reconstruct(analogue(part, 2, None, offset=200, block=32))
     assert blind.noise.sigma == pytest.approx(2, rel=0.25)
-    assert blind.noise.background == pytest.approx(200, rel=0.02)
+    assert blind.noise.background == pytest.approx(200, abs=4 * 2 / (np.sqrt(410) * 16 / 512))  # row sums: 512 ± 16
     assert psnr(blind, part) > psnr(known, part) - 1
 
 

@@ -1,0 +1,177 @@
+"""A CMOS image sensor that multiplexes blocks of pixels into sigma-delta ADCs."""
+
+import functools
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from camera_sim import multiplexer
+from camera_sim.chip import Chip
+from camera_sim.pixels import Pixels
+from camera_sim.scene import Scene, Still, as_scene
+from camera_sim.sigma_delta import Converter, Selects
+from recon.measurement import BlockOperator, Frame, InputError, Measurement, SensorNoise, Setup
+from recon.measurement.errors import MAX_FRAMES
+from recon.measurement.operators import Array
+from recon.measurement.settings import Count, Positive, Settings, Whole, Word
+from recon.measurement.streams import stream
+
+RATIOS = {1.0: "1", 1 / 4: "1/4", 1 / 8: "1/8", 1 / 16: "1/16"}
+_JOB_PIXELS = 2**19  # frames go to a thread in runs of about this many pixels
+Matrix = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(lambda rows: np.asarray(rows).tolist())]
+
+
+class BlockSensor(Settings):
+    """The design of the sensor, and the mode that it runs in. docs/block-sensor.md has the equations."""
+
+    kind: Literal["block_sensor"] = "block_sensor"
+    ratio: Positive = Field(0.25, description="Measurements of a block / pixels of a block: 1, 1/4, 1/8 or 1/16.")
+    block: Annotated[Whole, Field(ge=1, le=64)] = Field(16, description="Side of a block, which shares that many ADCs.")
+    pixels_per_measurement: Count | None = Field(
+        None, description="Of a random selection. By default a quarter of the block."
+    )
+    selection: Annotated[Literal["random", "binned"], Word] = Field(
+        "random", description="Random pixels, or plain binning."
+    )
+    selection_seed: Annotated[Whole, Field(ge=0)] = Field(0, description="Decides a random selection.")
+    selection_matrix: Matrix | None = Field(
+        None,
+        description="In place of `selection`: 0 and 1, [measurement, pixel]. A scenario may name a file that holds it.",
+    )
+    photons_per_pixel: Annotated[Positive, Field(le=1e12)] = Field(
+        5000, description="On a full-scale pixel in one exposure. At the default efficiency, that many electrons."
+    )
+    frames: Annotated[Count, Field(le=MAX_FRAMES)] = Field(1, description="Frames to acquire.")
+    exposure_s: Annotated[Positive, Field(le=1e6)] | None = Field(
+        None, description="By default, as long as a frame's readout."
+    )
+    device_seed: Annotated[Whole, Field(ge=0)] = Field(
+        0, description="Decides the fixed pattern, the defects and the mismatch."
+    )
+    calibration_frames: Annotated[Whole, Field(ge=0, le=4096)] = Field(
+        32, description="Dark and flat frames averaged for calibration; 0 trusts the design."
+    )
+    pixel: Pixels = Field(default_factory=Pixels)
+    adc: Converter = Field(default_factory=Converter)
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if self.ratio not in RATIOS:
+            nearest = sorted(RATIOS, key=lambda ratio: abs(np.log(ratio / self.ratio)))
+            raise ValueError(
+                f"the multiplexer can't make a ratio of {self.ratio:g}; the nearest are {RATIOS[nearest[0]]} and {RATIOS[nearest[1]]}"
+            )
+        if self.block % (unit := round(1 / self.ratio)):
+            raise ValueError(
+                f"a block of {self.block} can't share ratio {RATIOS[self.ratio]} among its ADCs; use {_nearest_multiples(self.block, unit)}"
+            )
+        if (self.pixels_per_measurement or 1) > self.block**2:
+            raise ValueError(f"a block has only {self.block**2} pixels; use pixels_per_measurement of at most that")
+        self.selects()
+        return self
+
+    def selects(self) -> Selects:
+        """The multiplexer's programme, the same for every block."""
+        pixels, measurements = self.block**2, round(self.ratio * self.block**2)
+        if self.selection_matrix is not None:
+            rows = multiplexer.matrix_rows(np.array(self.selection_matrix), measurements, pixels)
+        elif self.selection == "binned" or self.ratio == 1:
+            rows = multiplexer.binned_rows(self.block, self.ratio)
+        else:
+            picked = self.pixels_per_measurement or min(pixels // 4, self.adc.cycles)
+            rows = multiplexer.random_rows(measurements, pixels, picked, self.selection_seed)
+        return Selects.of(multiplexer.in_turn(rows, self.adc.cycles), pixels, self.adc)
+
+    def in_mode(self, ratio: float, **changes: Any) -> "BlockSensor":
+        """The same device at another ratio, with a seeded or binned selection."""
+        return BlockSensor.model_validate(dict(self) | {"ratio": ratio, "selection_matrix": None} | changes)
+
+    def readout_s(self, height: int) -> float:
+        """Each ADC converts `ratio` of its column's pixels."""
+        return height * self.ratio * self.adc.conversion_cycles / self.adc.clock_hz
+
+    def exposure(self, height: int) -> float:
+        return self.exposure_s or self.readout_s(height)
+
+    def frame_period_s(self, height: int) -> float:
+        """One frame is exposed while the one before is read."""
+        return max(self.exposure(height), self.readout_s(height))
+
+    def chip(self, shape: tuple[int, ...]) -> Chip:
+        """The device for scenes [channel, y, x]. Each channel has a die of its own."""
+        if any(side % self.block for side in shape[1:]):
+            heights, widths = (_nearest_multiples(side, self.block) for side in shape[1:])
+            raise InputError(
+                f"{shape[1]} x {shape[2]} pixels don't tile into blocks of {self.block}; use a height of {heights} and a width of {widths}"
+            )
+        return Chip.make(shape, self.block, self.pixel, self.adc, self.selects(), self.device_seed)
+
+    def setup(self, shape: tuple[int, ...], full_scale: float = 1.0) -> Setup:
+        """What a real sensor would report: the design's operator and noise, with its calibration."""
+        return _setup(self.model_copy(update={"frames": 1}), shape, full_scale)
+
+    def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
+        """Yield each frame with its truth, in bounded memory. A still scene's truth comes only with the first."""
+        from recon.measurement.compiled import in_threads
+
+        light = as_scene(scene, self.frames)
+        chip, setup = self.chip(light.shape), self.setup(light.shape, light.full_scale)
+        exposure_s, period_s = self.exposure(light.shape[1]), self.frame_period_s(light.shape[1])
+        light = light.paced(period_s, self.frames)
+        per_unit = self.photons_per_pixel / light.full_scale
+        steady = chip.arranged(light.flux * per_unit) if isinstance(light, Still) else None
+
+        def acquire(number: int) -> tuple[Frame, Array | None]:
+            flux = light.mean(number * period_s, number * period_s + exposure_s)
+            photons = chip.arranged(flux * per_unit) if steady is None else steady
+            codes = chip.read_out(photons, exposure_s, stream(seed, "frame", 0, number))
+            frame = Frame(codes, setup, None, number, round(number * period_s * 1e9))
+            return frame, np.moveaxis(flux, 0, -1) if steady is None or number == 0 else None
+
+        run = max(1, _JOB_PIXELS // int(np.prod(light.shape)))
+        numbers = range(self.frames)
+        for frames in in_threads(lambda start: list(map(acquire, numbers[start : start + run])), numbers[::run]):
+            yield from frames
+
+    def acquire(self, scene: Any, seed: int = 0) -> Measurement:
+        """Measure a picture, an array of frames or a `Scene`. Its brightest value is full scale; estimates keep its units."""
+        return Measurement.of(frame for frame, _ in self.stream(scene, seed))
+
+    def rivals(self, scene: Scene, seed: int = 0) -> dict[str, Measurement]:
+        """One frame of the same device and light, read out in the conventional ways."""
+        same = {"frames": 1, "exposure_s": self.exposure(scene.shape[1]), "selection": "binned"}
+        modes = {"ordinary camera": 1.0} if self.ratio < 1 or self.selection_matrix else {}
+        if self.ratio < 1 and (self.selection != "binned" or self.selection_matrix):
+            modes["binned readout"] = self.ratio
+        return {name: self.in_mode(ratio, **same).acquire(scene, seed) for name, ratio in modes.items()}
+
+
+@functools.lru_cache(maxsize=4)  # a device is calibrated once, however many scenes it sees
+def _setup(sensor: BlockSensor, shape: tuple[int, ...], full_scale: float) -> Setup:
+    from camera_sim.calibration import calibrate
+
+    chip, pixel, adc = sensor.chip(shape), sensor.pixel, sensor.adc
+    exposure_s = sensor.exposure(shape[1])
+    codes_per_e = 1e-6 * pixel.conversion_gain_uv_per_e * adc.codes_per_v
+    electrons = pixel.quantum_efficiency * sensor.photons_per_pixel / full_scale
+    dark_e = pixel.dark_current_e_per_s * exposure_s
+    noise = SensorNoise(
+        electrons_per_unit=electrons,
+        pixel_variance_e2=dark_e + pixel.read_noise_e**2,
+        read_variance=adc.thermal_variance + adc.quantisation_variance(),
+        top_code=adc.top_code,
+        background=adc.black_code + dark_e * codes_per_e,
+    )
+    if sensor.calibration_frames:
+        plain = chip if sensor.ratio == 1 and sensor.selection_matrix is None else sensor.in_mode(1.0).chip(shape)
+        noise = calibrate(chip, plain, noise, exposure_s, sensor.calibration_frames, sensor.device_seed)
+    operator = BlockOperator(
+        shape, chip.selects.weights[None, None], chip.grid.block, chip.grid.block, electrons * codes_per_e
+    )
+    return Setup(operator, noise, {"exposure_s": exposure_s, "frame_rate_hz": 1 / sensor.frame_period_s(shape[1])})
+
+
+def _nearest_multiples(value: int, unit: int) -> str:
+    return " or ".join(str(unit * count) for count in sorted({value // unit, -(-value // unit)} - {0}))
