@@ -6,10 +6,10 @@ import numpy as np
 
 from recon.measurement.compiled import helper, kernel
 from recon.measurement.operators import Array
+from recon.measurement.series import log
 
 _EXPANSION_FROM = 12  # mean count above which the expansion is within 1e-4 of Poisson, in total variation
 _F = np.float32
-_ROOT_HALF = int(_F(math.sqrt(0.5)).view(np.int32))
 
 
 def normals(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -25,13 +25,7 @@ def normals(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
 def _box_muller(words: Array, draws: Array) -> None:
     """With series for the logarithm and the sine, good to float32's precision, since library calls don't vectorise."""
     for at in range(words.shape[1]):
-        pattern = _F(_F(words[0, at]) + _F(0.5)).view(np.int32)
-        exponent = np.int32(np.int32(pattern - np.int32(_ROOT_HALF)) >> np.int32(23))
-        mantissa = np.int32(pattern - np.int32(exponent << np.int32(23))).view(np.float32)  # within a root of 2 from 1
-        r = (mantissa - _F(1)) / (mantissa + _F(1))
-        r2 = r * r
-        log = _F(2) * r * (_F(1) + r2 * (_F(1 / 3) + r2 * (_F(1 / 5) + r2 * _F(1 / 7))))
-        radius = np.sqrt(max(_F(0), _F(-2) * (log + _F(np.int32(exponent - np.int32(32))) * _F(math.log(2)))))
+        radius = np.sqrt(max(_F(0), _F(-2) * log((_F(words[0, at]) + _F(0.5)) * _F(2.0**-32))))
         half = _F(np.int32(words[1, at])) * _F(math.pi / 2**32)  # half of the angle
         h2 = half * half
         sine = half * (

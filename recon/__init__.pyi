@@ -1,4 +1,6 @@
 from . import metrics as metrics
+from .dictionaries import read_dictionary as read_dictionary
+from .dictionaries import write_dictionary as write_dictionary
 from .importing import import_readings as import_readings
 from .measurement import InputError as InputError
 from .measurement import Measurement as Measurement

@@ -1,43 +1,91 @@
 """From a measurement to an estimate, by any method."""
 
 import importlib
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 from threadpoolctl import ThreadpoolController
 
-from recon.measurement import InputError, Measurement
+from recon.measurement import InputError, Measurement, Setup
 from recon.measurement.errors import unknown_name
+from recon.measurement.settings import explained
+from recon.solvers import suitability
 from recon.solvers.estimate import Estimate, Progress
+from recon.solvers.options import Options
 
-_MODULES = {"auto": "auto", "linear": "linear"}
-EFFORT_NAMES = ("fast", "normal", "best")
+
+@dataclass(frozen=True)
+class _Method:
+    """Where a solver lives, so that it is imported only when used; why it can't take a setup; what it may be told."""
+
+    module: str
+    function: str = "solve"
+    objection: Callable[[Setup], str | None] = lambda _: None
+    options: tuple[str, ...] = ()
+
+
+_SPARSE = ("penalty", "iterations")
+METHODS = {
+    "auto": _Method("auto"),
+    "linear": _Method("linear"),
+    "poisson-dl": _Method(
+        "poisson_dl", "solve", suitability.counted_patches, (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
+    ),
+    "spiral-dct": _Method("spiral", "solve_dct", suitability.counted_patches, _SPARSE),
+    "spiral-haar": _Method("spiral", "solve_haar", suitability.counted_dyadic_patches, _SPARSE),
+    "spiral-tv": _Method("spiral", "solve_tv", suitability.counted, _SPARSE),
+}
 
 
 def check_method(name: str) -> str:
     """A method's name as it is listed, or an error with the nearest."""
     method = name.strip().lower().replace("_", "-")
-    if method not in _MODULES:
-        raise InputError(unknown_name("method", name, _MODULES))
+    if method not in METHODS:
+        raise InputError(unknown_name("method", name, METHODS))
     return method
 
 
-def reconstruct_frames(
-    measurement: Measurement, method: str = "auto", effort: str = "normal", progress: Progress | None = None
+def check_options(methods: Sequence[str], values: dict[str, Any]) -> Options:
+    """Validate options, and refuse any that none of the methods would heed."""
+    try:
+        options = Options.model_validate(values)
+    except ValidationError as error:
+        raise InputError(explained(error)) from error
+    for name, value in options:
+        default = Options.model_fields[name].default
+        is_set = value is not None if default is None else value != default
+        users = [method for method, each in METHODS.items() if name in each.options]
+        if is_set and users and not set(users) & set(methods):
+            raise InputError(f"{name} has no effect on {' or '.join(methods)}; it is for {', '.join(users)}")
+    return options
+
+
+def check_fit(method: str, measurement: Measurement) -> None:
+    """Refuse a method that can't take this measurement, naming those that can."""
+    setups = [Setup(measurement.operator, measurement.noise), *measurement.changes.values()]
+    objections = {name: next(filter(None, map(each.objection, setups)), None) for name, each in METHODS.items()}
+    if objections[method]:
+        able = [name for name, objection in objections.items() if not objection]
+        raise InputError(
+            f"{method} needs {objections[method]}; the methods that fit this measurement are {', '.join(able)}"
+        )
+
+
+def solve_frames(
+    measurement: Measurement, method: str, options: Options, progress: Progress | None
 ) -> Iterator[Estimate]:
-    """Like `reconstruct`, but yield one frame at a time, in bounded memory."""
-    method = check_method(method)
-    if effort.lower() not in EFFORT_NAMES:
-        raise InputError(unknown_name("effort", effort, EFFORT_NAMES))
+    """Run a solver whose name and options have been checked."""
 
     def tick(frames: float) -> None:
         if progress:
             progress(method, frames / len(measurement))
 
-    solver = importlib.import_module(f"recon.solvers.{_MODULES[method]}")
-    estimates = solver.solve(measurement, tick, **({"effort": effort.lower()} if method == "auto" else {}))
-    return _with_one_blas_thread(estimates)
+    check_fit(method, measurement)
+    module = importlib.import_module(f"recon.solvers.{METHODS[method].module}")
+    return _with_one_blas_thread(getattr(module, METHODS[method].function)(measurement, tick, options))
 
 
 def _with_one_blas_thread(estimates: Iterator[Estimate]) -> Iterator[Estimate]:
@@ -51,17 +99,34 @@ def _with_one_blas_thread(estimates: Iterator[Estimate]) -> Iterator[Estimate]:
         yield estimate
 
 
+def reconstruct_frames(
+    measurement: Measurement,
+    method: str = "auto",
+    effort: str = "normal",
+    progress: Progress | None = None,
+    **options: Any,
+) -> Iterator[Estimate]:
+    """Like `reconstruct`, but yield one frame at a time, in bounded memory."""
+    method = check_method(method)
+    return solve_frames(measurement, method, check_options([method], options | {"effort": effort}), progress)
+
+
 def reconstruct(
-    measurement: Measurement, method: str = "auto", effort: str = "normal", progress: Progress | None = None
+    measurement: Measurement,
+    method: str = "auto",
+    effort: str = "normal",
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Estimate:
     """Recover the image, or the frames, from a measurement.
 
     Args:
-        method: "auto", or "linear" for least squares with no prior.
+        method: One of `METHODS`; docs/methods.md describes them.
         effort: "fast", "normal" or "best"; only `auto` has a use for it.
         progress: Called with a step's name and the share of it that is done.
+        options: The other keys of a scenario's `[solver]` table, such as `penalty`.
     """
-    estimates = list(reconstruct_frames(measurement, method, effort, progress))
+    estimates = list(reconstruct_frames(measurement, method, effort, progress, **options))
     return (
         estimates[0]
         if len(estimates) == 1

@@ -1,5 +1,7 @@
 """The commands that start from a user's files."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,10 @@ import numpy as np
 import recon
 from recon.formats.output import check_output, write_frames
 from recon.measurement.atomic import PathLike, filling, refuse_inputs
+from recon.measurement.operators import Array
+from recon.solve import METHODS, check_method, check_options, solve_frames
 from recon.solvers.estimate import Progress
+from recon.solvers.options import Options
 
 
 def import_files(
@@ -34,7 +39,7 @@ def import_files(
 
     with filling(report, [readings, patterns]) as scratch:
         recon.write(output, measurement)
-        write_report(Path(output), scratch, ["auto"], "normal", progress)
+        write_report(Path(output), scratch, ["auto"], Options(), progress)
 
 
 def reconstruct_file(
@@ -44,24 +49,46 @@ def reconstruct_file(
     effort: str = "normal",
     report: PathLike | None = None,
     progress: Progress | None = None,
+    save_dictionary: PathLike | None = None,
+    **options: Any,
 ) -> None:
     """Reconstruct a measurement file, frame by frame, into the format that `output`'s suffix names.
 
     Args:
         report: A folder that also gets the report.
+        save_dictionary: A file for the atoms that the method learns.
+        options: As for `recon.reconstruct`.
     """
-    refuse_inputs(output, [path])
-    with recon.streaming(path) as measurement:
-        frames = len(measurement)
-        check_output(Path(output), frames, measurement.operator.shape[0])
+    method = check_method(method)
+    settings = check_options([method], options | {"effort": effort})
+    inputs = [path, *settings.files()]
+    for each in filter(None, (output, save_dictionary)):
+        refuse_inputs(each, inputs)
+    if save_dictionary and "atoms" not in METHODS[method].options:
+        raise recon.InputError(f"{method} learns no dictionary to save")
+    with recon.streaming(path) as measurement, ExitStack() as stack:
+        check_output(Path(output), len(measurement), measurement.operator.shape[0])
         if report is None:
-            estimates = recon.reconstruct_frames(measurement, method, effort, progress)
-            write_frames(Path(output), (estimate.image for estimate in estimates), frames)
-            return
-    from scenarios.report.reconstruction import write_report
+            estimates = solve_frames(measurement, method, settings, progress)
+        else:
+            from scenarios.report.reconstruction import write_report
 
-    with filling(report, [path]) as scratch:
-        write_report(Path(path), scratch, [method], effort, progress)
-        images = np.load(scratch / "estimate.npy", mmap_mode="r")
-        write_frames(Path(output), images if frames > 1 else [images], frames)
-        del images  # Windows won't move a file that is mapped
+            scratch = stack.enter_context(filling(report, inputs))
+            write_report(Path(path), scratch, [method], settings, progress)
+            estimates = _reported(scratch, measurement)
+
+        def images() -> Iterator[Array]:
+            for index, estimate in enumerate(estimates):
+                if save_dictionary and estimate.atoms is not None and index == len(measurement) // 2:
+                    recon.write_dictionary(save_dictionary, estimate.atoms)
+                yield estimate.image
+
+        write_frames(Path(output), images(), len(measurement))
+
+
+def _reported(folder: Path, measurement: recon.Measurement) -> Iterator[recon.Estimate]:
+    """The estimates that a report left in its folder."""
+    images = np.load(folder / "estimate.npy", mmap_mode="r")
+    atoms = recon.read_dictionary(folder / "dictionary.h5") if (folder / "dictionary.h5").exists() else None
+    for image in images if len(measurement) > 1 else [images]:
+        yield recon.Estimate(np.array(image), measurement.noise, atoms)

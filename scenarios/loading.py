@@ -11,11 +11,12 @@ from pydantic import ValidationError
 from recon.formats.arrays import read_array
 from recon.measurement.atomic import PathLike
 from recon.measurement.errors import InputError, check_size, unknown_name
+from recon.measurement.settings import explained
 from scenarios.schema import Scenario
 
 EXAMPLES = Path(__file__).with_name("examples")
 MAX_SCENARIO_BYTES = 2**20
-_PATHS = [("scene", "path"), ("instrument", "selection_matrix")]
+_PATHS = [("solver", "dictionary"), ("scene", "path"), ("instrument", "selection_matrix")]
 _KINDS = ["single_pixel", "block_sensor"]
 _ONE_OF = [{"scene.path", "scene.builtin"}, {"instrument.peak", "instrument.photons_per_pixel"}]
 
@@ -59,7 +60,7 @@ def load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = Non
             table["selection_matrix"] = read_array(inputs[-1], least_axes=2)
         return Scenario.model_validate(values), inputs
     except ValidationError as error:
-        raise InputError(f"{source}: {'; '.join(map(_explained, error.errors()))}") from error
+        raise InputError(f"{source}: {explained(error, _KINDS)}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{source} is not UTF-8 text; save it as UTF-8") from error
     except InputError as error:
@@ -72,7 +73,9 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"--set {text} should be KEY=VALUE, such as instrument.ratio=0.25")
     try:
-        return key, value.strip() if key.strip().endswith("path") else tomllib.loads(f"value = {value}")["value"]
+        return key, value.strip() if key.strip().endswith(tuple(key for _, key in _PATHS)) else tomllib.loads(
+            f"value = {value}"
+        )["value"]
     except tomllib.TOMLDecodeError:
         return key, value.strip()
 
@@ -116,16 +119,3 @@ def _override(values: dict[str, Any], key: str, value: Any) -> None:
     for rival in next((keys for keys in _ONE_OF if key in keys), ()):
         values.pop(rival.split(".")[-1], None)
     values[name] = value
-
-
-def _explained(error: Any) -> str:
-    key = ".".join(str(part) for part in error["loc"] if part not in _KINDS)
-    if error["type"] == "union_tag_invalid":
-        return f"{key}: {unknown_name('kind', error['ctx']['tag'], _KINDS)}"
-    if error["type"] == "union_tag_not_found":
-        return f"{key}.kind is missing; the choices are {', '.join(_KINDS)}"
-    if error["type"] == "value_error":
-        return f"{key or 'at the top'}: {error['ctx']['error']}"
-    if error["type"] == "missing":
-        return f"{key} is missing"
-    return f"{key} = {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"

@@ -20,7 +20,7 @@ def _resolved(source: Scenario | PathLike, overrides: Mapping[str, Any] | None) 
     scenario, inputs = (source, []) if isinstance(source, Scenario) else load_with_inputs(source, overrides)
     if path := scenario.scene.path:
         inputs += path.iterdir() if path.is_dir() else [path]
-    return scenario, inputs
+    return scenario, inputs + scenario.solver.files()
 
 
 def simulate(
@@ -67,4 +67,4 @@ def run(
         simulate(scenario, path := scratch / "measurement.h5", progress=progress)
         with streaming_truth(path) as truths:
             rivals = scenario.instrument.rivals(Still(truths[len(truths) // 2], full_scale=1.0), scenario.seed)
-        return write_report(path, scratch, scenario.solver.method, scenario.solver.effort, progress, rivals)
+        return write_report(path, scratch, scenario.solver.method, scenario.solver, progress, rivals)

@@ -4,16 +4,19 @@ import numpy as np
 
 from recon.measurement.compiled import kernel
 from recon.measurement.operators import Array
+from recon.measurement.simd import load, splat, spread, store, total
+
+_LAST_LANES = np.repeat(np.array([0, 1], np.float32), 8)
 
 
 @kernel
 def project(levels: Array, blocks: Array, readings: Array) -> None:
     for block in range(levels.shape[0]):
         for row in range(levels.shape[1]):
-            total = blocks.dtype.type(0)
+            dot = blocks.dtype.type(0)
             for pixel in range(levels.shape[2]):
-                total += np.float32(levels[block, row, pixel]) * blocks[block, pixel]
-            readings[block, row] = total
+                dot += np.float32(levels[block, row, pixel]) * blocks[block, pixel]
+            readings[block, row] = dot
 
 
 @kernel
@@ -26,14 +29,50 @@ def backproject(levels: Array, readings: Array, blocks: Array) -> None:
 
 
 @kernel
+def project_in_lanes(levels: Array, blocks: Array, readings: Array) -> None:
+    """`project` for float32 and at least 8 pixels. The last vector of a row overlaps the one before."""
+    _, rows, pixels = levels.shape
+    last = pixels - 8
+    for block in range(len(levels)):
+        tail = load(blocks, block * pixels + last) * load(_LAST_LANES, (pixels - 1) % 8 + 1)
+        for row in range(0, rows, 2):
+            other = min(row + 1, rows - 1)
+            first, second = (block * rows + row) * pixels, (block * rows + other) * pixels
+            a, b = load(levels, first + last) * tail, load(levels, second + last) * tail
+            for pixel in range(0, last, 8):
+                values = load(blocks, block * pixels + pixel)
+                a, b = a + load(levels, first + pixel) * values, b + load(levels, second + pixel) * values
+            readings[block, row], readings[block, other] = total(a), total(b)
+
+
+@kernel
+def backproject_in_lanes(levels: Array, readings: Array, blocks: Array) -> None:
+    """`backproject` for float32 and at least 8 pixels."""
+    _, rows, pixels = levels.shape
+    last = pixels - 8
+    for block in range(len(levels)):
+        for pixel in range(0, pixels, 32):
+            i, j, k, m = min(pixel, last), min(pixel + 8, last), min(pixel + 16, last), min(pixel + 24, last)
+            a = b = c = d = splat(0)
+            for row in range(block * rows, (block + 1) * rows):
+                reading, at = spread(readings, row), row * pixels
+                a, b = a + load(levels, at + i) * reading, b + load(levels, at + j) * reading
+                c, d = c + load(levels, at + k) * reading, d + load(levels, at + m) * reading
+            store(blocks, block * pixels + i, a)
+            store(blocks, block * pixels + j, b)
+            store(blocks, block * pixels + k, c)
+            store(blocks, block * pixels + m, d)
+
+
+@kernel
 def row_energy(levels: Array, energy: Array) -> None:
     """Each row's squared norm, with the block's mean, which all rows measure, counted once among them."""
     rows, pixels = levels.shape[1:]
     for block in range(levels.shape[0]):
         for row in range(rows):
-            total = squares = np.float32(0)
+            flux = squares = np.float32(0)
             for pixel in range(pixels):
                 level = np.float32(levels[block, row, pixel])
-                total += level
+                flux += level
                 squares += level * level
-            energy[block, row] = squares - total * total / pixels * (1 - 1 / rows)
+            energy[block, row] = squares - flux * flux / pixels * (1 - 1 / rows)

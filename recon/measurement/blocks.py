@@ -99,10 +99,10 @@ class BlockOperator(Operator):
         """Pixels [channel, block, pixel] to readings [channel, block, measurement]."""
         if self._is_one_product:
             return self.gain * (blocks @ self._matrices.swapaxes(1, 2))
-        from recon.measurement.block_kernels import project
+        from recon.measurement.block_kernels import project, project_in_lanes
 
         readings = np.empty(self.reading_shape, blocks.dtype)
-        self.run(project, blocks, readings)
+        self.run(project_in_lanes if self._fits_lanes(blocks) else project, np.ascontiguousarray(blocks), readings)
         readings *= self.gain
         return readings
 
@@ -110,10 +110,14 @@ class BlockOperator(Operator):
         """The adjoint of `project`."""
         if self._is_one_product:
             return (self.gain * readings) @ self._matrices
-        from recon.measurement.block_kernels import backproject
+        from recon.measurement.block_kernels import backproject, backproject_in_lanes
 
         blocks = np.zeros((*self.reading_shape[:2], self.grid.pixels), readings.dtype)
-        self.run(backproject, np.ascontiguousarray(self.gain * readings), blocks)
+        self.run(
+            backproject_in_lanes if self._fits_lanes(readings) else backproject,
+            np.ascontiguousarray(self.gain * readings),
+            blocks,
+        )
         return blocks
 
     def forward(self, image: Array) -> Array:
@@ -128,6 +132,9 @@ class BlockOperator(Operator):
     def footprint(self, values: Array) -> Array:
         totals = np.broadcast_to(values, self.reading_shape).sum(axis=2, keepdims=True)
         return self.grid.paste(totals / self.grid.pixels)
+
+    def _fits_lanes(self, values: Array) -> bool:
+        return values.dtype == np.float32 and self.grid.pixels >= 8
 
     @property
     def _is_one_product(self) -> bool:

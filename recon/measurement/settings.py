@@ -1,8 +1,9 @@
 """The base of every table in a scenario: frozen, checked once, and helpful about mistakes."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from recon.measurement.errors import unknown_name
 
@@ -40,3 +41,34 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(unknown_name("key", key, cls.model_fields))
         return values
+
+
+def explained(error: ValidationError, kinds: Sequence[str] = ()) -> str:
+    """Pydantic's findings on one line, by dotted key. `kinds` are the values that a table's `kind` may have."""
+
+    def one(found: Any) -> str:
+        key = ".".join(str(part) for part in found["loc"] if part not in kinds)
+        match found["type"]:
+            case "union_tag_invalid":
+                return f"{key}: {unknown_name('kind', found['ctx']['tag'], kinds)}"
+            case "union_tag_not_found":
+                return f"{key}.kind is missing; the choices are {', '.join(kinds)}"
+            case "value_error":
+                return f"{key}: {found['ctx']['error']}".removeprefix(": ")
+            case "missing":
+                return f"{key} is missing"
+        return f"{key} = {found['input']!r}: {found['msg'][0].lower()}{found['msg'][1:]}"
+
+    return "; ".join(map(one, error.errors()))
+
+
+def one_of(what: str, *names: str) -> BeforeValidator:
+    """Accept a name in any letter case, and suggest the nearest to one that is mistyped."""
+
+    def check(value: Any) -> str:
+        name = str(value).strip().lower()
+        if name not in names:
+            raise ValueError(unknown_name(what, str(value), names))
+        return name
+
+    return BeforeValidator(check)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from recon.kernels.algebra import invert, multiply, multiply_symmetric, transpose
-from recon.kernels.simd import load, splat, spread, store, transpose_tile
+from recon.algebra import invert, multiply, multiply_symmetric, transpose
 from recon.measurement.compiled import helper, kernel
+from recon.measurement.simd import load, splat, spread, store, transpose_tile
 from recon.priors.matching import PATCH, Corners, Floats
 from recon.priors.transforms import dct_matrix
 

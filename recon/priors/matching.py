@@ -4,8 +4,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from recon.kernels.simd import below, load, splat, spread, store
 from recon.measurement.compiled import helper, kernel
+from recon.measurement.simd import below, load, splat, spread, store
 
 PATCH = 8  # one row of a patch fills one vector
 REACH = 16  # the search spans twice this, which is four vectors across

@@ -45,7 +45,7 @@ class Filter:
     halvings: int
     coarse_share: float
     coarse_strength: float
-    frames_around: int = 2
+    frames_around: int = 4
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from recon.solvers.data_step import DataStep
 from recon.solvers.efforts import EFFORTS, Effort
 from recon.solvers.estimate import Estimate, Tick, as_image
 from recon.solvers.likelihood import Likelihood
+from recon.solvers.options import Options
 from recon.solvers.schedule import WINDOW, Schedule
 from recon.solvers.tracking import Tracker
 
@@ -50,8 +51,8 @@ class _Track:
         return self.image + self.effort.relaxation * (fitted - self.image) + self.dual, variance
 
 
-def solve(measurement: Measurement, tick: Tick, effort: str = "normal") -> Iterator[Estimate]:
-    return solve_with(measurement, tick, EFFORTS[effort])
+def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
+    return solve_with(measurement, tick, EFFORTS[options.effort])
 
 
 def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator[Estimate]:
@@ -69,10 +70,10 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
         else:
             for each in data:
                 if each.is_blind:  # a rehearsal, with some readings held out, finds the noise
-                    for _ in _iterate([_Track(each, effort, watch=True)], effort):
+                    for _ in _iterate([_Track(each, effort, watch=True)]):
                         tick(done)
-            tracks = [_Track(each, effort) for each in data]
-            for share in _iterate(tracks, effort):
+            tracks = [_Track(each, effort.for_run(len(run))) for each in data]
+            for share in _iterate(tracks):
                 tick(done + share * len(run))
             images = [track.image for track in tracks]
             tracker = Tracker(data[-1], images[-1]) if effort.follow and not data[-1].is_blind else None
@@ -81,8 +82,9 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
             yield Estimate(as_image((np.maximum(image, 0) if each.is_light else image) * unit), each.fitted_noise())
 
 
-def _iterate(tracks: list[_Track], effort: Effort) -> Iterator[float]:
+def _iterate(tracks: list[_Track]) -> Iterator[float]:
     """Improve the tracks' images together, yielding the share of the work that is done."""
+    effort = tracks[0].effort
     for turn in range(effort.iterations):
         fits = [track.fit(turn / (effort.iterations - 1)) for track in tracks]
         noisy, variance = np.stack([fit[0] for fit in fits], axis=1), np.stack([fit[1] for fit in fits])

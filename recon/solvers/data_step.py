@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from recon.kernels.algebra import invert, multiply_symmetric, transpose
+from recon.algebra import invert, multiply_symmetric, transpose
 from recon.measurement import BlockOperator, PixelOperator
 from recon.measurement.compiled import kernel
 from recon.measurement.operators import Array

@@ -39,6 +39,17 @@ class Effort:
     frames: int = 8
     follow: bool = False
 
+    def for_run(self, frames: int) -> "Effort":
+        """Copies of a patch in neighbouring frames share much of their error, so the cut-off must rise with their number."""
+        factor = frames**0.4
+        return replace(
+            self,
+            prior=replace(self.prior, rank_strength=factor * self.prior.rank_strength),
+            trust=factor * self.trust,
+            trust_end=factor**0.8 * self.trust_end,
+            doubt_end=self.doubt_end / factor,
+        )
+
 
 _NORMAL = Effort(
     iterations=22,

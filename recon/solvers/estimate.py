@@ -1,7 +1,7 @@
 """What a solver returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,16 @@ class Estimate:
     Attributes:
         image: In the scene's units: [y, x], with frames first and channels last if there are several.
         noise: The noise model, with what the solver had to estimate filled in.
+        atoms: A learned dictionary, [atom, y, x, channel].
+        objective: Its value at the start and after each iteration, for a method that minimises one.
+        chosen: Settings that the solver ran with, such as `penalty`.
     """
 
     image: Array
     noise: Noise
+    atoms: Array | None = None
+    objective: Array | None = None
+    chosen: Mapping[str, float] = field(default_factory=dict)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.image, dtype, copy=copy)

@@ -28,7 +28,8 @@ MeasurementFile = Annotated[Path, Argument(metavar="FILE.h5", help="A measuremen
 NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", help="The measurement file to write.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
-_METHODS = "auto or linear"
+SolverOptions = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [solver]: penalty=1.")]
+_METHODS = "auto, linear, poisson-dl, spiral-dct, spiral-haar or spiral-tv"
 _EFFORTS = "fast|normal|best"
 
 
@@ -36,6 +37,21 @@ def _overrides(texts: list[str] | None) -> dict[str, Any]:
     from scenarios.loading import parse_override
 
     return dict(map(parse_override, texts or ()))
+
+
+def _solver_options(texts: list[str] | None) -> dict[str, Any]:
+    from recon import InputError
+    from recon.measurement.errors import unknown_name
+    from recon.solvers.options import Options
+
+    options = (
+        {key.strip().lower().removeprefix("solver."): value for key, value in _overrides(texts).items()}
+        if texts
+        else {}
+    )
+    for key in options.keys() - (known := [name for name in Options.model_fields if name != "effort"]):
+        raise InputError(f"--set: {unknown_name('key', key, known)}")
+    return options
 
 
 def _version(asked: bool) -> None:
@@ -130,10 +146,14 @@ def reconstruct(
     method: Annotated[str, Option(metavar="NAME", help=f"{_METHODS}.")] = "auto",
     effort: Annotated[str, Option(metavar=_EFFORTS, help="Time against quality.")] = "normal",
     report: Report = None,
+    options: SolverOptions = None,
+    save_dictionary: Annotated[Path | None, Option(metavar="FILE.h5", help="Save the learned atoms.")] = None,
 ) -> None:
     """Recover the image from a measurement file."""
     with progress_bar() as progress:
-        scenarios.reconstruct_file(file, output, method, effort, report, progress)
+        scenarios.reconstruct_file(
+            file, output, method, effort, report, progress, save_dictionary, **_solver_options(options)
+        )
 
 
 @app.command()

@@ -9,8 +9,10 @@ import numpy as np
 import recon
 from recon.measurement import GaussianNoise, Measurement
 from recon.measurement.operators import Array
-from recon.solve import check_method
+from recon.solve import check_fit
 from recon.solvers.estimate import Progress
+from recon.solvers.options import Options
+from scenarios.report.learning import learning
 from scenarios.report.page import Section, difference, number, picture, plot, write_page
 from scenarios.report.scoring import Outcome, score, try_method
 from scenarios.summary import inspect, worded
@@ -28,7 +30,7 @@ def write_report(
     path: Path,
     folder: Path,
     methods: Sequence[str],
-    effort: str,
+    options: Options,
     progress: Progress | None,
     rivals: Mapping[str, Measurement] | None = None,
 ) -> dict[str, Any]:
@@ -37,25 +39,32 @@ def write_report(
     Args:
         rivals: Other cameras' measurements of the middle frame's scene, by name.
     """
-    methods = [check_method(method) for method in methods]
+    with recon.streaming(path) as measurement:
+        for method in methods:
+            check_fit(method, measurement)
     facts = inspect(path)
     outcomes = [
-        try_method(path, folder / f"estimate{_tag(index, method)}.npy", method, effort, progress)
+        try_method(path, folder / f"estimate{_tag(index, method)}.npy", method, options, progress)
         for index, method in enumerate(methods)
     ]
     first = outcomes[0]
     if isinstance(noise := first.estimate.noise, GaussianNoise) and facts["sigma"] is None:
         facts |= {"estimated_sigma": noise.sigma, "estimated_background": noise.background}
-    metrics = {"method": first.method, "effort": effort, **first.metrics(), **facts}
+    metrics = {"method": first.method, "effort": options.effort, **first.metrics(), **facts}
     metrics["methods"] = {outcome.method: outcome.metrics() for outcome in outcomes}
     sections = [_scores(outcomes, facts), _pictures(outcomes)]
     if rivals and first.truth is not None:
         images = {
-            name: recon.reconstruct(rival, effort=effort, progress=progress).image for name, rival in rivals.items()
+            name: recon.reconstruct(rival, effort=options.effort, progress=progress).image
+            for name, rival in rivals.items()
         }
         scores = {name: score(image, first.truth) for name, image in images.items()}
         metrics |= {name.replace(" ", "_"): each for name, each in scores.items()}
         sections.append(_rivals(first, first.truth, images, scores))
+    learned = [each for each in outcomes if each.estimate.atoms is not None]
+    for index, each in enumerate(learned):
+        recon.write_dictionary(folder / f"dictionary{_tag(index, each.method)}.h5", np.asarray(each.estimate.atoms))
+    sections += learning({each.method: each.estimate for each in outcomes})
     if first.residuals.size:
         sections.append(_residuals(outcomes))
     sections.append(Section("The measurement", rows=worded(facts)))

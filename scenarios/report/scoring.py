@@ -13,7 +13,9 @@ import recon
 from recon.formats.output import write_frames
 from recon.measurement.operators import Array
 from recon.measurement.reader import streaming_truth
+from recon.solve import solve_frames
 from recon.solvers.estimate import Estimate, Progress
+from recon.solvers.options import Options
 
 _EXCESS = 1.15  # of the mean squared residual: what a good estimate's smoothing of detail can add
 _SHORTFALL = 0.5  # below this the estimate has absorbed most of the noise, so the residuals say little
@@ -49,6 +51,7 @@ class Outcome:
             "reduced_chi_square": self.chi_square,
             "residuals": self.fit,
             "solver_seconds": self.seconds,
+            **self.estimate.chosen,
         }
 
 
@@ -56,7 +59,7 @@ def score(estimate: Array, truth: Array) -> dict[str, float]:
     return {"psnr_db": recon.metrics.psnr(estimate, truth), "ssim": recon.metrics.ssim(estimate, truth)}
 
 
-def try_method(path: Path, output: Path, method: str, effort: str, progress: Progress | None) -> Outcome:
+def try_method(path: Path, output: Path, method: str, options: Options, progress: Progress | None) -> Outcome:
     """Reconstruct a file into `output`, scoring each frame as it passes."""
     scores: list[dict[str, float]] = []
     shown: list[tuple[Estimate, Array | None]] = []
@@ -67,7 +70,7 @@ def try_method(path: Path, output: Path, method: str, effort: str, progress: Pro
         def images() -> Iterator[Array]:
             nonlocal seconds
             start = time.perf_counter()
-            for index, estimate in enumerate(recon.reconstruct_frames(measurement, method, effort, progress)):
+            for index, estimate in enumerate(solve_frames(measurement, method, options, progress)):
                 seconds += time.perf_counter() - start
                 truth = None if truths is None else truths[index % len(truths)].reshape(estimate.image.shape)
                 if truth is not None:

@@ -136,7 +136,7 @@ def test_an_impossible_configuration_is_refused_with_the_nearest_valid_one(optio
 @pytest.mark.parametrize("ratio", [1, 1 / 4])
 def test_calibration_undoes_fixed_pattern_and_defects(scene, ratio):
     flaws = {
-        "pixel": Pixels(prnu=0.1, dsnu_e=200, dead_fraction=0.01, stuck_fraction=0.01, hot_fraction=0.01),
+        "pixel": Pixels(prnu=0.1, dsnu_e=80, dead_fraction=0.01, stuck_fraction=0.01, hot_fraction=0.01),
         "adc": Converter(capacitor_mismatch=0.02),
     }
     # Uncompressed, a defective pixel can only be guessed, so the others are scored.

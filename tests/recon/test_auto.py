@@ -122,11 +122,11 @@ def test_any_size_of_image_works(scene, shape, stride):
 
 
 def test_unknown_noise_and_background_are_estimated(scene):
-    part = gaussian_filter(scene[16:48, 16:48], 1.5)  # detail that the readings can't resolve would count as noise
-    known = recon.reconstruct(analogue(part, 2, 2, block=32))
-    blind = recon.reconstruct(analogue(part, 2, None, offset=200, block=32))
+    part = gaussian_filter(scene, 1.5)  # detail that the readings can't resolve would count as noise
+    known = recon.reconstruct(analogue(part, 2, 2, block=64))
+    blind = recon.reconstruct(analogue(part, 2, None, offset=200, block=64))
     assert blind.noise.sigma == pytest.approx(2, rel=0.25)
-    assert blind.noise.background == pytest.approx(200, abs=4 * 2 / (np.sqrt(410) * 16 / 512))  # row sums: 512 ± 16
+    assert blind.noise.background == pytest.approx(200, abs=4 * 2 / (np.sqrt(1638) * 32 / 2048))  # row sums: 2048 ± 32
     assert psnr(blind, part) > psnr(known, part) - 1
 
 

@@ -42,6 +42,17 @@ def test_block_operators_take_dot_products_with_row_major_blocks(operator):
         np.testing.assert_allclose(readings[channel, block], 0.3 * (matrix @ pixels), atol=1e-10)
 
 
+@given(block_operators())
+def test_single_precision_agrees_with_double(operator):
+    rng = np.random.default_rng(0)
+    for apply, values in (
+        (operator.forward, rng.random(operator.shape)),
+        (operator.adjoint, rng.random(operator.reading_shape)),
+    ):
+        exact = apply(values)
+        np.testing.assert_allclose(apply(values.astype(np.float32)), exact, atol=1e-5 * np.abs(exact).max())
+
+
 def test_other_operators_pass_the_adjoint_test(rng):
     assert_adjoint(PixelOperator((2, 5, 7), 3.0), rng)
     assert_adjoint(FourierOperator((2, 5, 8)), rng)

@@ -140,3 +140,25 @@ def test_help_and_import_stay_light(python):
         "import sys, recon, scenarios.cli; print(sorted({'numba', 'numpy', 'matplotlib', 'pydantic'} & set(sys.modules)))"
     )
     assert done.stdout == "[]\n"
+
+
+def test_methods_stand_side_by_side_and_a_dictionary_is_used_again(fewphoton):
+    fewphoton("run", "poisson-paper", "--set", "scene.size=24", "-o", "out")
+    metrics = json.loads(Path("out/metrics.json").read_text())
+    assert list(metrics["methods"]) == ["poisson-dl", "spiral-dct", "auto"]
+    shown = {"atoms-poisson-dl", "objective-poisson-dl", "objective-spiral-dct", "estimate-spiral-dct", "estimate-auto"}
+    assert shown <= {path.stem for path in Path("out").glob("*.png")}
+    again = (
+        "reconstruct",
+        "out/measurement.h5",
+        "--method",
+        "poisson-dl",
+        "-o",
+        "e.npy",
+        "--set",
+        "dictionary=out/dictionary.h5",
+    )
+    fewphoton(*again, "--set", "penalty=1", "--save-dictionary", "next.h5")
+    assert recon.read_dictionary("next.h5").shape == (100, 7, 7, 1)
+    assert "also an input" in fewphoton(*again, "--save-dictionary", "out/dictionary.h5", status=2)
+    assert "did you mean 'penalty'" in fewphoton(*again, "--set", "penalt=1", status=2)

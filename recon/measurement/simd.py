@@ -49,12 +49,15 @@ def _is_floats(array: Any) -> bool:
 
 @intrinsic
 def load(_typing: Any, array: Any, index: Any) -> Any:
-    """Eight elements from `index` on."""
+    """Eight elements from `index` on. Bytes are converted."""
+    is_bytes = isinstance(array, types.Array) and array.dtype == types.uint8 and array.layout == "C"
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args[0], args[0], args[1], _FLOATS), align=4)
+        stored = ir.VectorType(ir.IntType(8), LANES) if is_bytes else _FLOATS
+        lanes = builder.load(_address(context, builder, signature.args[0], args[0], args[1], stored), align=1)
+        return builder.uitofp(lanes, _FLOATS) if is_bytes else lanes
 
-    return (vector(array, types.intp), emit) if _is_floats(array) else None
+    return (vector(array, types.intp), emit) if is_bytes or _is_floats(array) else None
 
 
 @intrinsic

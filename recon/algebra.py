@@ -6,8 +6,8 @@ Matrices are C-contiguous, with a multiple of 8 rows and a multiple of 16 column
 import numpy as np
 from numpy.typing import NDArray
 
-from recon.kernels.simd import load, splat, spread, store, transpose_tile
 from recon.measurement.compiled import helper
+from recon.measurement.simd import load, splat, spread, store, transpose_tile
 
 Matrix = NDArray[np.float32]
 

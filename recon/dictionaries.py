@@ -1,0 +1,22 @@
+"""Learned dictionaries in HDF5."""
+
+import numpy as np
+
+from recon.measurement import hdf5
+from recon.measurement.atomic import PathLike
+from recon.measurement.operators import Array
+
+_FORMAT, _VERSION = "fewphoton dictionary", 1
+
+
+def write_dictionary(path: PathLike, atoms: Array) -> None:
+    """Save an estimate's `atoms`, [atom, y, x, channel]."""
+    with hdf5.creating(path, _FORMAT, _VERSION) as file:
+        hdf5.put(file, "atoms", np.asarray(atoms))
+
+
+def read_dictionary(path: PathLike) -> Array:
+    """The atoms that `write_dictionary` saved."""
+    with hdf5.opening(path) as file, hdf5.blaming(path):
+        hdf5.check_format(file, _FORMAT, _VERSION)
+        return hdf5.whole(file["atoms"])

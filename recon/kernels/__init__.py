@@ -1,1 +1,0 @@
-"""Building blocks of the compiled code: vector registers and small dense algebra."""

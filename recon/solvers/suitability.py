@@ -1,0 +1,32 @@
+"""What each method needs of a measurement. Each function says what is lacking, or returns None."""
+
+from recon.measurement import BlockOperator, GaussianNoise, Setup
+from recon.measurement.errors import dimensions
+
+_LARGEST_PATCH = 4096  # pixels x channels; a patch's basis has the square of this
+
+
+def counted(setup: Setup) -> str | None:
+    if isinstance(setup.operator, BlockOperator) and setup.operator.signed:
+        return "patterns that are never negative"
+    if isinstance(setup.noise, GaussianNoise):
+        return "photon counts or a sensor's codes, not readings with Gaussian noise"
+    return None
+
+
+def counted_patches(setup: Setup) -> str | None:
+    operator = setup.operator
+    if not isinstance(operator, BlockOperator) or operator.grid.size < 2:
+        return counted(setup) or "an image measured in several blocks"
+    if operator.grid.pixels * operator.shape[0] > _LARGEST_PATCH:
+        return counted(setup) or f"blocks of at most {_LARGEST_PATCH} values, all channels counted"
+    return counted(setup)
+
+
+def counted_dyadic_patches(setup: Setup) -> str | None:
+    if isinstance(setup.operator, BlockOperator) and any(side & (side - 1) for side in setup.operator.block):
+        return (
+            counted_patches(setup)
+            or f"blocks whose side is a power of two, such as 8, not {dimensions(setup.operator.block)}"
+        )
+    return counted_patches(setup)

@@ -1,0 +1,62 @@
+"""What the published methods show of their work: the atoms, and the objective by iteration."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from recon.measurement.operators import Array
+from recon.solvers.estimate import Estimate
+from scenarios.report.page import Section, picture, plot
+
+
+def learning(estimates: Mapping[str, Estimate]) -> list[Section]:
+    """The sections for those of the estimates, by method, that have anything to show."""
+    sheets = [
+        picture(
+            f"atoms-{method}",
+            f"{method}: {len(each.atoms)} atoms, each stretched to full contrast",
+            _sheet(each.atoms),
+            1.0,
+        )
+        for method, each in estimates.items()
+        if each.atoms is not None
+    ]
+    curves = [
+        plot(
+            f"objective-{method}",
+            f"{method}, with lambda = {each.chosen['penalty']:.3g}",
+            "iteration",
+            "objective",
+            partial(_draw, each),
+        )
+        for method, each in estimates.items()
+        if each.objective is not None
+    ]
+    return [
+        Section(heading, figures=figures)
+        for heading, figures in (("Learned atoms", sheets), ("Objective by iteration", curves))
+        if figures
+    ]
+
+
+def _draw(estimate: Estimate, axes: Any) -> None:
+    objective, kept = np.asarray(estimate.objective), estimate.chosen["iterations"]
+    axes.plot(objective)
+    if 0 < 10 * objective.min() < objective.max():
+        axes.set_yscale("log")
+    if kept < len(objective) - 1:
+        axes.axvline(kept, color="k", linestyle="--", linewidth=1, label="kept: best on held-out counts")
+
+
+def _sheet(atoms: Array) -> Array:
+    """The atoms in a square, with white lines between them."""
+    atoms = atoms.real if atoms.shape[3] == 3 else atoms.real[..., :1]
+    low, spread = atoms.min(axis=(1, 2, 3), keepdims=True), np.ptp(atoms, axis=(1, 2, 3), keepdims=True)
+    atoms = np.divide(atoms - low, spread, out=np.full_like(atoms, 0.5), where=spread > 1e-6)
+    across = math.ceil(math.sqrt(len(atoms)))
+    tiles = np.pad(atoms, [(0, -len(atoms) % across), (0, 1), (0, 1), (0, 0)], constant_values=1)
+    _, height, width, channels = tiles.shape
+    return tiles.reshape(-1, across, height, width, channels).swapaxes(1, 2).reshape(-1, across * width, channels)
