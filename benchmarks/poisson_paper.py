@@ -66,7 +66,7 @@ def scores(truth, peak, ratio):
         return psnr(recon.reconstruct(measurement, method, **options), truth)
 
     chosen = recon.reconstruct(measurement, "poisson-dl")
-    penalty = chosen.chosen["penalty"]
+    penalty = chosen.learning.chosen["penalty"]
     tuned = max(psnr(chosen, truth), *(score("poisson-dl", penalty=each) for each in PENALTIES if each != penalty))
     counts = Counts.of(measurement[0], by_block=True)
     means = np.moveaxis(counts.image(counts.flat_rows()), 0, -1).squeeze() / counts.photons
@@ -113,6 +113,7 @@ def main():
     parser.add_argument(
         "--speed", action="store_true", help="time Algorithm 1 against plain NumPy, in place of the tables"
     )
+    parser.add_argument("--tables", nargs="+", choices=["grey", "colour"], default=["grey", "colour"])
     options = parser.parse_args()
     folder = options.folder
     if options.speed:
@@ -131,7 +132,7 @@ def main():
     grey.append(("house", grey[0][1], 1000, 0.5, "–", "–"))
     colour = [(name, part(folder, name), 5, *rest) for name, *rest in COLOUR]
     with multiprocessing.get_context("spawn").Pool() as pool:
-        for cases, more in ((colour, ["`auto` by channel"]), (grey, [])):
+        for cases, more in map({"grey": (grey, []), "colour": (colour, ["`auto` by channel"])}.get, options.tables):
             common.header("Picture", "Peak", "Ratio", *COLUMNS, *more)
             for cells in pool.imap(line, cases):
                 common.row(*cells)

@@ -1,4 +1,5 @@
 from . import metrics as metrics
+from .denoiser import denoise as denoise
 from .dictionaries import read_dictionary as read_dictionary
 from .dictionaries import write_dictionary as write_dictionary
 from .importing import import_readings as import_readings
@@ -13,3 +14,4 @@ from .measurement import write as write
 from .solve import reconstruct as reconstruct
 from .solve import reconstruct_frames as reconstruct_frames
 from .solvers.estimate import Estimate as Estimate
+from .stacks.denoising import Denoised as Denoised

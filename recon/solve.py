@@ -29,14 +29,18 @@ class _Method:
 
 _SPARSE = ("penalty", "iterations")
 METHODS = {
-    "auto": _Method("auto"),
-    "linear": _Method("linear"),
+    "auto": _Method("solvers.auto"),
+    "linear": _Method("solvers.linear"),
     "poisson-dl": _Method(
-        "poisson_dl", "solve", suitability.counted_patches, (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
+        "solvers.poisson_dl", "solve", suitability.counted_patches, (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
     ),
-    "spiral-dct": _Method("spiral", "solve_dct", suitability.counted_patches, _SPARSE),
-    "spiral-haar": _Method("spiral", "solve_haar", suitability.counted_dyadic_patches, _SPARSE),
-    "spiral-tv": _Method("spiral", "solve_tv", suitability.counted, _SPARSE),
+    "spiral-dct": _Method("solvers.spiral", "solve_dct", suitability.counted_patches, _SPARSE),
+    "spiral-haar": _Method("solvers.spiral", "solve_haar", suitability.counted_dyadic_patches, _SPARSE),
+    "spiral-tv": _Method("solvers.spiral", "solve_tv", suitability.counted, _SPARSE),
+    "joint-dl": _Method("stacks.methods", "solve_joint_dl", suitability.complete, _SPARSE),
+    "ksvd": _Method("stacks.methods", "solve_ksvd", suitability.complete, ("iterations",)),
+    "kronecker": _Method("stacks.methods", "solve_kronecker", suitability.complete, ("penalty",)),
+    "joint-wavelet": _Method("stacks.methods", "solve_joint_wavelet", suitability.complete, ("penalty",)),
 }
 
 
@@ -84,7 +88,7 @@ def solve_frames(
             progress(method, frames / len(measurement))
 
     check_fit(method, measurement)
-    module = importlib.import_module(f"recon.solvers.{METHODS[method].module}")
+    module = importlib.import_module(f"recon.{METHODS[method].module}")
     return _with_one_blas_thread(getattr(module, METHODS[method].function)(measurement, tick, options))
 
 

@@ -1,3 +1,4 @@
+from .denoising import denoise_file as denoise_file
 from .files import import_files as import_files
 from .files import reconstruct_file as reconstruct_file
 from .loading import load as load

@@ -11,9 +11,11 @@ import recon
 from recon.formats.output import check_output, write_frames
 from recon.measurement.atomic import PathLike, filling, refuse_inputs
 from recon.measurement.operators import Array
-from recon.solve import METHODS, check_method, check_options, solve_frames
-from recon.solvers.estimate import Progress
+from recon.solve import check_method, check_options, solve_frames
+from recon.solvers.estimate import Learning, Progress
 from recon.solvers.options import Options
+
+_LEARNERS = ("poisson-dl", "joint-dl", "ksvd")
 
 
 def import_files(
@@ -64,7 +66,7 @@ def reconstruct_file(
     inputs = [path, *settings.files()]
     for each in filter(None, (output, save_dictionary)):
         refuse_inputs(each, inputs)
-    if save_dictionary and "atoms" not in METHODS[method].options:
+    if save_dictionary and method not in _LEARNERS:
         raise recon.InputError(f"{method} learns no dictionary to save")
     with recon.streaming(path) as measurement, ExitStack() as stack:
         check_output(Path(output), len(measurement), measurement.operator.shape[0])
@@ -79,8 +81,8 @@ def reconstruct_file(
 
         def images() -> Iterator[Array]:
             for index, estimate in enumerate(estimates):
-                if save_dictionary and estimate.atoms is not None and index == len(measurement) // 2:
-                    recon.write_dictionary(save_dictionary, estimate.atoms)
+                if save_dictionary and estimate.learning.atoms is not None and index == len(measurement) // 2:
+                    recon.write_dictionary(save_dictionary, estimate.learning.atoms)
                 yield estimate.image
 
         write_frames(Path(output), images(), len(measurement))
@@ -91,4 +93,4 @@ def _reported(folder: Path, measurement: recon.Measurement) -> Iterator[recon.Es
     images = np.load(folder / "estimate.npy", mmap_mode="r")
     atoms = recon.read_dictionary(folder / "dictionary.h5") if (folder / "dictionary.h5").exists() else None
     for image in images if len(measurement) > 1 else [images]:
-        yield recon.Estimate(np.array(image), measurement.noise, atoms)
+        yield recon.Estimate(np.array(image), measurement.noise, Learning(atoms))

@@ -21,14 +21,19 @@ _MATLAB_NUMBERS = {"double", "single", "logical", "sparse"} | {
 
 
 def read_array(path: Path, key: str | None = None, option: str = "--key", least_axes: int = 1) -> Array:
-    """The file's array. Nothing is unpickled.
+    """The file's array, as `read_named_array` finds it."""
+    return read_named_array(path, key, option, least_axes)[1]
+
+
+def read_named_array(path: Path, key: str | None, option: str, least_axes: int) -> tuple[str | None, Array]:
+    """The file's array, and its name if it has one. Nothing is unpickled.
 
     Args:
         key: The variable, or a table's column. Needed only where several could be meant.
         option: How the caller's user gives `key`, for the message that asks for it.
         least_axes: Arrays with fewer axes longer than 1 are no candidates.
     """
-    suffix = path.suffix.lower()
+    suffix, choice = path.suffix.lower(), _Choice(key, option, least_axes)
     with parsing(path):
         if suffix == ".npy":
             array = np.load(path, mmap_mode="r")
@@ -36,14 +41,14 @@ def read_array(path: Path, key: str | None = None, option: str = "--key", least_
         elif suffix in TABLE_SUFFIXES:
             array = read_table(path, key)
         elif suffix == ".npz":
-            array = _read_npz(path, _Choice(key, option, least_axes))
+            array = _read_npz(path, choice)
         elif suffix == ".mat":
-            array = (_read_hdf5_mat if h5py.is_hdf5(path) else _read_mat)(path, _Choice(key, option, least_axes))
+            array = (_read_hdf5_mat if h5py.is_hdf5(path) else _read_mat)(path, choice)
         else:
             raise InputError(unknown_name("kind of file", suffix, ARRAY_SUFFIXES + TABLE_SUFFIXES))
         if array.dtype.kind not in "biufc" or not array.size:
             raise InputError(f"should hold numbers, but holds {dimensions(array.shape)} of {array.dtype}")
-    return np.asarray(array)
+    return choice.key, np.asarray(array)
 
 
 class _Choice:
@@ -64,7 +69,8 @@ class _Choice:
                 f"holds {'several arrays' if names else 'no array that fits'}: {listing or 'nothing numeric'}; choose one with {self.option}"
             )
         check_size(names[0], [math.prod(shapes[names[0]])], MAX_ARRAY_BYTES // 8)
-        return names[0]
+        self.key = names[0]
+        return self.key
 
 
 def _read_npz(path: Path, choice: _Choice) -> Array:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -33,11 +34,7 @@ def write_frames(path: Path, frames: Iterable[Array], count: int = 1) -> None:
         frames, suffix = itertools.chain([first], frames), path.suffix.lower()
         shape = (count, *first.shape) if count > 1 else first.shape
         if suffix == ".npy":
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
-            )
-            for frame in frames:
-                file.write(np.ascontiguousarray(frame).data)
+            write_npy(file, frames, shape, first.dtype)
         elif suffix in TIFF_SUFFIXES:
             import tifffile
 
@@ -59,6 +56,13 @@ def write_frames(path: Path, frames: Iterable[Array], count: int = 1) -> None:
             import scipy.io
 
             scipy.io.savemat(file, {"estimate": np.reshape(list(frames), shape)})
+
+
+def write_npy(file: BinaryIO, pieces: Iterable[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    """Write an array that comes in consecutive pieces, with no copy of the whole."""
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    for piece in pieces:
+        file.write(np.ascontiguousarray(piece).data)
 
 
 def displayable(image: Array, white: float | None = None) -> Array:

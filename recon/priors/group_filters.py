@@ -5,39 +5,14 @@ import numpy as np
 from recon.algebra import invert, multiply, multiply_symmetric, transpose
 from recon.measurement.compiled import helper, kernel
 from recon.measurement.simd import load, splat, spread, store, transpose_tile
+from recon.priors.groups import AREA, gather, group_variance, mix, scatter
 from recon.priors.matching import PATCH, Corners, Floats
 from recon.priors.transforms import dct_matrix
 
-_AREA = PATCH * PATCH
 _DCT = dct_matrix(PATCH).astype(np.float32)
 _INVERSE_DCT = np.ascontiguousarray(_DCT.T)
-_WINDOW = np.outer(np.kaiser(PATCH, 2), np.kaiser(PATCH, 2)).astype(np.float32)  # hides the patches' edges
 _WORST_CONDITION = 1e5  # what a float32 inverse can bear
 WIENER_MEMBERS = 16  # more cost time and gain nothing
-
-
-@helper
-def _gather(plane: Floats, corners: Corners, group: Floats) -> None:
-    for member in range(len(group)):
-        for row in range(PATCH):
-            store(group, member * _AREA + row * PATCH, load(plane, corners[member] + row * plane.shape[2]))
-
-
-@helper
-def _scatter(group: Floats, corners: Corners, weight: float, sums: Floats, weights: Floats) -> None:
-    for member in range(len(group)):
-        for row in range(PATCH):
-            at, share = corners[member] + row * sums.shape[2], splat(weight) * load(_WINDOW, row * PATCH)
-            store(sums, at, load(sums, at) + share * load(group, member * _AREA + row * PATCH))
-            store(weights, at, load(weights, at) + share)
-
-
-@helper
-def _group_variance(variance: Floats, corners: Corners) -> np.float32:
-    total = np.float32(0)
-    for corner in corners:
-        total += variance[corner]
-    return total / np.float32(len(corners))
 
 
 @helper
@@ -67,45 +42,62 @@ def _noise_projector(centred: Floats, cutoff: float, transposed: Floats, work: F
             store(projector, at, splat(3) * load(square, at) - splat(2) * load(cube, at))
 
 
+@helper
+def _shrink_rank(
+    group: Floats, cutoff: float, centred: Floats, noise: Floats, transposed: Floats, work: Floats
+) -> None:
+    for column in range(0, AREA, 8):
+        mean = splat(0)
+        for at in range(column, group.size, AREA):
+            mean = mean + load(group, at)
+        mean = mean * splat(1 / len(group))
+        for at in range(column, group.size, AREA):
+            store(centred, at, load(group, at) - mean)
+    _noise_projector(centred, cutoff, transposed, work)
+    multiply(work[0], centred, noise)
+    for at in range(0, group.size, 8):
+        store(group, at, load(group, at) - load(noise, at))
+
+
 @kernel
-def low_rank(plane: Floats, groups: Corners, variance: Floats, sums: Floats, weights: Floats) -> None:
+def low_rank(
+    stack: Floats, groups: Corners, bases: Floats, ranks: Corners, variance: Floats, sums: Floats, weights: Floats
+) -> None:
     """Shrink each group's singular values, and add the patches into `sums` and `weights`.
 
     The cut-off is the largest singular value that noise of this variance would give.
 
     Args:
-        plane: [frame, y, x].
+        stack: [channel, frame, y, x]. `bases` and `ranks` are as `local_bases` leaves them, and unused for one channel.
         variance: Of the patch at each corner, flattened.
     """
-    members = groups.shape[1]
-    group, centred = np.empty((members, _AREA), np.float32), np.empty((members, _AREA), np.float32)
-    noise, transposed = np.empty((members, _AREA), np.float32), np.empty((_AREA, members), np.float32)
-    work = np.empty((3, members, members), np.float32)
+    channels, members = len(stack), groups.shape[1]
+    group, means = np.empty((channels, members, AREA), np.float32), np.empty(channels, np.float32)
+    components = group if channels == 1 else np.empty((channels, members, AREA), np.float32)
+    centred, noise = np.empty((members, AREA), np.float32), np.empty((members, AREA), np.float32)
+    transposed, work = np.empty((AREA, members), np.float32), np.empty((3, members, members), np.float32)
     edge = (PATCH + np.sqrt(members)) ** 2
     for index in range(len(groups)):
-        corners = groups[index]
-        _gather(plane, corners, group)
-        for column in range(0, _AREA, 8):
-            mean = splat(0)
-            for at in range(column, group.size, _AREA):
-                mean = mean + load(group, at)
-            mean = mean * splat(1 / members)
-            for at in range(column, group.size, _AREA):
-                store(centred, at, load(group, at) - mean)
-        _noise_projector(centred, edge * _group_variance(variance, corners), transposed, work)
-        multiply(work[0], centred, noise)
-        for at in range(0, group.size, 8):
-            store(group, at, load(group, at) - load(noise, at))
-        _scatter(group, corners, 1.0, sums, weights)
+        corners, rank = groups[index], np.int64(ranks[index])
+        gather(stack, corners, group, means)
+        if channels > 1:
+            mix(bases[index], channels, np.int64(1), group, channels, components, rank)
+        for component in range(rank):
+            _shrink_rank(
+                components[component], edge * group_variance(variance, corners), centred, noise, transposed, work
+            )
+        if channels > 1:
+            mix(bases[index], np.int64(1), channels, components, rank, group, channels)
+        scatter(group, means, corners, np.float64(1), sums, weights)
 
 
 @helper
 def _mix_rows(group: Floats, basis: Floats) -> None:
     """patch = basis @ patch, for each patch"""
-    for at in range(0, group.size, _AREA):
+    for at in range(0, group.size, AREA):
         a, b, c, d = load(group, at), load(group, at + 8), load(group, at + 16), load(group, at + 24)
         e, f, g, h = load(group, at + 32), load(group, at + 40), load(group, at + 48), load(group, at + 56)
-        for row in range(0, _AREA, 8):
+        for row in range(0, AREA, 8):
             upper = (
                 spread(basis, row) * a
                 + spread(basis, row + 1) * b
@@ -125,10 +117,10 @@ def _mix_rows(group: Floats, basis: Floats) -> None:
 def _transform(group: Floats, basis: Floats) -> None:
     """`basis` along both sides of each patch, and an orthonormal Walsh-Hadamard transform across the group."""
     _mix_rows(group, basis)
-    for at in range(0, group.size, _AREA):
+    for at in range(0, group.size, AREA):
         transpose_tile(group, at, PATCH, group, at, PATCH)
     _mix_rows(group, basis)
-    span, scale = _AREA, splat(np.sqrt(0.5))
+    span, scale = AREA, splat(np.sqrt(0.5))
     while span < group.size:
         for start in range(0, group.size, 2 * span):
             for at in range(start, start + span, 8):
@@ -138,22 +130,44 @@ def _transform(group: Floats, basis: Floats) -> None:
         span *= 2
 
 
+@helper
+def _shrink_coefficients(group: Floats, guess: Floats, variance: float) -> None:
+    _transform(group, _DCT)
+    _transform(guess, _DCT)
+    mean = group[0, 0]
+    for at in range(0, group.size, 8):
+        power = load(guess, at) * load(guess, at)
+        store(group, at, load(group, at) * power / (power + splat(variance)))
+    group[0, 0] = mean
+    _transform(group, _INVERSE_DCT)
+
+
 @kernel
 def wiener(
-    plane: Floats, pilot: Floats, groups: Corners, variance: Floats, weight: float, sums: Floats, weights: Floats
+    stack: Floats,
+    pilot: Floats,
+    groups: Corners,
+    bases: Floats,
+    ranks: Corners,
+    variance: Floats,
+    weight: float,
+    sums: Floats,
+    weights: Floats,
 ) -> None:
     """Scale each coefficient of a group's fixed 3-D transform by p^2 / (p^2 + variance), p being the pilot's."""
-    group, guess = np.empty((WIENER_MEMBERS, _AREA), np.float32), np.empty((WIENER_MEMBERS, _AREA), np.float32)
+    channels = len(stack)
+    buffers, means = np.empty((4, channels, WIENER_MEMBERS, AREA), np.float32), np.empty(channels, np.float32)
+    group, guess = buffers[0], buffers[1]
+    components, guessed = buffers[2 * (channels > 1)], buffers[1 + 2 * (channels > 1)]
     for index in range(len(groups)):
-        corners = groups[index]
-        _gather(plane, corners, group)
-        _gather(pilot, corners, guess)
-        _transform(group, _DCT)
-        _transform(guess, _DCT)
-        mean, noise = group[0, 0], splat(_group_variance(variance, corners))
-        for at in range(0, group.size, 8):
-            power = load(guess, at) * load(guess, at)
-            store(group, at, load(group, at) * power / (power + noise))
-        group[0, 0] = mean
-        _transform(group, _INVERSE_DCT)
-        _scatter(group, corners, weight, sums, weights)
+        corners, rank = groups[index], np.int64(ranks[index])
+        gather(pilot, corners, guess, means)
+        gather(stack, corners, group, means)
+        if channels > 1:
+            mix(bases[index], channels, np.int64(1), group, channels, components, rank)
+            mix(bases[index], channels, np.int64(1), guess, channels, guessed, rank)
+        for component in range(rank):
+            _shrink_coefficients(components[component], guessed[component], group_variance(variance, corners))
+        if channels > 1:
+            mix(bases[index], np.int64(1), channels, components, rank, group, channels)
+        scatter(group, means, corners, weight, sums, weights)

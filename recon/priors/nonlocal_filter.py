@@ -13,7 +13,9 @@ import numpy as np
 
 from recon.measurement.compiled import in_threads
 from recon.priors.group_filters import WIENER_MEMBERS, low_rank, wiener
+from recon.priors.groups import local_bases
 from recon.priors.matching import PATCH, REACH, Corners, Floats, match
+from recon.priors.transforms import patch_corners
 
 _TILE = (64, 128)  # references in one thread's job: small enough for the cache, large beside the search's margin
 _SMALLEST = (2 * PATCH, 2 * REACH + PATCH)  # holds the largest group, and one row of the search
@@ -35,6 +37,7 @@ class Filter:
         coarse_share: How far a coarser scale's result replaces the finer one's low frequencies.
         coarse_strength: Multiplies the noise variance at each coarser scale.
         frames_around: Frames searched before and after a patch's own.
+        local_floor: A group's principal components across channels are dropped below this share of the noise variance.
     """
 
     members: tuple[int, ...]
@@ -46,6 +49,7 @@ class Filter:
     coarse_share: float
     coarse_strength: float
     frames_around: int = 4
+    local_floor: float = 0.25
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,7 @@ def _doubled(stack: Floats, lead: tuple[int, int], shape: tuple[int, ...]) -> Fl
 @lru_cache(maxsize=256)
 def _runs(side: int, step: int, shift: int, tile: int) -> list[tuple[slice, Corners]]:
     """Along one axis, each tile's span with its margin, and its references within that span."""
-    corners = np.unique(np.clip(np.arange(shift % step - step, side, step), 0, side - PATCH)).astype(np.int32)
+    corners = patch_corners(side, PATCH, step, shift)
     runs = []
     for part in np.array_split(corners, max(1, round(side / tile))):
         start = max(0, int(part[0]) - REACH)
@@ -154,14 +158,16 @@ def _filter_tile(
     references = ((np.arange(frames, dtype=np.int32)[:, None, None] * height + ys[:, None]) * width + xs).ravel()
     groups = np.empty((len(references), max(settings.members)), np.int32)
     match(tile.guide, references, groups, settings.frames_around)
-    sums = np.zeros_like(tile.noisy)
-    for plane, total in zip(tile.noisy, sums, strict=True):
-        weights = np.zeros_like(plane)
-        for members in settings.members:
-            strength = settings.rank_strength * (32 / members) ** _SIZE_POWER
-            low_rank(plane, np.ascontiguousarray(groups[:, :members]), strength * centres, total, weights)
-        if settings.wiener_share:
-            pilot = np.divide(total, weights, out=plane.copy(), where=weights > 0)
-            share = settings.wiener_share / (1 - settings.wiener_share) * sum(settings.members) / WIENER_MEMBERS
-            wiener(plane, pilot, groups, settings.wiener_strength * centres, share, total, weights)
+    channels = len(tile.noisy)
+    bases, ranks = np.ones((len(groups), channels, channels), np.float32), np.ones(len(groups), np.int32)
+    if channels > 1:
+        local_bases(tile.noisy, groups, settings.local_floor * centres, bases, ranks)
+    sums, weights = np.zeros_like(tile.noisy), np.zeros_like(tile.noisy[0])
+    for members in settings.members:
+        variance = settings.rank_strength * (32 / members) ** _SIZE_POWER * centres
+        low_rank(tile.noisy, np.ascontiguousarray(groups[:, :members]), bases, ranks, variance, sums, weights)
+    if settings.wiener_share:
+        pilot = np.divide(sums, weights, out=tile.noisy.copy(), where=weights > 0)
+        share = settings.wiener_share / (1 - settings.wiener_share) * sum(settings.members) / WIENER_MEMBERS
+        wiener(tile.noisy, pilot, groups, bases, ranks, settings.wiener_strength * centres, share, sums, weights)
     return sums, weights

@@ -15,7 +15,7 @@ from recon.measurement.streams import stream
 from recon.priors.seams import without_seams
 
 _LEAST_RATE = 1e-6  # of the mean count, added to every rate so that the logarithm is finite
-_HELD_SHARE, _MOST_HELD = 1 / 8, 60_000  # more tell faint gains from chance, and are lost to the fit
+_HELD_SHARE, _MOST_HELD = 1 / 8, 120_000  # more tell faint gains from chance, and are lost to the fit
 _TRIAL_BLOCKS = 6000  # on which penalties are tried
 _TOO_DARK = 0.05  # of the counts; an image that explains less has been crushed by its penalty
 
@@ -36,7 +36,7 @@ class Counts:
     photons: float
     pixel_gain: Array | None
     by_block: bool
-    held: Array | None = None
+    held: Array | float = 0.0
 
     @classmethod
     def of(cls, frame: Frame, by_block: bool) -> "Counts":
@@ -111,10 +111,10 @@ class Counts:
         )
         return np.asarray(rows if self._seen is None else rows * self._seen, np.float32)
 
-    def deviance(self, signal: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    def deviance(self, signal: Array) -> tuple[Array, Array]:
         """Each row's negative log-likelihood, less its least possible value; and that by each rate, 1 - counts / rate."""
         terms, slopes = np.empty_like(signal), np.empty_like(signal)
-        arrays = signal, self.counts, self.used if weights is None else weights, terms, slopes
+        arrays = signal, self.counts, self.used, terms, slopes
         _poisson_terms(*(array.reshape(-1) for array in arrays), np.float32(self.background))
         return self.row_sums(terms), slopes
 
@@ -146,30 +146,30 @@ class Counts:
         image = grid.average(self._by_channel(rows))
         return np.maximum(without_seams(image, grid.block), 0) if grid.cover == 1 else image
 
-    def held_out_deviance(self, rows: Array) -> float:
-        """How badly the finished image predicts the counts that were kept back.
+    def held_out_error(self, rows: Array) -> float:
+        """The squared error with which the finished image predicts the counts that were kept back.
 
         Patterns that are never negative magnify an error in a block's mean a hundredfold. So that the score follows
-        the image's squared error, that part is taken out, and added back at the weight that detail has.
+        the image's own squared error, that part is taken out, and added back at the weight that detail has.
         """
-        predicted = self._predicted(self.image(rows))
-        if not isinstance(self.operator, BlockOperator) or self.held is None:
-            return float(self.deviance(predicted, self.held)[0].sum())
-        ones = np.ones(predicted.shape[2], np.float32)
-        light, weight = self._block_means
-        expected = (self.used * predicted) @ ones
-        factor = np.divide(light, expected, out=np.ones_like(light), where=expected > 0)
-        mean_error = np.sum(weight * (1 - expected / np.maximum(light, 1)) ** 2, dtype=float)
-        return float(self.deviance(predicted * factor[..., None], self.held)[0].sum() + mean_error)
+        predicted, mean_error = self._predicted(self.image(rows)), 0.0
+        if isinstance(self.operator, BlockOperator):
+            response, seen, energy = self._block_means
+            misfit = self.used * (self.counts - self.background - predicted)
+            shortfall = misfit @ np.ones(misfit.shape[2], np.float32) / seen
+            predicted += shortfall[..., None] * response
+            mean_error = float(np.sum(energy * shortfall**2, dtype=float))
+        return float(np.sum(self.held * (self.counts - self.background - predicted) ** 2, dtype=float)) + mean_error
 
     @cached_property
-    def _block_means(self) -> tuple[Array, Array]:
-        """Each block's light, and what a relative error in it costs as deviance of the held-out counts."""
-        light = np.maximum(np.sum(self.used * (self.counts - self.background), axis=2), 0)
+    def _block_means(self) -> tuple[Array, Array, Array]:
+        """Each reading's response to a flat image; by block, its sum over those fitted, and the energy of those held out."""
         response = self._predicted(np.ones(self.operator.shape, np.float32))
-        level = light / np.maximum(np.sum(self.used * response, axis=2), 1e-6)
-        rates = np.maximum(level[..., None] * response, 1e-3) + self.background
-        return light, level**2 * np.sum(self.held * self.operator.row_energy() / rates, axis=2) / 2
+        return (
+            response,
+            np.maximum(np.sum(self.used * response, axis=2), 1e-6),
+            np.sum(self.held * self.operator.row_energy(), axis=2),
+        )
 
     def in_scene_units(self, rows: Array, penalty: float) -> Array:
         """The finished image, unless the penalty has left next to nothing of it."""
@@ -201,11 +201,11 @@ class Counts:
         return blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)
 
 
-def best_penalty(penalties: Iterable[float], held_out_deviance: Callable[[float], float]) -> float:
+def best_penalty(penalties: Iterable[float], held_out_error: Callable[[float], float]) -> float:
     """Try penalties in order, until two in a row predict the held-out counts worse than an earlier one."""
     scores: dict[float, float] = {}
     for penalty in penalties:
-        scores[penalty] = held_out_deviance(penalty)
+        scores[penalty] = held_out_error(penalty)
         if len(scores) > 2 and min(list(scores.values())[-2:]) > min(scores.values()):
             break
     return min(scores, key=scores.__getitem__)

@@ -15,22 +15,32 @@ Tick = Callable[[float], None]  # a solver's side of it: told how many frames ar
 
 
 @dataclass(frozen=True, eq=False)
+class Learning:
+    """What a published method shows of its work.
+
+    Attributes:
+        atoms: A learned dictionary, [atom, y, x, channel].
+        objective: Its value by iteration.
+        chosen: Settings that the method ran with, such as `penalty`.
+    """
+
+    atoms: Array | None = None
+    objective: Array | None = None
+    chosen: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """A recovered image. NumPy functions take it as that image.
 
     Attributes:
         image: In the scene's units: [y, x], with frames first and channels last if there are several.
         noise: The noise model, with what the solver had to estimate filled in.
-        atoms: A learned dictionary, [atom, y, x, channel].
-        objective: Its value at the start and after each iteration, for a method that minimises one.
-        chosen: Settings that the solver ran with, such as `penalty`.
     """
 
     image: Array
     noise: Noise
-    atoms: Array | None = None
-    objective: Array | None = None
-    chosen: Mapping[str, float] = field(default_factory=dict)
+    learning: Learning = field(default_factory=Learning)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.image, dtype, copy=copy)
@@ -41,3 +51,8 @@ def as_image(planes: Array) -> Array:
     return np.ascontiguousarray(
         as_users_see(np.moveaxis(planes, 0, -1)[None]), np.complex64 if np.iscomplexobj(planes) else np.float32
     )
+
+
+def part_of(tick: Tick, done: float, parts: float, share: float) -> None:
+    """Report progress within one of several equal parts."""
+    tick((done + share) / parts)

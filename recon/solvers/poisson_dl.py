@@ -8,6 +8,7 @@ over codes s >= 0 and a dictionary D >= 0 with columns of unit norm. Here `atoms
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from recon.measurement.errors import MAX_ARRAY_BYTES, check_size, dimensions
 from recon.measurement.operators import Array
 from recon.measurement.streams import stream
 from recon.solvers.counts import Counts, best_penalty
-from recon.solvers.estimate import Estimate, Tick, as_image
+from recon.solvers.estimate import Estimate, Learning, Tick, as_image, part_of
 from recon.solvers.options import Options
 from recon.solvers.poisson_dl_steps import OPTIMISERS, Problem
 
@@ -44,13 +45,15 @@ def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Es
         atoms = first_atoms(counts, options)
         penalty = _penalty_from_counts(counts, atoms, options) if options.penalty is None else options.penalty
         fitted = counts.holding_out() if options.optimiser == "scaled" else counts
-        learned = learn(fitted, atoms, penalty, options, lambda share: tick(index + share))  # noqa: B023
+        learned = learn(fitted, atoms, penalty, options, partial(part_of, tick, index, 1))
         yield Estimate(
             as_image(counts.in_scene_units(learned.patches, penalty)),
             frame.setup.noise,
-            np.moveaxis(learned.atoms.reshape(len(atoms), -1, *counts.blocks.block), 1, -1),
-            np.array(learned.objective),
-            {"penalty": penalty, "iterations": learned.iterations},
+            Learning(
+                np.moveaxis(learned.atoms.reshape(len(atoms), -1, *counts.blocks.block), 1, -1),
+                np.array(learned.objective),
+                {"penalty": penalty, "iterations": learned.iterations},
+            ),
         )
 
 
@@ -63,24 +66,22 @@ def learn(
     objective, steps = [point.value], OPTIMISERS[options.optimiser](problem, point)
     watched = options.optimiser == "scaled"
     patches = problem.undimmed(point)
-    least = counts.held_out_deviance(patches) if watched else 0.0
+    least = counts.held_out_error(patches) if watched else 0.0
     best = Learned(atoms, patches, objective, 0)
     for iteration, point in enumerate(itertools.islice(steps, iterations), 1):
         objective.append(point.value)
         tick(iteration / iterations)
         patches = problem.undimmed(point) if watched else point.patches
-        if (score := counts.held_out_deviance(patches) if watched else 0.0) <= least:
+        if (score := counts.held_out_error(patches) if watched else 0.0) <= least:
             least, best = score, Learned(point.atoms, patches, objective, iteration)
-        if iteration - best.iterations >= _PATIENCE or objective[-1] == objective[-2]:
+        if iteration - best.iterations >= _PATIENCE or (watched and objective[-1] == objective[-2]):
             break
     return best
 
 
 def _penalty_from_counts(counts: Counts, atoms: Array, options: Options) -> float:
     trial = counts.central_band().holding_out()
-    return best_penalty(
-        PENALTIES, lambda penalty: trial.held_out_deviance(learn(trial, atoms, penalty, options).patches)
-    )
+    return best_penalty(PENALTIES, lambda penalty: trial.held_out_error(learn(trial, atoms, penalty, options).patches))
 
 
 def first_atoms(counts: Counts, options: Options) -> Array:

@@ -7,11 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
+from recon.measurement.compiled import kernel
 from recon.measurement.operators import Array
 from recon.solvers.counts import Counts
 
 SHRINK, GROW = 0.5, 1.15  # of a step that fails, and of one that succeeds; the paper leaves its eta open
 _MOST_TRIES = 40
+_ROUNDING = 1e-7  # of the objective; a step that fails by less is too short to matter
 _KNEE = 1e-3  # photons; below this a code's penalty turns linear, so that its slope is finite for q < 1
 _LARGEST_EXPONENT = 2.0  # bounds how far one scaled step may multiply a value
 
@@ -102,7 +104,11 @@ class _Backtracking:
             if (trial := moved(size)).value <= point.value:
                 self.size = min(size * GROW, 1e30)
                 return trial
+            if trial.value - point.value < _ROUNDING * point.value:
+                size *= GROW
+                break
             size *= SHRINK
+        self.size = size
         return point
 
 
@@ -132,13 +138,22 @@ def _projected_atoms(problem: Problem, point: Point, search: _Backtracking) -> P
 def _projected_codes(problem: Problem, point: Point, search: _Backtracking) -> Point:
     """Lines 10 to 15 of Algorithm 1."""
     gradient = problem.code_gradient(point)
+    return search.step(
+        point,
+        lambda size: problem.at(
+            point.atoms, _clipped_step(point.codes, gradient, np.float32(size), np.empty_like(gradient))
+        ),
+        lambda: _comparable(point.codes, gradient),
+    )
 
-    def moved(size: float) -> Point:
-        codes = gradient * -size
-        codes += point.codes
-        return problem.at(point.atoms, np.maximum(codes, 0, out=codes))
 
-    return search.step(point, moved, lambda: _comparable(point.codes, gradient))
+@kernel
+def _clipped_step(codes: Array, gradient: Array, size: float, out: Array) -> Array:
+    """max(codes - size gradient, 0), in one pass over memory."""
+    old, slopes, new = codes.ravel(), gradient.ravel(), out.ravel()
+    for at in range(len(old)):
+        new[at] = max(old[at] - size * slopes[at], np.float32(0))
+    return out
 
 
 def printed(problem: Problem, point: Point) -> Iterator[Point]:

@@ -4,10 +4,10 @@ Each step minimises a separable quadratic model whose curvature is Barzilai and 
 improves on the worst of the last few objectives. Patches are separate problems, each with its own curvature.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from recon.measurement.operators import Array
 from recon.priors import proximal
 from recon.priors.transforms import dct_matrix, haar_matrix
 from recon.solvers.counts import Counts, best_penalty
-from recon.solvers.estimate import Estimate, Tick, as_image
+from recon.solvers.estimate import Estimate, Learning, Tick, as_image, part_of
 from recon.solvers.options import Options
 
 _PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 300
@@ -37,7 +37,7 @@ class Penalty:
 def in_basis(counts: Counts, transform: Callable[[int], Array]) -> Penalty:
     """The l1 norm of a patch's coefficients, with a DCT across channels. The mean is free, so brightness isn't biased."""
     factors = [dct_matrix(counts.operator.shape[0]), *map(transform, counts.blocks.block)]
-    basis = functools.reduce(np.kron, factors).astype(np.float32)
+    basis = reduce(np.kron, factors).astype(np.float32)
     dual = np.zeros((counts.blocks.grid.size, len(basis)), np.float32)
     return Penalty(
         lambda rows: np.abs(rows @ basis[1:].T) @ np.ones(len(basis) - 1, np.float32),
@@ -123,7 +123,7 @@ def _solve(
         weights = (_TRIED * _gradient_noise(trial)).tolist()
         return best_penalty(
             weights,
-            lambda weight: trial.held_out_deviance(
+            lambda weight: trial.held_out_error(
                 minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS))[0]
             ),
         )
@@ -131,13 +131,15 @@ def _solve(
     for index, frame in enumerate(measurement):
         counts = Counts.of(frame, by_block)
         weight = from_counts(counts) if options.penalty is None else options.penalty
-        rows, objective = minimise(counts, penalty_of(counts), weight, iterations, lambda share: tick(index + share))  # noqa: B023
+        rows, objective = minimise(counts, penalty_of(counts), weight, iterations, partial(part_of, tick, index, 1))
         chosen = {"penalty": weight, "iterations": len(objective) - 1}
         yield Estimate(
-            as_image(counts.in_scene_units(rows, weight)), frame.setup.noise, None, np.array(objective), chosen
+            as_image(counts.in_scene_units(rows, weight)),
+            frame.setup.noise,
+            Learning(None, np.array(objective), chosen),
         )
 
 
-solve_dct = functools.partial(_solve, by_block=True, penalty_of=functools.partial(in_basis, transform=dct_matrix))
-solve_haar = functools.partial(_solve, by_block=True, penalty_of=functools.partial(in_basis, transform=haar_matrix))
-solve_tv = functools.partial(_solve, by_block=False, penalty_of=of_variation)
+solve_dct = partial(_solve, by_block=True, penalty_of=partial(in_basis, transform=dct_matrix))
+solve_haar = partial(_solve, by_block=True, penalty_of=partial(in_basis, transform=haar_matrix))
+solve_tv = partial(_solve, by_block=False, penalty_of=of_variation)

@@ -1,6 +1,8 @@
 """What each method needs of a measurement. Each function says what is lacking, or returns None."""
 
-from recon.measurement import BlockOperator, GaussianNoise, Setup
+import numpy as np
+
+from recon.measurement import BlockOperator, FourierOperator, GaussianNoise, PixelOperator, Setup
 from recon.measurement.errors import dimensions
 
 _LARGEST_PATCH = 4096  # pixels x channels; a patch's basis has the square of this
@@ -30,3 +32,14 @@ def counted_dyadic_patches(setup: Setup) -> str | None:
             or f"blocks whose side is a power of two, such as 8, not {dimensions(setup.operator.block)}"
         )
     return counted_patches(setup)
+
+
+def complete(setup: Setup) -> str | None:
+    """Methods that only denoise need an image to start from."""
+    operator = setup.operator
+    if isinstance(operator, BlockOperator):
+        one_each = operator.shared and operator.grid.cover == 1 and operator.reading_shape[2] == operator.grid.pixels
+        direct = one_each and np.count_nonzero(operator.levels(0, slice(None))) == operator.grid.pixels
+    else:
+        direct = isinstance(operator, PixelOperator | FourierOperator)
+    return None if direct else "a reading of every pixel, or of all k-space, since it only denoises"

@@ -29,7 +29,8 @@ NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", hel
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
 SolverOptions = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [solver]: penalty=1.")]
-_METHODS = "auto, linear, poisson-dl, spiral-dct, spiral-haar or spiral-tv"
+_DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
+_METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {_DENOISERS}"
 _EFFORTS = "fast|normal|best"
 
 
@@ -153,6 +154,43 @@ def reconstruct(
     with progress_bar() as progress:
         scenarios.reconstruct_file(
             file, output, method, effort, report, progress, save_dictionary, **_solver_options(options)
+        )
+
+
+@app.command()
+def denoise(
+    stack: Annotated[
+        Path,
+        Argument(metavar="STACK", help="A folder of bands, or a PNG, TIFF, NumPy, MATLAB, ENVI, NIfTI or .h5 file."),
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT", help="Its suffix picks the format; none makes a folder.")
+    ],
+    method: Annotated[str, Option(metavar="NAME", help=f"auto, {_DENOISERS}.")] = "auto",
+    effort: Annotated[str, Option(metavar=_EFFORTS, help="Time against quality.")] = "normal",
+    sigma: Annotated[
+        float | None, Option(metavar="S", help="The noise. Estimated for each channel if not given.")
+    ] = None,
+    channel_axis: Annotated[int | None, Option(metavar="N", help="By default the last, unless the file says.")] = None,
+    noise: Annotated[str | None, Option(metavar="gaussian|rician", help="By default judged from the values.")] = None,
+    mask: Annotated[
+        Path | None, Option(metavar="FILE", help="Nonzero where values count; others pass through.")
+    ] = None,
+    no_data: Annotated[
+        float | None, Option(metavar="V", help="A value that marks holes, such as -9999 or nan.")
+    ] = None,
+    bad_band: Annotated[
+        list[int] | None, Option(metavar="N", help="A channel to pass through, from 0. Repeatable.")
+    ] = None,
+    key: Annotated[str | None, Option(metavar="NAME", help="The variable, among several.")] = None,
+    report: Report = None,
+    options: SolverOptions = None,
+) -> None:
+    """Remove noise from a picture, a cube or a series."""
+    given = {"sigma": sigma, "channel_axis": channel_axis, "noise": noise, "no_data": no_data, "bad_bands": bad_band}
+    with progress_bar() as progress:
+        scenarios.denoise_file(
+            stack, output, method, effort, report, progress, key=key, mask=mask, **given, **_solver_options(options)
         )
 
 

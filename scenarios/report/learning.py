@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from recon.measurement.operators import Array
-from recon.solvers.estimate import Estimate
+from recon.solvers.estimate import Learning
 from scenarios.report.page import Section, picture, plot
 
 
-def learning(estimates: Mapping[str, Estimate]) -> list[Section]:
-    """The sections for those of the estimates, by method, that have anything to show."""
+def learning(results: Mapping[str, Learning]) -> list[Section]:
+    """The sections for those of the results, by method, that have anything to show."""
     sheets = [
         picture(
             f"atoms-{method}",
@@ -21,7 +21,7 @@ def learning(estimates: Mapping[str, Estimate]) -> list[Section]:
             _sheet(each.atoms),
             1.0,
         )
-        for method, each in estimates.items()
+        for method, each in results.items()
         if each.atoms is not None
     ]
     curves = [
@@ -32,7 +32,7 @@ def learning(estimates: Mapping[str, Estimate]) -> list[Section]:
             "objective",
             partial(_draw, each),
         )
-        for method, each in estimates.items()
+        for method, each in results.items()
         if each.objective is not None
     ]
     return [
@@ -42,8 +42,8 @@ def learning(estimates: Mapping[str, Estimate]) -> list[Section]:
     ]
 
 
-def _draw(estimate: Estimate, axes: Any) -> None:
-    objective, kept = np.asarray(estimate.objective), estimate.chosen["iterations"]
+def _draw(result: Learning, axes: Any) -> None:
+    objective, kept = np.asarray(result.objective), result.chosen["iterations"]
     axes.plot(objective)
     if 0 < 10 * objective.min() < objective.max():
         axes.set_yscale("log")

@@ -61,10 +61,12 @@ def write_report(
         scores = {name: score(image, first.truth) for name, image in images.items()}
         metrics |= {name.replace(" ", "_"): each for name, each in scores.items()}
         sections.append(_rivals(first, first.truth, images, scores))
-    learned = [each for each in outcomes if each.estimate.atoms is not None]
+    learned = [each for each in outcomes if each.estimate.learning.atoms is not None]
     for index, each in enumerate(learned):
-        recon.write_dictionary(folder / f"dictionary{_tag(index, each.method)}.h5", np.asarray(each.estimate.atoms))
-    sections += learning({each.method: each.estimate for each in outcomes})
+        recon.write_dictionary(
+            folder / f"dictionary{_tag(index, each.method)}.h5", np.asarray(each.estimate.learning.atoms)
+        )
+    sections += learning({each.method: each.estimate.learning for each in outcomes})
     if first.residuals.size:
         sections.append(_residuals(outcomes))
     sections.append(Section("The measurement", rows=worded(facts)))

@@ -51,7 +51,7 @@ class Outcome:
             "reduced_chi_square": self.chi_square,
             "residuals": self.fit,
             "solver_seconds": self.seconds,
-            **self.estimate.chosen,
+            **self.estimate.learning.chosen,
         }
 
 

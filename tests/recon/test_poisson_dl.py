@@ -73,11 +73,11 @@ def test_the_objective_never_rises_and_atoms_stay_feasible(scene, optimiser, q):
         q=q,
         penalty=0.1,
     )
-    assert (np.diff(estimate.objective) <= 0).all()
-    assert estimate.objective[-1] < 0.9 * estimate.objective[0]
-    assert estimate.atoms.shape == (100, 7, 7, 1)
-    assert estimate.atoms.min() >= 0
-    np.testing.assert_allclose(np.sum(estimate.atoms**2, axis=(1, 2, 3)), 1, atol=1e-5)
+    assert (np.diff(estimate.learning.objective) <= 0).all()
+    assert estimate.learning.objective[-1] < 0.9 * estimate.learning.objective[0]
+    assert estimate.learning.atoms.shape == (100, 7, 7, 1)
+    assert estimate.learning.atoms.min() >= 0
+    np.testing.assert_allclose(np.sum(estimate.learning.atoms**2, axis=(1, 2, 3)), 1, atol=1e-5)
 
 
 def test_a_planted_dictionary_is_recovered(rng):
@@ -88,7 +88,7 @@ def test_a_planted_dictionary_is_recovered(rng):
     estimate = recon.reconstruct(
         paper_camera(1e4, stride=7).acquire(image), "poisson-dl", atoms=6, iterations=400, penalty=0.001
     )
-    assert (planted @ estimate.atoms.reshape(6, -1).T).max(axis=1).min() > 0.98
+    assert (planted @ estimate.learning.atoms.reshape(6, -1).T).max(axis=1).min() > 0.98
 
 
 def test_with_light_enough_it_beats_patch_means_at_a_lambda_from_the_counts(scene):
@@ -104,7 +104,7 @@ def test_with_light_enough_it_beats_patch_means_at_a_lambda_from_the_counts(scen
 def test_in_dim_light_it_stops_before_it_overfits(scene):
     measurement = paper_camera(0.3).acquire(scene)
     estimate = recon.reconstruct(measurement, "poisson-dl", penalty=0.01)
-    assert len(estimate.objective) < 50
+    assert len(estimate.learning.objective) < 50
     assert psnr(estimate, scene) > psnr(patch_means(measurement), scene) - 0.1
 
 
@@ -112,7 +112,7 @@ def test_a_saved_dictionary_helps_where_there_is_too_little_light_to_learn(tmp_p
     teacher = recon.reconstruct(
         paper_camera(1e4).acquire(builtin("astronaut", 64).mean(axis=2)), "poisson-dl", penalty=0.01
     )
-    recon.write_dictionary(tmp_path / "atoms.h5", teacher.atoms)
+    recon.write_dictionary(tmp_path / "atoms.h5", teacher.learning.atoms)
     measurement = paper_camera(3).acquire(scene)
     alone, taught = (
         psnr(recon.reconstruct(measurement, "poisson-dl", dictionary=each), scene)
@@ -120,14 +120,14 @@ def test_a_saved_dictionary_helps_where_there_is_too_little_light_to_learn(tmp_p
     )
     assert taught > alone + 0.3
     with pytest.raises(recon.InputError, match="needs to be atoms x 8 x 8 x 1"):
-        recon.reconstruct(SinglePixelCamera().acquire(scene), "poisson-dl", dictionary=teacher.atoms)
+        recon.reconstruct(SinglePixelCamera().acquire(scene), "poisson-dl", dictionary=teacher.learning.atoms)
 
 
 def test_colour_learns_one_dictionary_and_auto_gains_from_the_channels():
     colour = builtin("astronaut", 128)[8:56, 32:80] / 255
     measurement = paper_camera(5).acquire(colour)
     estimate = recon.reconstruct(measurement, "poisson-dl", penalty=0.1)
-    assert estimate.atoms.shape == (150, 7, 7, 3)
+    assert estimate.learning.atoms.shape == (150, 7, 7, 3)
     assert psnr(estimate, colour) > psnr(patch_means(measurement), colour) - 0.1
     operator = measurement.operator
     alone = [

@@ -5,6 +5,7 @@ import scipy.linalg
 from numpy.lib.stride_tricks import sliding_window_view
 
 from recon.priors.group_filters import low_rank, wiener
+from recon.priors.groups import local_bases
 from recon.priors.matching import match
 from recon.priors.nonlocal_filter import denoise
 from recon.solvers.efforts import EFFORTS
@@ -22,16 +23,10 @@ def test_matching_finds_the_nearest_patches(rng):
 
 def filtered(kernel, groups, variance, *settings):
     """Run a kernel on one group whose patches lie one below another."""
-    planes = [group.reshape(1, -1, 8).astype(np.float32) for group in groups]
-    sums, weights = np.zeros_like(planes[0]), np.zeros_like(planes[0])
-    kernel(
-        *planes,
-        64 * np.arange(len(groups[0]), dtype=np.int32)[None],
-        np.full(planes[0].size, variance, np.float32),
-        *settings,
-        sums,
-        weights,
-    )
+    planes = [group.reshape(1, 1, -1, 8).astype(np.float32) for group in groups]
+    sums, weights = np.zeros_like(planes[0]), np.zeros_like(planes[0][0])
+    corners, one = 64 * np.arange(len(groups[0]), dtype=np.int32)[None], (np.ones((1, 1, 1), "f4"), np.ones(1, "i4"))
+    kernel(*planes, corners, *one, np.full(sums.size, variance, np.float32), *settings, sums, weights)
     return (sums / weights).reshape(-1, 64)
 
 
@@ -63,3 +58,12 @@ def test_with_little_noise_any_size_passes_through(rng, shape):
         stack,
         atol=0.02,
     )
+
+
+def test_a_groups_basis_holds_its_principal_components(rng):
+    stack = (rng.normal(size=(7, 2)) * [5, 2] @ rng.normal(size=(2, 2048)) + rng.normal(size=(7, 2048))).astype("f4")
+    bases, ranks = np.zeros((1, 7, 7), "f4"), np.zeros(1, "i4")
+    local_bases(stack.reshape(7, 1, -1, 8), 64 * np.arange(32, dtype="i4")[None], np.full(2048, 2, "f4"), bases, ranks)
+    leading = np.linalg.eigh(np.cov(stack))[1][:, -2:]
+    assert ranks[0] == 2
+    np.testing.assert_allclose(bases[0].T @ bases[0], leading @ leading.T, atol=0.01)

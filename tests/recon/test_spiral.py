@@ -64,7 +64,7 @@ def test_lambda_from_the_counts_is_near_the_best_and_brightness_is_unbiased(scen
     measurement = SinglePixelCamera().acquire(scene)
     chosen = recon.reconstruct(measurement, method)
     others = [
-        recon.reconstruct(measurement, method, penalty=factor * chosen.chosen["penalty"])
+        recon.reconstruct(measurement, method, penalty=factor * chosen.learning.chosen["penalty"])
         for factor in (1 / 4, 1 / 2, 2, 4)
     ]
     assert recon.metrics.psnr(chosen, scene) > max(recon.metrics.psnr(each, scene) for each in others) - 0.5

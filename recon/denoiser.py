@@ -1,0 +1,64 @@
+"""`denoise`: from a noisy stack to a clean one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from recon.measurement import InputError, Measurement, Setup
+from recon.measurement.errors import unknown_name
+from recon.measurement.operators import Array
+from recon.solve import check_options, reconstruct
+from recon.solvers import suitability
+from recon.solvers.estimate import Progress
+from recon.stacks.denoising import Denoised, denoise_array
+from recon.stacks.methods import DENOISERS, bound
+
+
+def noisy_image(measurement: Measurement) -> tuple[Array, int]:
+    """The image that a measurement's readings are, and its channel axis."""
+    lacking = suitability.complete(Setup(measurement.operator, measurement.noise))
+    if lacking or measurement.changes or (measurement.valid is not None and not np.all(measurement.valid[:])):
+        raise InputError("this measurement doesn't read every pixel, so there is no image to denoise; use reconstruct")
+    return reconstruct(measurement, "linear").image, 2 + (len(measurement) > 1)
+
+
+def denoise(
+    stack: Any,
+    method: str = "auto",
+    effort: str = "normal",
+    progress: Progress | None = None,
+    *,
+    sigma: float | Sequence[float] | None = None,
+    channel_axis: int | None = None,
+    mask: Array | None = None,
+    no_data: float | None = None,
+    bad_bands: Sequence[int] = (),
+    noise: str | None = None,
+    **options: Any,
+) -> Denoised:
+    """Remove white noise from a picture, a cube, a volume or a series, real or complex.
+
+    Args:
+        stack: An array of 2 to 4 axes, or a `Measurement` that reads every pixel.
+        method: "auto", "joint-dl", "ksvd", "kronecker" or "joint-wavelet".
+        sigma: The noise per real component, for all channels or for each. Estimated if not given.
+        channel_axis: By default the last. One past the last says that there are no channels.
+        mask: Nonzero where values count. Others come back as they were, as do `no_data` values and `bad_bands`.
+        noise: "gaussian" or "rician". By default Rician if the values look like magnitudes near the noise.
+        options: `penalty`, in units of the noise, or `iterations`.
+    """
+    name = method.strip().lower().replace("_", "-")
+    if name not in DENOISERS:
+        raise InputError(unknown_name("denoising method", method, DENOISERS))
+    run = bound(name, check_options([name], options | {"effort": effort}))
+    if isinstance(stack, Measurement):
+        stack, channel_axis = noisy_image(stack)
+
+    def tick(share: float) -> None:
+        if progress:
+            progress(name, share)
+
+    with threadpool_limits(1, "blas"):
+        return denoise_array(np.asarray(stack), run, tick, sigma, channel_axis, mask, no_data, bad_bands, noise)

@@ -1,0 +1,79 @@
+"""ENVI cubes: a text header beside raw values."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recon.formats.stack import Stack
+from recon.measurement.atomic import filling
+from recon.measurement.errors import MAX_ARRAY_BYTES, InputError, check_size
+from recon.measurement.operators import Array
+
+DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", "")
+
+
+def _library() -> Any:
+    try:
+        from spectral.io import envi
+    except ImportError as error:
+        raise InputError('ENVI files need an extra; in the project\'s folder, run: pip install ".[envi]"') from error
+    return envi
+
+
+def header_of(path: Path) -> Path | None:
+    """The header that goes with a path, if that is a header or raw data."""
+    if path.suffix.lower() == ".hdr":
+        return path
+    names = {f"{path.stem}.hdr".lower(), f"{path.name}.hdr".lower()} if path.suffix.lower() in DATA_SUFFIXES else set()
+    return next((file for file in path.parent.iterdir() if file.name.lower() in names), None) if names else None
+
+
+def read(path: Path) -> Stack:
+    header = header_of(path)
+    with warnings.catch_warnings(action="ignore"):  # about keys in capitals, which it reads
+        image = _library().open(str(header), None if header == path else str(path))
+    image.fid.close()
+    check_size("the cube", (*image.shape, image.sample_size), MAX_ARRAY_BYTES, "bytes")
+    if Path(image.filename).stat().st_size < image.offset + np.prod(image.shape) * image.sample_size:
+        raise InputError(f"{image.filename} is shorter than its header says")
+    fields = image.metadata
+    good = [float(flag) for flag in fields.get("bbl", ())]
+    if good and len(good) != image.shape[2]:
+        raise InputError(f"its bad-band list has {len(good)} entries for {image.shape[2]} bands")
+    return Stack(
+        image.open_memmap(interleave="bip"),
+        "envi",
+        [Path(str(header)), Path(image.filename)],
+        fields,
+        channel_axis=2,
+        no_data=float(fields["data ignore value"]) if "data ignore value" in fields else None,
+        bad_bands=[band for band, flag in enumerate(good) if not flag],
+        wavelengths=image.bands.centers,
+        wavelength_units=fields.get("wavelength units"),
+    )
+
+
+def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
+    """The header and its data file, band after band in single precision."""
+    if array.ndim > 3:
+        raise InputError(f"{path}: ENVI holds one cube, not a series; use .npy or .nii")
+    bands = np.moveaxis(np.atleast_3d(array), channel_axis, 0)
+    fields = dict(like.header) if like.kind == "envi" else {}
+    if like.no_data is not None:
+        fields.setdefault("data ignore value", like.no_data)
+    fields |= dict(zip(("bands", "lines", "samples"), bands.shape, strict=True))
+    fields |= {
+        "header offset": 0,
+        "data type": 6 if np.iscomplexobj(array) else 4,
+        "interleave": "bsq",
+        "byte order": 0,
+    }
+    header, data = (
+        (path, path.with_suffix(".img")) if path.suffix.lower() == ".hdr" else (path.with_suffix(".hdr"), path)
+    )
+    with filling(path.parent, like.files) as scratch, (scratch / data.name).open("wb") as file:
+        _library().write_envi_header(str(scratch / header.name), fields)
+        for band in bands:
+            file.write(np.ascontiguousarray(band, band.dtype.newbyteorder("<")).data)
