@@ -61,7 +61,7 @@ def line(case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds .mat cubes or folders of bands, named after their scenes")
-    parser.add_argument("--crop", type=int, default=96, help="the side of BM4D's crop")
+    parser.add_argument("--crop", type=int, default=64, help="the side of BM4D's crop")
     options = parser.parse_args()
     scenes = [(name, path) for name in PAPER for path in sorted(options.folder.glob(f"{name}*"))]
     common.header(

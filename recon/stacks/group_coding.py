@@ -12,8 +12,12 @@ from recon.measurement.operators import Array
 from recon.measurement.simd import load, splat, spread, store, total
 
 PATCH = 8
-_ADDED = 6  # rows that join the working set at a time: more saves checks, and adds rows that are dropped again
-_MOST_SWEEPS, _MOST_ROUNDS = 500, 200
+_ADDED = (
+    6  # the fewest rows that join the working set at a time: more saves checks, and adds rows that are dropped again
+)
+_WORK = (
+    12  # over the tolerance: the most sweeps and rounds. Nearly clean patches use every atom, and would never settle
+)
 
 
 @helper
@@ -67,15 +71,16 @@ def _solve(
     """Leave the used atoms in `rows`, their codes in `codes` and those's lengths in work[0]. Returns their number."""
     lengths, energies, width, used = work[0], work[1], matches.shape[1], 0
     slack, settled = (threshold * tolerance) ** 2, True
-    for _ in range(_MOST_ROUNDS):
+    sweeps_left = int(_WORK / tolerance)
+    for _ in range(sweeps_left):
         for column in range(0, width, 8):
             store(codes, used * width + column, splat(0))
         for row in range(len(gram)):
             energies[row] = _unexplained(row, matches, gram, codes, rows, used, pull)
         for place in range(used):
             energies[rows[place]] = 0
-        before = used
-        while used < before + _ADDED:
+        before, full = used, used + max(_ADDED, used // 2)
+        while used < full:
             best = 0
             for row in range(len(gram)):
                 best = row if energies[row] > energies[best] else best
@@ -88,8 +93,9 @@ def _solve(
         if used == before and settled:
             break
         # While the set is still filling, a rough solution is enough to pick the next rows.
-        settled = used < before + _ADDED
-        for _sweeps in range(_MOST_SWEEPS if settled else 2):
+        settled = used < full
+        for _sweeps in range(max(1, sweeps_left) if settled else 2):
+            sweeps_left -= 1
             if _sweep(matches, gram, threshold, codes, rows, used, lengths, pull) <= slack:
                 break
         for place in range(used - 1, -1, -1):
@@ -98,6 +104,8 @@ def _solve(
                 rows[place], lengths[place] = rows[used], lengths[used]
                 for column in range(0, width, 8):
                     store(codes, place * width + column, load(codes, used * width + column))
+        if settled and sweeps_left <= 0:
+            break
     return used
 
 

@@ -1,0 +1,49 @@
+"""The scenario reference, from the schema: python -m scenarios.reference > docs/scenarios.md"""
+
+import json
+
+from camera_sim import BlockSensor, Converter, Pixels, SinglePixelCamera
+from recon.measurement.settings import Settings
+from scenarios.loading import EXAMPLES
+from scenarios.scenes import SceneSettings
+from scenarios.schema import Scenario, SolverSettings
+
+_TABLES: dict[str, type[Settings]] = {
+    "At the top": Scenario,
+    "`[scene]`": SceneSettings,
+    '`[instrument]` with `kind = "single_pixel"`': SinglePixelCamera,
+    '`[instrument]` with `kind = "block_sensor"`': BlockSensor,
+    "`[instrument.pixel]`": Pixels,
+    "`[instrument.adc]`": Converter,
+    "`[solver]`": SolverSettings,
+}
+_INTRODUCTION = """# Scenarios
+
+A scenario is a TOML file, or the name of a shipped example: {examples}.
+`--set instrument.ratio=1/4` overrides a key. Paths are relative to the file, or with `--set` to the working folder.
+The scene's brightest value is full scale, 1. Keys may be in any letter case, and an unknown one is an error.
+
+```toml
+{example}```
+
+In Python, `scenarios.run`, `scenarios.simulate` and `scenarios.characterize` take the same, and `scenarios.load` reads one.
+`python -m scenarios.reference` writes this page.
+"""
+
+
+def reference() -> str:
+    examples = ", ".join(f"`{file.stem}`" for file in sorted(EXAMPLES.glob("*.toml")))
+    lines = [_INTRODUCTION.format(examples=examples, example=(EXAMPLES / "single-pixel.toml").read_text("utf-8"))]
+    for heading, table in _TABLES.items():
+        lines += [f"## {heading}", "", "| Key | Default | Meaning |", "|---|---|---|"]
+        for name, field in table.model_fields.items():
+            if field.description:
+                lines.append(
+                    f"| `{name}` | {'' if field.default is None else f'`{json.dumps(field.default)}`'} | {field.description} |"
+                )
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
