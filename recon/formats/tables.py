@@ -74,9 +74,11 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 
 def _is_data(cells: list[str], width: int, column: str | None) -> bool:
-    """Whether a row above the table's body belongs to it. With a column chosen, others may hold text."""
+    """Whether a row above the table's body belongs to it. One that is half numbers does, so a bad cell can't hide it."""
     numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells if cell]
-    return bool(numbers) and (all(numbers) or (column is not None and any(numbers) and len(cells) == width))
+    if len(cells) == width and any(numbers):
+        return column is not None or 2 * sum(numbers) >= len(numbers)
+    return bool(numbers) and all(numbers)
 
 
 def _column_index(column: str, headings: list[str], width: int) -> int:
@@ -110,7 +112,7 @@ def _numbers(rows: list[tuple[int, list[str]]]) -> Array:
             return float(cell.translate(cleaning))
         except ValueError:
             raise InputError(
-                f"line {line} has {f'{cell[:40]!r}' if cell else 'an empty cell'} where a number should be"
+                f"line {line} has {f'{cell[:40]!r}' if cell else 'an empty cell'} where a number should be; mend it, or choose a column with --key"
             ) from None
 
     return np.array([[number_in(line, cell) for cell in cells] for line, cells in rows])

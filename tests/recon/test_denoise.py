@@ -143,7 +143,7 @@ def test_a_small_spot_with_its_own_spectrum_survives():
     truth, own = cube(60, 200), 0.1 * np.sin(np.arange(60.0))
     truth[100:103, 50:53] += own
     found = (recon.denoise(noisy(truth)).image - cube(60, 200))[100:103, 50:53].mean(axis=(0, 1))
-    assert found @ own / (own @ own) > 0.25
+    assert found @ own / (own @ own) > 0.25  # within each pixel, this spot is fainter than the noise
     truth[100:103, 50:53] += 2 * own
     found = (recon.denoise(noisy(truth)).image - cube(60, 200))[100:103, 50:53].mean(axis=(0, 1))
     assert found @ own / (3 * own @ own) > 0.75
