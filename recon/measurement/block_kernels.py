@@ -21,6 +21,7 @@ def project(levels: Array, blocks: Array, readings: Array) -> None:
 
 @kernel
 def backproject(levels: Array, readings: Array, blocks: Array) -> None:
+    blocks.fill(0)
     for block in range(levels.shape[0]):
         for row in range(levels.shape[1]):
             reading = readings[block, row]

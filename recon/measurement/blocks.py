@@ -112,7 +112,7 @@ class BlockOperator(Operator):
             return (self.gain * readings) @ self._matrices
         from recon.measurement.block_kernels import backproject, backproject_in_lanes
 
-        blocks = np.zeros((*self.reading_shape[:2], self.grid.pixels), readings.dtype)
+        blocks = np.empty((*self.reading_shape[:2], self.grid.pixels), readings.dtype)
         self.run(
             backproject_in_lanes if self._fits_lanes(readings) else backproject,
             np.ascontiguousarray(self.gain * readings),

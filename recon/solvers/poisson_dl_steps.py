@@ -20,13 +20,14 @@ _LARGEST_EXPONENT = 2.0  # bounds how far one scaled step may multiply a value
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """`values` is each patch's part of the objective, and `slopes` the objective's derivative by each rate."""
+    """`values` is each patch's part of the objective, `sizes` its sum of s^q, and `slopes` the objective's derivative by each rate."""
 
     atoms: Array
     codes: Array
     patches: Array
     signal: Array
     slopes: Array
+    sizes: Array
     values: Array
 
     @cached_property
@@ -40,9 +41,9 @@ class Problem:
     penalty: float
     q: float
 
-    def at(self, atoms: Array, codes: Array) -> Point:
+    def at(self, atoms: Array, codes: Array, sizes: Array | None = None) -> Point:
         patches = codes @ atoms
-        return self._point(atoms, codes, patches, self.counts.project(patches))
+        return self._point(atoms, codes, patches, self.counts.project(patches), sizes)
 
     def rescaled(self, atoms: Array, codes: Array) -> Point:
         """The point with each patch's brightness at its best, which has a closed form if there is no background."""
@@ -64,10 +65,11 @@ class Problem:
         cost, gain = sums(lit) + penalty, sums(lit * counts.counts / (signal + counts.background))
         return np.divide(np.maximum(gain, 1e-6 * cost), cost, out=np.ones_like(cost), where=cost > 0).astype(np.float32)
 
-    def _point(self, atoms: Array, codes: Array, patches: Array, signal: Array) -> Point:
+    def _point(self, atoms: Array, codes: Array, patches: Array, signal: Array, sizes: Array | None = None) -> Point:
         values, slopes = self.counts.deviance(signal)
-        sizes = codes if self.q == 1 else (codes + _KNEE) ** self.q - _KNEE**self.q
-        return Point(atoms, codes, patches, signal, slopes, values + self.penalty * self._row_sums(sizes))
+        if sizes is None:
+            sizes = self._row_sums(codes if self.q == 1 else (codes + _KNEE) ** self.q - _KNEE**self.q)
+        return Point(atoms, codes, patches, signal, slopes, sizes, values + self.penalty * sizes)
 
     @staticmethod
     def _row_sums(codes: Array) -> Array:
@@ -79,8 +81,12 @@ class Problem:
     def atom_gradient(self, point: Point) -> Array:
         return point.codes.T @ self.counts.backproject(point.slopes)
 
+    def fit_gradient(self, point: Point) -> Array:
+        """By the codes, without the penalty."""
+        return self.counts.backproject(point.slopes) @ point.atoms.T
+
     def code_gradient(self, point: Point) -> Array:
-        gradient = self.counts.backproject(point.slopes) @ point.atoms.T
+        gradient = self.fit_gradient(point)
         gradient += self.penalty_slope(point.codes)
         return gradient
 
@@ -130,30 +136,37 @@ def _projected_atoms(problem: Problem, point: Point, search: _Backtracking) -> P
     gradient = problem.atom_gradient(point)
     return search.step(
         point,
-        lambda size: problem.at(_unit(np.maximum(point.atoms - size * gradient, 0), point.atoms), point.codes),
+        lambda size: problem.at(
+            _unit(np.maximum(point.atoms - size * gradient, 0), point.atoms), point.codes, point.sizes
+        ),
         lambda: _comparable(point.atoms, gradient),
     )
 
 
 def _projected_codes(problem: Problem, point: Point, search: _Backtracking) -> Point:
     """Lines 10 to 15 of Algorithm 1."""
-    gradient = problem.code_gradient(point)
-    return search.step(
-        point,
-        lambda size: problem.at(
-            point.atoms, _clipped_step(point.codes, gradient, np.float32(size), np.empty_like(gradient))
-        ),
-        lambda: _comparable(point.codes, gradient),
-    )
+    fit, slope = problem.fit_gradient(point), problem.penalty_slope(point.codes)
+    if isinstance(slope, np.ndarray):
+        fit, slope = fit + slope, 0.0
+
+    def moved(size: float) -> Point:
+        codes, sums = np.empty_like(fit), np.empty(len(fit))
+        _clipped_step(point.codes, fit, np.float32(slope), np.float32(size), codes, sums)
+        return problem.at(point.atoms, codes, sums if problem.q == 1 else None)
+
+    return search.step(point, moved, lambda: _comparable(point.codes, fit + slope))
 
 
 @kernel
-def _clipped_step(codes: Array, gradient: Array, size: float, out: Array) -> Array:
-    """max(codes - size gradient, 0), in one pass over memory."""
-    old, slopes, new = codes.ravel(), gradient.ravel(), out.ravel()
-    for at in range(len(old)):
-        new[at] = max(old[at] - size * slopes[at], np.float32(0))
-    return out
+def _clipped_step(codes: Array, gradient: Array, slope: float, size: float, out: Array, sums: Array) -> None:
+    """max(codes - size (gradient + slope), 0) and its rows' sums, in one pass over memory."""
+    for patch in range(len(codes)):
+        total = np.float32(0)
+        for atom in range(codes.shape[1]):
+            code = max(codes[patch, atom] - size * (gradient[patch, atom] + slope), np.float32(0))
+            out[patch, atom] = code
+            total += code
+        sums[patch] = total
 
 
 def printed(problem: Problem, point: Point) -> Iterator[Point]:
