@@ -19,7 +19,7 @@ from recon.stacks.group_coding import PATCH, code_image
 
 _ITERATIONS = 20
 _STRIDE = 2  # the grid shifts with each iteration, so every patch takes part; stride 1 costs 4 times as much
-_TOLERANCE = 0.4  # of the threshold: P3 stops when no row moves by more
+_TOLERANCE = 0.2  # of the threshold: P3 stops when no row moves by more
 _BAND_ROWS = 16  # rows of patches in one thread's job
 _NOISY_SHARE = 0.035  # mu / (mu + 64): of the noisy image in P2's solution. Higher keeps noise; lower needs more atoms
 _MARGIN = 1.2  # of the threshold over a strong row of pure noise; lower is less biased, and far slower
