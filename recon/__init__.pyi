@@ -11,6 +11,8 @@ from .measurement import read_truth as read_truth
 from .measurement import recording as recording
 from .measurement import streaming as streaming
 from .measurement import write as write
+from .relaxometry.fitting import Maps as Maps
+from .relaxometry.fitting import fit as fit
 from .solve import reconstruct as reconstruct
 from .solve import reconstruct_frames as reconstruct_frames
 from .solvers.estimate import Estimate as Estimate

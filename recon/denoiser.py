@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from recon.measurement import InputError, Measurement, Setup
-from recon.measurement.errors import unknown_name
+from recon.measurement import FourierOperator, InputError, Measurement, Setup
 from recon.measurement.operators import Array
-from recon.solve import check_options, reconstruct
+from recon.solve import check_method, check_options, reconstruct
 from recon.solvers import suitability
 from recon.solvers.estimate import Progress
 from recon.stacks.denoising import Denoised, denoise_array
@@ -19,8 +18,10 @@ from recon.stacks.methods import DENOISERS, bound
 def noisy_image(measurement: Measurement) -> tuple[Array, int]:
     """The image that a measurement's readings are, and its channel axis."""
     lacking = suitability.complete(Setup(measurement.operator, measurement.noise))
-    if lacking or measurement.changes or (measurement.valid is not None and not np.all(measurement.valid[:])):
+    if lacking or measurement.changes or not suitability.is_whole(measurement):
         raise InputError("this measurement doesn't read every pixel, so there is no image to denoise; use reconstruct")
+    if isinstance(measurement.operator, FourierOperator) and measurement.operator.coils > 1:
+        raise InputError("this scan has several coils, which must be combined; use reconstruct, with the same --method")
     return reconstruct(measurement, "linear").image, 2 + (len(measurement) > 1)
 
 
@@ -49,11 +50,11 @@ def denoise(
         noise: "gaussian" or "rician". By default Rician if the values look like magnitudes near the noise.
         options: `penalty`, in units of the noise, or `iterations`.
     """
-    name = method.strip().lower().replace("_", "-")
-    if name not in DENOISERS:
-        raise InputError(unknown_name("denoising method", method, DENOISERS))
+    name = check_method(method, DENOISERS)
     run = bound(name, check_options([name], options | {"effort": effort}))
     if isinstance(stack, Measurement):
+        if sigma is None and isinstance(stack.operator, FourierOperator):
+            sigma = getattr(stack.noise, "sigma", None)
         stack, channel_axis = noisy_image(stack)
 
     def tick(share: float) -> None:

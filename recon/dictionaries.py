@@ -11,7 +11,7 @@ _FORMAT, _VERSION = "fewphoton dictionary", 1
 
 def write_dictionary(path: PathLike, atoms: Array) -> None:
     """Save an estimate's `learning.atoms`, [atom, y, x, channel]."""
-    with hdf5.creating(path, _FORMAT, _VERSION) as file:
+    with hdf5.creating(path, format=_FORMAT, format_version=_VERSION) as file:
         hdf5.put(file, "atoms", np.asarray(atoms))
 
 

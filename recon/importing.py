@@ -1,10 +1,12 @@
 """A lab's patterns and readings, as a measurement."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from recon.formats import ismrmrd
 from recon.formats.arrays import read_array
 from recon.measurement import BlockOperator, GaussianNoise, InputError, Measurement, Noise, PoissonNoise
 from recon.measurement.atomic import PathLike
@@ -17,8 +19,8 @@ _PIECE_VALUES = 2**22  # patterns are converted piece by piece, so that a mapped
 
 def import_readings(
     readings: PathLike | Array,
-    patterns: PathLike | Array,
-    shape: tuple[int, int],
+    patterns: PathLike | Array | None = None,
+    shape: tuple[int, int] | None = None,
     *,
     block: int | None = None,
     noise: str | None = None,
@@ -38,6 +40,10 @@ def import_readings(
         sigma: Of Gaussian noise. The solver estimates it if it isn't given.
         key: The variable or column that holds the readings, in a file with several; `patterns_key` likewise.
     """
+    if isinstance(readings, str | os.PathLike) and patterns is None and ismrmrd.is_ismrmrd(Path(readings)):
+        return ismrmrd.read(Path(readings))
+    if patterns is None or shape is None:
+        raise InputError("readings need --patterns and --shape; only an ISMRMRD file describes itself")
     if len(shape) != 2 or min(shape) < 1 or (block is not None and block < 1):
         raise InputError(f"the shape ({dimensions(shape)}) must be height x width, and it and the block at least 1")
     check_size("the image", shape, MAX_IMAGE_VALUES)

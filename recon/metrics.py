@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recon.measurement import BlockOperator, Frame, Noise, PoissonNoise, SensorNoise
+from recon.measurement import BlockOperator, FourierOperator, Frame, Noise, PoissonNoise, SensorNoise
 from recon.measurement.operators import Array
 from recon.measurement.record import as_planes
 from recon.measurement.streams import stream
@@ -40,11 +40,13 @@ def residuals(frame: Frame, estimate: Array, noise: Noise) -> Array:
     """The readings' misfits, scaled to be standard normal if `estimate` is the scene and `noise` is right.
 
     Counts give randomised quantile residuals (Dunn and Smyth, 1996), which are normal at any rate.
-    There are none if the readings are stated to be free of noise.
+    There are none if the readings are stated to be free of noise, or the coils are unknown.
     """
     from scipy.special import ndtri, pdtr
 
     operator, image = frame.setup.operator, as_planes(estimate).astype(np.result_type(estimate, np.float64))
+    if isinstance(operator, FourierOperator) and not operator.is_known:
+        return np.empty(0)
     predicted = operator.forward(noise.pixel_gain * image if isinstance(noise, SensorNoise) else image)
     used = np.ones(predicted.shape, bool) if frame.valid is None else frame.valid
     rng = stream(0, "residuals")

@@ -1,17 +1,15 @@
 """From a measurement to an estimate, by any method."""
 
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 from threadpoolctl import ThreadpoolController
 
-from recon.measurement import InputError, Measurement, Setup
+from recon.measurement import FourierOperator, InputError, Measurement, Setup
 from recon.measurement.errors import unknown_name
-from recon.measurement.settings import explained
 from recon.solvers import suitability
 from recon.solvers.estimate import Estimate, Progress
 from recon.solvers.options import Options
@@ -37,27 +35,24 @@ METHODS = {
     "spiral-dct": _Method("solvers.spiral", "solve_dct", suitability.counted_patches, _SPARSE),
     "spiral-haar": _Method("solvers.spiral", "solve_haar", suitability.counted_dyadic_patches, _SPARSE),
     "spiral-tv": _Method("solvers.spiral", "solve_tv", suitability.counted, _SPARSE),
-    "joint-dl": _Method("stacks.methods", "solve_joint_dl", suitability.complete, _SPARSE),
-    "ksvd": _Method("stacks.methods", "solve_ksvd", suitability.complete, ("iterations",)),
-    "kronecker": _Method("stacks.methods", "solve_kronecker", suitability.complete, ("penalty",)),
-    "joint-wavelet": _Method("stacks.methods", "solve_joint_wavelet", suitability.complete, ("penalty",)),
+    "joint-dl": _Method("stacks.methods", "solve_joint_dl", suitability.complete, (*_SPARSE, "channels")),
+    "ksvd": _Method("stacks.methods", "solve_ksvd", suitability.complete, ("iterations", "channels")),
+    "kronecker": _Method("stacks.methods", "solve_kronecker", suitability.complete, ("penalty", "channels")),
+    "joint-wavelet": _Method("stacks.methods", "solve_joint_wavelet", suitability.complete, ("penalty", "channels")),
 }
 
 
-def check_method(name: str) -> str:
+def check_method(name: str, known: Iterable[str] = METHODS) -> str:
     """A method's name as it is listed, or an error with the nearest."""
     method = name.strip().lower().replace("_", "-")
-    if method not in METHODS:
-        raise InputError(unknown_name("method", name, METHODS))
+    if method not in known:
+        raise InputError(unknown_name("method", name, known))
     return method
 
 
 def check_options(methods: Sequence[str], values: dict[str, Any]) -> Options:
     """Validate options, and refuse any that none of the methods would heed."""
-    try:
-        options = Options.model_validate(values)
-    except ValidationError as error:
-        raise InputError(explained(error)) from error
+    options = Options.checked(values)
     for name, value in options:
         default = Options.model_fields[name].default
         is_set = value is not None if default is None else value != default
@@ -71,6 +66,10 @@ def check_fit(method: str, measurement: Measurement) -> None:
     """Refuse a method that can't take this measurement, naming those that can."""
     setups = [Setup(measurement.operator, measurement.noise), *measurement.changes.values()]
     objections = {name: next(filter(None, map(each.objection, setups)), None) for name, each in METHODS.items()}
+    if isinstance(measurement.operator, FourierOperator) and not suitability.is_whole(measurement):
+        objections |= {
+            name: suitability.WHOLE for name, each in METHODS.items() if each.objection is suitability.complete
+        }
     if objections[method]:
         able = [name for name, objection in objections.items() if not objection]
         raise InputError(
@@ -88,6 +87,10 @@ def solve_frames(
             progress(method, frames / len(measurement))
 
     check_fit(method, measurement)
+    if isinstance(measurement.operator, FourierOperator):
+        from recon.kspace.methods import solve
+
+        return _with_one_blas_thread(solve(method, measurement, tick, options))
     module = importlib.import_module(f"recon.{METHODS[method].module}")
     return _with_one_blas_thread(getattr(module, METHODS[method].function)(measurement, tick, options))
 

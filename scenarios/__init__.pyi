@@ -1,6 +1,8 @@
 from .denoising import denoise_file as denoise_file
+from .exporting import export as export
 from .files import import_files as import_files
 from .files import reconstruct_file as reconstruct_file
+from .fitting import fit_file as fit_file
 from .loading import load as load
 from .running import characterize as characterize
 from .running import run as run

@@ -20,8 +20,8 @@ _LEARNERS = ("poisson-dl", "joint-dl", "ksvd")
 
 def import_files(
     readings: PathLike,
-    patterns: PathLike,
-    shape: tuple[int, int],
+    patterns: PathLike | None,
+    shape: tuple[int, int] | None,
     output: PathLike,
     report: PathLike | None = None,
     progress: Progress | None = None,
@@ -32,14 +32,15 @@ def import_files(
     Args:
         report: A folder that also gets the default reconstruction and its report.
     """
-    refuse_inputs(output, [readings, patterns])
+    inputs = [readings, *filter(None, [patterns])]
+    refuse_inputs(output, inputs)
     measurement = recon.import_readings(readings, patterns, shape, **options)
     if report is None:
         recon.write(output, measurement)
         return
     from scenarios.report.reconstruction import write_report
 
-    with filling(report, [readings, patterns]) as scratch:
+    with filling(report, inputs) as scratch:
         recon.write(output, measurement)
         write_report(Path(output), scratch, ["auto"], Options(), progress)
 

@@ -8,17 +8,21 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from recon.formats.arrays import read_array
+from recon.formats.stacks import read_plain
 from recon.measurement.atomic import PathLike
 from recon.measurement.errors import InputError, check_size, unknown_name
 from recon.measurement.settings import explained
-from scenarios.schema import Scenario
+from scenarios.schema import KINDS, Scenario
 
 EXAMPLES = Path(__file__).with_name("examples")
 MAX_SCENARIO_BYTES = 2**20
-_PATHS = [("solver", "dictionary"), ("scene", "path"), ("instrument", "selection_matrix")]
-_KINDS = ["single_pixel", "block_sensor"]
-_ONE_OF = [{"scene.path", "scene.builtin"}, {"instrument.peak", "instrument.photons_per_pixel"}]
+_ARRAYS = ("selection_matrix", "b1_map")  # keys of the instrument that may name a file
+_PATHS = [("solver", "dictionary"), ("scene", "path"), ("scene", "tissues"), *(("instrument", key) for key in _ARRAYS)]
+_ONE_OF = [
+    {"scene.path", "scene.builtin"},
+    {"instrument.peak", "instrument.photons_per_pixel"},
+    {"instrument.snr", "instrument.noise_sigma"},
+]
 
 
 def locate(source: PathLike) -> Path:
@@ -53,14 +57,13 @@ def load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = Non
                 values[name][key] = path.parent / Path(text.replace("\\", "/")).expanduser()
         for key, value in (overrides or {}).items():
             _override(values, _fold(key), value)
-        if isinstance(table := values.get("instrument"), dict) and isinstance(
-            table.get("selection_matrix"), str | Path
-        ):
-            inputs.append(Path(table["selection_matrix"]))
-            table["selection_matrix"] = read_array(inputs[-1], least_axes=2)
+        for key in _ARRAYS:
+            if isinstance(table := values.get("instrument"), dict) and isinstance(table.get(key), str | Path):
+                inputs.append(Path(table[key]))
+                table[key] = read_plain(inputs[-1])
         return Scenario.model_validate(values), inputs
     except ValidationError as error:
-        raise InputError(f"{source}: {explained(error, _KINDS)}") from error
+        raise InputError(f"{source}: {explained(error, list(KINDS))}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{source} is not UTF-8 text; save it as UTF-8") from error
     except InputError as error:

@@ -2,20 +2,21 @@
 
 import json
 
-from camera_sim import BlockSensor, Converter, Pixels, SinglePixelCamera
+from camera_sim import Converter, Pixels
 from recon.measurement.settings import Settings
+from recon.relaxometry.options import FitOptions
 from scenarios.loading import EXAMPLES
 from scenarios.scenes import SceneSettings
-from scenarios.schema import Scenario, SolverSettings
+from scenarios.schema import KINDS, Scenario, SolverSettings
 
 _TABLES: dict[str, type[Settings]] = {
     "At the top": Scenario,
     "`[scene]`": SceneSettings,
-    '`[instrument]` with `kind = "single_pixel"`': SinglePixelCamera,
-    '`[instrument]` with `kind = "block_sensor"`': BlockSensor,
+    **{f'`[instrument]` with `kind = "{kind}"`': table for kind, table in KINDS.items()},
     "`[instrument.pixel]`": Pixels,
     "`[instrument.adc]`": Converter,
     "`[solver]`": SolverSettings,
+    "`[fit]`": FitOptions,
 }
 _INTRODUCTION = """# Scenarios
 

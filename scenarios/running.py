@@ -6,6 +6,7 @@ from typing import Any
 
 import recon
 from camera_sim import BlockSensor, Still
+from mri_sim import CpmgScanner, Phantom
 from recon.measurement.atomic import PathLike, filling, refuse_inputs
 from recon.measurement.reader import streaming_truth
 from recon.solvers.estimate import Progress
@@ -20,6 +21,7 @@ def _resolved(source: Scenario | PathLike, overrides: Mapping[str, Any] | None) 
     scenario, inputs = (source, []) if isinstance(source, Scenario) else load_with_inputs(source, overrides)
     if path := scenario.scene.path:
         inputs += path.iterdir() if path.is_dir() else [path]
+    inputs += filter(None, [scenario.scene.tissues])
     return scenario, inputs + scenario.solver.files()
 
 
@@ -33,7 +35,9 @@ def simulate(
     scenario, inputs = _resolved(scenario, overrides)
     refuse_inputs(output, inputs)
     with recon.recording(output, scenario.toml()) as recorder:
-        for frame, truth in scenario.instrument.stream(scenario.light(), scenario.seed):
+        if isinstance(scene := scenario.light(), Phantom):
+            recorder.add_tissues(scene.maps)
+        for frame, truth in scenario.instrument.stream(scene, scenario.seed):
             recorder.append(frame, truth)
             if progress:
                 progress("simulate", (frame.number + 1) / getattr(scenario.instrument, "frames", 1))
@@ -65,6 +69,9 @@ def run(
     scenario, inputs = _resolved(scenario, overrides)
     with filling(folder, inputs) as scratch:
         simulate(scenario, path := scratch / "measurement.h5", progress=progress)
+        if isinstance(instrument := scenario.instrument, CpmgScanner):
+            fit = scenario.fit if instrument.echoes >= 3 else None
+            return write_report(path, scratch, scenario.solver.method, scenario.solver, progress, fit=fit)
         with streaming_truth(path) as truths:
-            rivals = scenario.instrument.rivals(Still(truths[len(truths) // 2], full_scale=1.0), scenario.seed)
+            rivals = instrument.rivals(Still(truths[len(truths) // 2], full_scale=1.0), scenario.seed)
         return write_report(path, scratch, scenario.solver.method, scenario.solver, progress, rivals)

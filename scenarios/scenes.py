@@ -1,6 +1,6 @@
 """The `[scene]` table, and the light that it describes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -8,18 +8,22 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from camera_sim.scene import Clip, Pan, Scene, Still, as_flux, is_clip
+from mri_sim.anatomy import PHANTOMS, phantom
+from mri_sim.phantoms import Phantom
 from recon.formats.arrays import read_array
 from recon.formats.failures import parsing
 from recon.formats.pictures import PICTURE_SUFFIXES, read_picture
 from recon.formats.sequences import open_sequence
+from recon.formats.stacks import read_plain
 from recon.measurement.errors import InputError, unknown_name
 from recon.measurement.operators import Array
-from recon.measurement.settings import Positive, Real, Settings, Whole, Word
+from recon.measurement.settings import NonNegative, Positive, Real, Settings, Whole, Word
 from scenarios import pictures
+from scenarios.tissue_tables import read_labels, read_tissues
 
-_BUILTIN_SIZE = 256
+_BUILTIN_SIZE, _PHANTOM_SIZE = 256, 128
 _MOVING, _PAN_PX_PER_S = "pan", (90.0, 210.0)  # the "camera" photograph, at about half a pixel a frame at 480 frames/s
-_BUILTINS = [*pictures.PHOTOGRAPHS, *pictures.CHARTS, _MOVING]
+_BUILTINS = [*pictures.PHOTOGRAPHS, *pictures.CHARTS, _MOVING, *PHANTOMS]
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
 
@@ -30,13 +34,20 @@ class SceneSettings(Settings):
     builtin: Annotated[str | None, Word] = Field(None, description=f"One of {', '.join(_BUILTINS)}.")
     key: str | None = Field(None, description="The variable to use, in a file with several.")
     size: Annotated[Whole, Field(ge=1, le=8192)] | None = Field(
-        None, description="Resample the central square to this side. Built-in scenes are 256 by default."
+        None,
+        description="Resample the central square to this side. Built-in scenes are 256 by default, and phantoms 128.",
     )
     grey: bool = Field(False, description="Turn colour to grey.")
     velocity_px_per_s: tuple[Real, Real] | None = Field(None, description="Slide a picture: [down, across].")
     rate_hz: Positive | None = Field(
         None, description="Pictures per second of a sequence. By default, one for each frame."
     )
+    tissues: Path | None = Field(None, description="For `cpmg`: the table of tissues that makes `path` a label map.")
+    variant: Annotated[Whole, Field(ge=0)] = Field(
+        0, description="Each number but 0 gives a phantom another anatomy and tissue values."
+    )
+    t2_scale: Positive = Field(1.0, description="Multiplies a phantom's T2s.")
+    myelin_scale: NonNegative = Field(1.0, description="Multiplies the density of its pools with a T2 below 25 ms.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -52,6 +63,8 @@ class SceneSettings(Settings):
 
     def open(self, frames: int = 1) -> Scene:
         """The scene for a camera that takes this many frames, with its brightest value at 1."""
+        if self.builtin in PHANTOMS or self.tissues:
+            raise InputError("a phantom of tissues is for instrument.kind = 'cpmg'; a camera needs a picture")
         if self.path is None:
             moving = self.builtin == _MOVING
             picture = pictures.builtin("camera" if moving else str(self.builtin), self.size or _BUILTIN_SIZE)
@@ -71,6 +84,24 @@ class SceneSettings(Settings):
                 raise InputError("is a sequence, and velocity_px_per_s moves only a single picture")
             brightest = Clip(_Prepared(source, self, 1.0)).full_scale
             return Clip(_Prepared(source, self, brightest), self.rate_hz, full_scale=1.0)
+
+    def subject(self) -> Phantom | Array:
+        """What a scanner is to see: a phantom, or echo images [y, x, echo] with the brightest at 1."""
+        if self.path is None:
+            subject = phantom(str(self.builtin), self.size or _PHANTOM_SIZE, self.variant)
+        elif self.tissues:
+            tissues = read_tissues(self.tissues)
+            with parsing(self.path):
+                subject = Phantom(read_labels(self.path, self.key), tissues, self.size)
+        else:
+            images = np.squeeze(read_plain(self.path, self.key, "scene.key"))
+            if self.size and images.shape[:2] != (self.size, self.size):
+                raise InputError(
+                    f"{self.path}: echo images keep their size, so leave out scene.size; a label map needs scene.tissues"
+                )
+            return np.asarray(images / (np.abs(images).max() or 1))
+        scaled = {label: each.scaled(self.t2_scale, self.myelin_scale) for label, each in subject.tissues.items()}
+        return replace(subject, tissues=scaled)
 
     def _from_picture(self, picture: Array, velocity_px_per_s: tuple[float, float] | None) -> Scene:
         picture = self.prepared(picture)

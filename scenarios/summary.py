@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import recon
-from recon.measurement import BlockOperator, PoissonNoise
+from recon.measurement import BlockOperator, FourierOperator, PoissonNoise
 from recon.measurement.atomic import PathLike
 from recon.measurement.reader import streaming_truth
 
@@ -43,6 +43,9 @@ def inspect(path: PathLike) -> dict[str, Any]:
                 "measurements_per_block": operator.reading_shape[2],
                 "shared_patterns": operator.shared,
             }
+        if isinstance(operator, FourierOperator):
+            pixels *= operator.coils
+            facts |= {"coils": operator.coils, "acceleration": pixels / max(1, count)}
         facts["noise"] = noise.kind
         facts |= {
             field.name: value
@@ -69,6 +72,8 @@ def worded(facts: dict[str, Any]) -> list[tuple[str, str]]:
     def word(value: Any) -> str:
         if isinstance(value, bool) or value is None:
             return {True: "yes", False: "no", None: "unknown"}[value]
+        if isinstance(value, tuple):
+            return ", ".join(map(word, value) if len(value) <= 16 else [*map(word, value[:2]), "...", word(value[-1])])
         if isinstance(value, float):
             return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
         return (

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from recon.formats.extras import optional
 from recon.formats.stack import Stack
 from recon.measurement.atomic import filling
 from recon.measurement.errors import MAX_ARRAY_BYTES, InputError, check_size
@@ -15,11 +16,7 @@ DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", "")
 
 
 def _library() -> Any:
-    try:
-        from spectral.io import envi
-    except ImportError as error:
-        raise InputError('ENVI files need an extra; in the project\'s folder, run: pip install ".[envi]"') from error
-    return envi
+    return optional("spectral.io.envi", "envi")
 
 
 def header_of(path: Path) -> Path | None:

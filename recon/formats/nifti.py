@@ -1,6 +1,7 @@
 """NIfTI: three axes of space, then echoes or time."""
 
 import gzip
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,35 @@ def read(path: Path) -> Stack:
     return Stack(array, "nifti", [path], image, channel_axis=min(3, array.ndim))
 
 
-def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
+def stem(path: Path) -> str | None:
+    """A NIfTI file's name without its suffixes; None for any other file."""
+    found = re.fullmatch(r"(.*)\.nii(\.gz)?", path.name, re.IGNORECASE)
+    return found[1] if found else None
+
+
+def placed(affine: Array) -> Any:
+    """An empty image with this affine, in millimetres, for `write_like`."""
     import nibabel
 
-    if like.kind == "nifti":
-        image = type(like.header)(array, like.header.affine, like.header.header)
-        image.set_data_dtype(array.dtype)
-    else:
+    image = nibabel.Nifti1Image(np.zeros((1, 1, 1), np.float32), affine)
+    image.header.set_xyzt_units("mm")
+    return image
+
+
+def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
+    if like.kind != "nifti":
         planes = np.moveaxis(array, channel_axis, -1) if channel_axis < array.ndim else array
-        image = nibabel.Nifti1Image(planes[:, :, None] if array.ndim == 3 > channel_axis else planes, np.eye(4))
+        array = planes[:, :, None] if array.ndim == 3 > channel_axis else planes
+    write_like(path, array, like.header if like.kind == "nifti" else None)
+
+
+def write_like(path: Path, array: Array, like: Any) -> None:
+    """Write an array with another image's header and affine, if there is one."""
+    like = placed(np.eye(4)) if like is None else like
+    image = type(like)(array, like.affine, like.header)
+    image.set_data_dtype(array.dtype)
+    if array.shape != like.shape:  # a map, to which the series' display range doesn't apply
+        image.header["cal_min"] = image.header["cal_max"] = 0
     with replacing(path) as scratch, scratch.open("wb") as file:
         if path.suffix.lower() != ".gz":
             image.to_stream(file)

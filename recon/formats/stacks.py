@@ -8,11 +8,12 @@ import h5py
 import numpy as np
 
 from recon.formats import envi, nifti, tiff
-from recon.formats.arrays import ARRAY_SUFFIXES, read_named_array
+from recon.formats.arrays import ARRAY_SUFFIXES, read_array, read_named_array
 from recon.formats.failures import parsing
 from recon.formats.output import write_npy
 from recon.formats.pictures import PICTURE_SUFFIXES, TIFF_SUFFIXES, pictures_in, read_picture
 from recon.formats.stack import Stack
+from recon.formats.tables import TABLE_SUFFIXES
 from recon.measurement import hdf5
 from recon.measurement.atomic import filling, replacing
 from recon.measurement.errors import MAX_ARRAY_BYTES, InputError, check_size, dimensions, unknown_name
@@ -45,6 +46,13 @@ def read_stack(path: Path, key: str | None = None, option: str = "--key") -> Sta
         if envi.header_of(path):
             return envi.read(path)
         raise InputError(unknown_name("kind of stack", suffix, (*_OUTPUTS, ".h5")))
+
+
+def read_plain(path: Path, key: str | None = None, option: str = "a file that holds one array") -> Array:
+    """The numbers alone, of a stack or of a text table."""
+    return (
+        read_array(path, least_axes=2) if path.suffix.lower() in TABLE_SUFFIXES else read_stack(path, key, option).array
+    )
 
 
 def _read_folder(folder: Path) -> Stack:

@@ -15,11 +15,8 @@ _NUMBER = re.compile(r"[-+]?(([\d.,'  ]*\d[.,]?)([eE][-+]?\d+)?|nan|inf)", re.IG
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
 
-def read_table(path: Path, column: str | None = None) -> Array:
-    """The numbers of a table, [row, column], or one column, chosen by heading or by number from 1.
-
-    Titles, headings, comments and empty rows are passed over, and so are columns that hold nothing.
-    """
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """Each line's number and cells, without comments and empty rows."""
     check_size("the table", [path.stat().st_size], MAX_TABLE_BYTES, "bytes")
     text = path.read_text("utf-8-sig", errors="replace").replace("−", "-")
     if "\0" in text:
@@ -32,12 +29,20 @@ def read_table(path: Path, column: str | None = None) -> Array:
     if not lines:
         raise InputError("holds no numbers")
     separator = _separator([line for _, line in lines[len(lines) // 2 :][:5]])
-    rows = [(number, _cells(line, separator)) for number, line in lines]
+    return [(number, _cells(line, separator)) for number, line in lines]
+
+
+def read_table(path: Path, column: str | None = None) -> Array:
+    """The numbers of a table, [row, column], or one column, chosen by heading or by number from 1.
+
+    Titles, headings, comments and empty rows are passed over, and so are columns that hold nothing.
+    """
+    rows = read_rows(path)
     width = len(rows[-1 if len(rows) < 3 else len(rows) // 2][1])
     start = next((at for at, (_, cells) in enumerate(rows) if _is_data(cells, width, column)), None)
     if start is None:
         raise InputError(
-            f"holds no row of numbers alone (line {rows[-1][0]} is '{lines[-1][1][:60]}'); choose a column with --key"
+            f"holds no row of numbers alone (line {rows[-1][0]} is '{' '.join(rows[-1][1])[:60]}'); choose a column with --key"
         )
     headings, rows = rows[start - 1][1] if start else [], rows[start:]
     for number, cells in rows:
@@ -49,7 +54,7 @@ def read_table(path: Path, column: str | None = None) -> Array:
     used = [index for index in range(len(rows[0][1])) if any(cells[index] for _, cells in rows)]
     if len(used) < len(rows[0][1]):
         rows = [(number, [cells[index] for index in used]) for number, cells in rows]
-    return _numbers(rows)
+    return numbers(rows)
 
 
 def _separator(sample: list[str]) -> str | None:
@@ -75,10 +80,10 @@ def _cells(line: str, separator: str | None) -> list[str]:
 
 def _is_data(cells: list[str], width: int, column: str | None) -> bool:
     """Whether a row above the table's body belongs to it. One that is half numbers does, so a bad cell can't hide it."""
-    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells if cell]
-    if len(cells) == width and any(numbers):
-        return column is not None or 2 * sum(numbers) >= len(numbers)
-    return bool(numbers) and all(numbers)
+    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells if cell]
+    if len(cells) == width and any(numeric):
+        return column is not None or 2 * sum(numeric) >= len(numeric)
+    return bool(numeric) and all(numeric)
 
 
 def _column_index(column: str, headings: list[str], width: int) -> int:
@@ -90,7 +95,8 @@ def _column_index(column: str, headings: list[str], width: int) -> int:
     raise InputError(unknown_name("column", column, names or map(str, range(1, width + 1))))
 
 
-def _numbers(rows: list[tuple[int, list[str]]]) -> Array:
+def numbers(rows: list[tuple[int, list[str]]]) -> Array:
+    """Cells as numbers, with either decimal mark."""
     try:
         return np.array([cells for _, cells in rows], float)
     except ValueError:

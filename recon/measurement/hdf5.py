@@ -28,13 +28,13 @@ def _unbuffered() -> h5py.h5p.PropFAID:
 
 
 @contextmanager
-def creating(path: PathLike, format_name: str, version: int) -> Iterator[h5py.File]:
-    """A new file, which replaces `path` only once it is complete."""
+def creating(path: PathLike, **marks: Any) -> Iterator[h5py.File]:
+    """A new file with these attributes, which replaces `path` only once it is complete."""
     with replacing(path) as scratch:
         try:
             file = h5py.File(h5py.h5f.create(os.fsencode(scratch), fapl=_unbuffered()))
             try:
-                set_attributes(file, format=format_name, format_version=version)
+                set_attributes(file, **marks)
                 yield file
             except BaseException:
                 with suppress(OSError, RuntimeError):

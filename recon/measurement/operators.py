@@ -100,28 +100,59 @@ class PixelOperator(Operator):
         return np.broadcast_to(values, self.shape)
 
 
+def to_kspace(images: Array) -> Array:
+    """The centred orthonormal Fourier transform of the last two axes."""
+    from scipy import fft
+
+    return np.asarray(fft.fftshift(fft.fft2(fft.ifftshift(images, (-2, -1)), norm="ortho", overwrite_x=True), (-2, -1)))
+
+
+def from_kspace(kspace: Array) -> Array:
+    """The inverse of `to_kspace`."""
+    from scipy import fft
+
+    return np.asarray(
+        fft.fftshift(fft.ifft2(fft.ifftshift(kspace, (-2, -1)), norm="ortho", overwrite_x=True), (-2, -1))
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class FourierOperator(Operator):
-    """Cartesian k-space: each channel's centred orthonormal Fourier transform. `valid` marks what was sampled."""
+    """Cartesian k-space: y[channel, coil] = to_kspace(sensitivities[coil] x[channel]). `valid` marks what was sampled.
+
+    Attributes:
+        sensitivities: [coil, y, x]. A scanner doesn't know them, so the solver estimates them.
+    """
+
+    coils: int = 1
+    sensitivities: Array | None = None
 
     kind = "fourier"
-    reading_axes = ("channel", "ky", "kx")
+    reading_axes = ("channel", "coil", "ky", "kx")
 
     def _check(self) -> None:
-        pass
+        if self.coils < 1 or (self.sensitivities is not None and self.sensitivities.shape != self.reading_shape[1:]):
+            raise InputError(f"the sensitivities of {self.coils} coils should be {dimensions(self.reading_shape[1:])}")
 
     @property
     def reading_shape(self) -> tuple[int, ...]:
-        return self.shape
+        return self.shape[0], self.coils, *self.shape[1:]
+
+    @property
+    def is_known(self) -> bool:
+        return self.coils == 1 or self.sensitivities is not None
 
     def forward(self, image: Array) -> Array:
-        return np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(image, (1, 2)), norm="ortho"), (1, 2))
+        return to_kspace(image[:, None] * self._maps)
 
     def adjoint(self, readings: Array) -> Array:
-        return np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(readings, (1, 2)), norm="ortho"), (1, 2))
+        return np.asarray((from_kspace(readings) * np.conj(self._maps)).sum(axis=1))
 
-    def row_energy(self) -> Array:
-        return np.array(1.0)
+    @property
+    def _maps(self) -> Array | float:
+        if not self.is_known:
+            raise InputError("this operator's coil sensitivities aren't known; an estimate's `operator` has them")
+        return 1.0 if self.sensitivities is None else self.sensitivities
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Reading measurement files. The truth and the scenario have readers of their own, so no solver meets them."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from recon.measurement.errors import MAX_IMAGE_VALUES, InputError, check_size
 from recon.measurement.operators import Array
 from recon.measurement.record import Measurement, as_users_see
 from recon.measurement.setups import load_setup
+from recon.measurement.tissues import TissueMaps
 from recon.measurement.writer import FORMAT, FORMAT_VERSION
 
 
@@ -98,6 +100,15 @@ def read_truth(path: PathLike) -> Array | None:
     """The scene that a simulated file was made from, shaped like its estimate, or None."""
     with streaming_truth(path) as truth, hdf5.blaming(path):
         return None if truth is None else as_users_see(hdf5.whole(truth.dataset))
+
+
+def read_tissues(path: PathLike) -> TissueMaps | None:
+    """The tissues of the phantom that a scan was simulated from, or None."""
+    with _opening(path) as file, hdf5.blaming(path):
+        if "tissues" not in file:
+            return None
+        names, shares, pools = (hdf5.whole(file["tissues"][name]) for name in ("names", "shares", "pools"))
+        return TissueMaps(tuple(json.loads(names.item())), shares, pools)
 
 
 def read_scenario(path: PathLike) -> str | None:

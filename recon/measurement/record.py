@@ -18,7 +18,7 @@ class Setup:
 
     operator: Operator
     noise: Noise
-    settings: Mapping[str, float | str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if isinstance(noise := self.noise, SensorNoise):
@@ -90,7 +90,7 @@ class Measurement:
     operator: Operator
     noise: Noise
     valid: Array | None = None
-    settings: Mapping[str, float | str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
     changes: Mapping[int, Setup] = field(default_factory=dict)
     numbers: Array | None = None
     timestamps_ns: Array | None = None

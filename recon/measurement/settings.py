@@ -1,11 +1,11 @@
 """The base of every table in a scenario: frozen, checked once, and helpful about mistakes."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from recon.measurement.errors import unknown_name
+from recon.measurement.errors import InputError, unknown_name
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -41,6 +41,14 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(unknown_name("key", key, cls.model_fields))
         return values
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """Validate, with an `InputError` for what is wrong."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(explained(error)) from error
 
 
 def explained(error: ValidationError, kinds: Sequence[str] = ()) -> str:

@@ -1,6 +1,7 @@
 """Writing measurement files. docs/file-format.md specifies the layout."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,7 @@ from recon.measurement.errors import InputError, dimensions
 from recon.measurement.operators import Array
 from recon.measurement.record import Frame, Measurement, Setup, filled, narrowest
 from recon.measurement.setups import store_setup
+from recon.measurement.tissues import TissueMaps
 
 FORMAT = "fewphoton measurement"
 FORMAT_VERSION = 1
@@ -53,6 +55,13 @@ class Recorder:
             self._bytes += truth.nbytes
         if self._bytes > _BATCH_BYTES or len(self._waiting) >= _BATCH_FRAMES:
             self._flush()
+
+    def add_tissues(self, tissues: TissueMaps) -> None:
+        """Store what a simulated object is made of, for scoring."""
+        group = self._file.create_group("tissues")
+        group["names"] = hdf5.as_text(json.dumps(tissues.names))
+        hdf5.put(group, "shares", tissues.shares)
+        hdf5.put(group, "pools", tissues.pools)
 
     def _flush(self) -> None:
         if not self._waiting:
@@ -127,7 +136,7 @@ def recording(path: PathLike, scenario: str | None = None, dtype: np.dtype[Any] 
     Args:
         dtype: Of the stored readings; by default the first frames'. A value that doesn't fit is an error.
     """
-    with hdf5.creating(path, FORMAT, FORMAT_VERSION) as file:
+    with hdf5.creating(path, format=FORMAT, format_version=FORMAT_VERSION) as file:
         if scenario is not None:
             file["scenario"] = hdf5.as_text(scenario)
             hdf5.set_attributes(file["scenario"], sha256=hashlib.sha256(scenario.encode()).hexdigest())

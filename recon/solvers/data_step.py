@@ -4,6 +4,7 @@ argmin_x  sum(|target - A x|^2 / noise) + sum(|x - guess|^2 / doubt)
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -71,19 +72,32 @@ class DataStep:
         scaling = doubt  # any other preconditioner would push the change into a null space
         if np.count_nonzero(weights) >= change.size:
             scaling = 1 / (1 / doubt + data.operator.footprint(weights * data.row_energy))
-        direction = scaling * residual
-        size = first_size = _dot(residual, direction)
-        for _ in range(self.iterations):
-            if size <= _TOLERANCE**2 * first_size:
-                break
-            response = data.adjoint(weights * data.forward(direction)) + direction / doubt
-            length = size / _dot(direction, response)
-            change += length * direction
-            residual -= length * response
-            scaled = scaling * residual
-            size, previous = _dot(residual, scaled), size
-            direction = scaled + size / previous * direction
-        return change
+        return conjugate_gradients(
+            lambda direction: data.adjoint(weights * data.forward(direction)) + direction / doubt,
+            change,
+            residual,
+            scaling,
+            self.iterations,
+        )
+
+
+def conjugate_gradients(
+    apply: Callable[[Array], Array], solution: Array, residual: Array, scaling: Array | float, steps: int
+) -> Array:
+    """Improve `solution` of apply(x) = b in place, given its residual. `scaling` is a diagonal preconditioner."""
+    direction = scaling * residual
+    size = first_size = _dot(residual, direction)
+    for _ in range(steps):
+        if size <= _TOLERANCE**2 * first_size:
+            break
+        response = apply(direction)
+        length = size / _dot(direction, response)
+        solution += length * direction
+        residual -= length * response
+        scaled = scaling * residual
+        size, previous = _dot(residual, scaled), size
+        direction = scaled + size / previous * direction
+    return solution
 
 
 def _dot(left: Array, right: Array) -> float:

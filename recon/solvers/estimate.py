@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement import Noise
+from recon.measurement import Noise, Operator
 from recon.measurement.operators import Array
 from recon.measurement.record import as_users_see
 
@@ -36,11 +36,13 @@ class Estimate:
     Attributes:
         image: In the scene's units: [y, x], with frames first and channels last if there are several.
         noise: The noise model, with what the solver had to estimate filled in.
+        operator: Likewise, where the solver had to estimate part of it, such as coil sensitivities.
     """
 
     image: Array
     noise: Noise
     learning: Learning = field(default_factory=Learning)
+    operator: Operator | None = None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.image, dtype, copy=copy)

@@ -28,6 +28,9 @@ class Options(Settings):
     dictionary: Annotated[Any, BeforeValidator(lambda value: Path(value) if isinstance(value, str) else value)] = Field(
         None, description="A saved dictionary for `poisson-dl` to start from."
     )
+    channels: Annotated[str, one_of("channels", "echoes", "coils")] = Field(
+        "echoes", description="What `joint-dl` and its baselines denoise together in k-space: `echoes` or `coils`."
+    )
 
     def files(self) -> list[Path]:
         """Those that a solver will read."""

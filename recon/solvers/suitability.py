@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from recon.measurement import BlockOperator, FourierOperator, GaussianNoise, PixelOperator, Setup
+from recon.measurement import BlockOperator, FourierOperator, GaussianNoise, Measurement, PixelOperator, Setup
 from recon.measurement.errors import dimensions
 
+WHOLE = "a reading of every pixel, or of all k-space, since it only denoises"
 _LARGEST_PATCH = 4096  # pixels x channels; a patch's basis has the square of this
 
 
@@ -42,4 +43,10 @@ def complete(setup: Setup) -> str | None:
         direct = one_each and np.count_nonzero(operator.levels(0, slice(None))) == operator.grid.pixels
     else:
         direct = isinstance(operator, PixelOperator | FourierOperator)
-    return None if direct else "a reading of every pixel, or of all k-space, since it only denoises"
+    return None if direct else WHOLE
+
+
+def is_whole(measurement: Measurement) -> bool:
+    """Whether no reading is missing."""
+    valid = measurement.valid
+    return valid is None or all(valid[index].all() for index in range(len(valid)))

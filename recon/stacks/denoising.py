@@ -14,7 +14,8 @@ from recon.stacks.holes import Holes
 from recon.stacks.layout import Layout
 from recon.stacks.noise_level import LEAST_NOISE, estimate_sigmas
 
-Method = Callable[[Array, Tick], Learning | None]  # denoises real channels with noise of variance 1, in place
+# Denoises real channels with noise of variance 1, in place. It is told if they are 2 parts, real then imaginary.
+Method = Callable[[Array, int, Tick], Learning | None]
 _NOISES = ("gaussian", "rician")
 _CLEAN_BELOW = 10 * LEAST_NOISE
 
@@ -109,10 +110,10 @@ def _whitened(stack: Array, sigmas: Array, method: Method, tick: Tick) -> Learni
         phase = shared_phase(stack)
         stack *= phase.conj()
         parts = np.concatenate([stack.real, stack.imag])
-        learning = method(parts, tick)
+        learning = method(parts, 2, tick)
         stack.real, stack.imag = parts[: len(stack)], parts[len(stack) :]
         stack *= phase
     else:
-        learning = method(stack, tick)
+        learning = method(stack, 1, tick)
     stack *= scales
     return learning

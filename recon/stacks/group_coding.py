@@ -132,12 +132,13 @@ def code_image(
     threshold: float,
     tolerance: float,
     sums: Array,
+    weights: Array,
     zz: Array,
     zx: Array,
 ) -> float:
     """Code the patches of [y, x, channel] at these corners, keeping only what P1 and P2 need. Returns P3's objective.
 
-    Adds D Z into `sums`, Z Z^T into `zz` and Z X^T into `zx`.
+    Adds D Z into `sums`, sparser patches with larger `weights`; Z Z^T into `zz` and Z X^T into `zx`.
     """
     count, (_, across, width), area = len(atoms), image.shape, PATCH * PATCH
     patch, turned, mean = (
@@ -150,11 +151,13 @@ def code_image(
     objective = 0.0
     for y in ys:
         for x in xs:
+            brightness = 0.0
             for column in range(0, width, 8):
                 level = splat(0)
                 for pixel in range(area):
                     level = level + load(image, ((y + (pixel >> 3)) * across + x + (pixel & 7)) * width + column)
                 level = level * splat(1 / area)
+                brightness += area * total(level * level)
                 store(mean, column, level)
                 for pixel in range(area):
                     store(
@@ -166,8 +169,13 @@ def code_image(
             used = _solve(matches, gram, threshold, tolerance, codes, rows, work, pull)
             transpose(patch, turned)
             _add_statistics(turned, codes, rows, used, zz, zx)
-            misfit = splat(0)
+            atoms_used = 0.0
+            for place in range(used):  # a row counts in full only once it is clear of 0, or rounding would flip weights
+                atoms_used += min(1.0, work[0, place] / (threshold + 1e-30))
+            misfit, share = splat(0), splat(1 / (1 + atoms_used))
+            kept = splat(max(0.0, 1 - threshold**2 / (brightness + 1e-30)))  # Breiman's garrote
             for pixel in range(area):
+                weights[y + (pixel >> 3), x + (pixel & 7)] += 1 / (1 + atoms_used)
                 for column in range(0, width, 16):
                     a = b = splat(0)
                     for place in range(used):
@@ -177,8 +185,8 @@ def code_image(
                             b + weight * load(codes, place * width + column + 8),
                         )
                     at = ((y + (pixel >> 3)) * across + x + (pixel & 7)) * width + column
-                    store(sums, at, load(sums, at) + a + load(mean, column))
-                    store(sums, at + 8, load(sums, at + 8) + b + load(mean, column + 8))
+                    store(sums, at, load(sums, at) + share * (a + kept * load(mean, column)))
+                    store(sums, at + 8, load(sums, at + 8) + share * (b + kept * load(mean, column + 8)))
                     a, b = a - load(patch, pixel * width + column), b - load(patch, pixel * width + column + 8)
                     misfit = misfit + a * a + b * b
             objective += total(misfit)

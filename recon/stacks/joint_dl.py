@@ -19,10 +19,10 @@ from recon.stacks.group_coding import PATCH, code_image
 
 _ITERATIONS = 20
 _STRIDE = 2  # the grid shifts with each iteration, so every patch takes part; stride 1 costs 4 times as much
-_TOLERANCE = 0.2  # of the threshold: P3 stops when no row moves by more
+_TOLERANCE = 0.12  # of the threshold: P3 stops when no row moves by more
 _BAND_ROWS = 16  # rows of patches in one thread's job
-_NOISY_SHARE = 0.035  # mu / (mu + 64): of the noisy image in P2's solution. Higher keeps noise; lower needs more atoms
-_MARGIN = 1.2  # of the threshold over a strong row of pure noise; lower is less biased, and far slower
+_NOISY_SHARE = 0.1  # mu / (mu + 64): of the noisy image in P2's solution. Higher keeps noise; lower needs more atoms
+_MARGIN = 1.1  # of the threshold over a strong row of pure noise; lower is less biased, and far slower
 
 
 def run(planes: Array, options: Options, tick: Tick) -> Learning:
@@ -46,7 +46,6 @@ def run(planes: Array, options: Options, tick: Tick) -> Learning:
         _update_atoms(atoms, zz, zx)  # P1
         objective.append(fidelity + per_patch)
         tick(iteration / iterations)
-    image += share * (noisy - image)
     planes[...] = np.moveaxis(image[:height, :width, :channels], -1, 0)
     return Learning(
         atoms.reshape(-1, PATCH, PATCH, 1), np.array(objective), {"penalty": penalty, "iterations": iterations}
@@ -60,21 +59,25 @@ def _code(image: Array, atoms: Array, threshold: float, turn: int) -> tuple[Arra
     )
     bands = np.array_split(ys, math.ceil(len(ys) / _BAND_ROWS))
     sums, zz, zx, objective = np.zeros_like(image), np.zeros((len(atoms),) * 2), np.zeros(atoms.shape), 0.0
+    weights = np.zeros(image.shape[:2], np.float32)
     for band, part in zip(bands, in_threads(partial(_code_band, image, xs, atoms, threshold), bands), strict=True):
         sums[band[0] : band[-1] + PATCH] += part[0]
-        zz, zx, objective = zz + part[1], zx + part[2], objective + part[3]
-    down, across = (np.convolve(np.bincount(corners), np.ones(PATCH)).astype(np.float32) for corners in (ys, xs))
-    sums /= np.outer(down, across)[..., None]
+        weights[band[0] : band[-1] + PATCH] += part[1]
+        zz, zx, objective = zz + part[2], zx + part[3], objective + part[4]
+    sums /= weights[..., None]
     return sums, zz, zx, objective / (len(ys) * len(xs))
 
 
-def _code_band(image: Array, xs: Array, atoms: Array, threshold: float, ys: Array) -> tuple[Array, Array, Array, float]:
+def _code_band(
+    image: Array, xs: Array, atoms: Array, threshold: float, ys: Array
+) -> tuple[Array, Array, Array, Array, float]:
     part = image[ys[0] : ys[-1] + PATCH]
     sums, zz, zx = np.zeros_like(part), np.zeros((len(atoms),) * 2, np.float32), np.zeros_like(atoms)
+    weights = np.zeros(part.shape[:2], np.float32)
     objective = code_image(
-        part, ys - ys[0], xs, atoms, atoms @ atoms.T, np.float32(threshold), _TOLERANCE, sums, zz, zx
+        part, ys - ys[0], xs, atoms, atoms @ atoms.T, np.float32(threshold), _TOLERANCE, sums, weights, zz, zx
     )
-    return sums, zz, zx, objective
+    return sums, weights, zz, zx, objective
 
 
 def _update_atoms(atoms: Array, zz: Array, zx: Array) -> None:

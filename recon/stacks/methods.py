@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from recon.measurement import Measurement
 from recon.measurement.operators import Array
 from recon.solvers.estimate import Estimate, Learning, Tick, part_of
@@ -21,16 +23,16 @@ DENOISERS = {
 
 
 def bound(name: str, options: Options) -> Method:
-    """A method with its options. The paper's take a volume or a series one frame at a time."""
+    """A method with its options. The paper's take a volume or a series one frame at a time, and real and imaginary parts apart."""
     module, function = DENOISERS[name]
     run = getattr(importlib.import_module(f"recon.stacks.{module}"), function)
 
-    def by_frame(stack: Array, tick: Tick) -> Learning:
-        frames = stack.shape[1]
-        learned = [run(stack[:, frame], options, partial(part_of, tick, frame, frames)) for frame in range(frames)]
-        return learned[frames // 2]
+    def piece_by_piece(stack: Array, parts: int, tick: Tick) -> Learning:
+        pieces = [part[:, frame] for part in np.split(stack, parts) for frame in range(stack.shape[1])]
+        learned = [run(piece, options, partial(part_of, tick, at, len(pieces))) for at, piece in enumerate(pieces)]
+        return learned[stack.shape[1] // 2]
 
-    return (lambda stack, tick: run(stack, options, tick)) if name == "auto" else by_frame
+    return (lambda stack, _, tick: run(stack, options, tick)) if name == "auto" else piece_by_piece
 
 
 def _solve(name: str, measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:

@@ -35,9 +35,11 @@ _EFFORTS = "fast|normal|best"
 
 
 def _overrides(texts: list[str] | None) -> dict[str, Any]:
+    if not texts:
+        return {}
     from scenarios.loading import parse_override
 
-    return dict(map(parse_override, texts or ()))
+    return dict(map(parse_override, texts))
 
 
 def _solver_options(texts: list[str] | None) -> dict[str, Any]:
@@ -45,14 +47,18 @@ def _solver_options(texts: list[str] | None) -> dict[str, Any]:
     from recon.measurement.errors import unknown_name
     from recon.solvers.options import Options
 
-    options = (
-        {key.strip().lower().removeprefix("solver."): value for key, value in _overrides(texts).items()}
-        if texts
-        else {}
-    )
+    options = {key.strip().lower().removeprefix("solver."): value for key, value in _overrides(texts).items()}
     for key in options.keys() - (known := [name for name in Options.model_fields if name != "effort"]):
         raise InputError(f"--set: {unknown_name('key', key, known)}")
     return options
+
+
+def _sides(shape: str | None) -> tuple[int, int] | None:
+    if shape is None:
+        return None
+    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX×,*]\s*(\d+)\s*", shape)):
+        raise typer.BadParameter(f"'{shape}' should be height x width, such as 64x64", param_hint="--shape")
+    return int(sides[1]), int(sides[2])
 
 
 def _version(asked: bool) -> None:
@@ -107,11 +113,17 @@ def characterize(scenario: Source, output: Folder, overrides: Overrides = None) 
 @app.command("import")
 def import_(
     readings: Annotated[
-        Path, Argument(metavar="READINGS", help="[block, measurement] or [measurement]: .npy, .npz, .mat or CSV.")
+        Path,
+        Argument(
+            metavar="READINGS",
+            help="[block, measurement] or [measurement]: .npy, .npz, .mat or CSV. Or an ISMRMRD file.",
+        ),
     ],
-    patterns: Annotated[Path, Option(metavar="FILE", help="[block, measurement, pixel] or [measurement, pixel].")],
-    shape: Annotated[str, Option(metavar="HxW", help="The image's height and width.")],
     output: NewMeasurement,
+    patterns: Annotated[
+        Path | None, Option(metavar="FILE", help="[block, measurement, pixel] or [measurement, pixel].")
+    ] = None,
+    shape: Annotated[str | None, Option(metavar="HxW", help="The image's height and width.")] = None,
     block: Annotated[
         int | None, Option(metavar="N", help="Side of a block. Without it, a pattern covers the image.")
     ] = None,
@@ -125,8 +137,6 @@ def import_(
     report: Report = None,
 ) -> None:
     """Turn a lab's readings into a measurement file."""
-    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX×,*]\s*(\d+)\s*", shape)):
-        raise typer.BadParameter(f"'{shape}' should be height x width, such as 64x64", param_hint="--shape")
     options: dict[str, Any] = {
         "noise": noise,
         "sigma": sigma,
@@ -135,9 +145,7 @@ def import_(
         "patterns_key": patterns_key,
     }
     with progress_bar() as progress:
-        scenarios.import_files(
-            readings, patterns, (int(sides[1]), int(sides[2])), output, report, progress, block=block, **options
-        )
+        scenarios.import_files(readings, patterns, _sides(shape), output, report, progress, block=block, **options)
 
 
 @app.command()
@@ -192,6 +200,65 @@ def denoise(
         scenarios.denoise_file(
             stack, output, method, effort, report, progress, key=key, mask=mask, **given, **_solver_options(options)
         )
+
+
+@app.command()
+def fit(
+    series: Annotated[
+        Path,
+        Argument(
+            metavar="SERIES", help="A measurement, ISMRMRD, 4-D NIfTI or .mat file, or a folder of NIfTI or DICOM."
+        ),
+    ],
+    output: Folder,
+    echo_spacing_ms: Annotated[float | None, Option(metavar="T", help="Where the files don't give the times.")] = None,
+    first_echo_ms: Annotated[float | None, Option(metavar="T", help="By default one spacing.")] = None,
+    echo_times_ms: Annotated[
+        str | None, Option(metavar="T,T,...", help="Each echo's time, in the file's order.")
+    ] = None,
+    mask: Annotated[
+        Path | None, Option(metavar="FILE", help="Nonzero where to fit. By default, above the noise.")
+    ] = None,
+    cutoff_ms: Annotated[float, Option(metavar="T", min=5, max=500, help="Myelin water has a shorter T2.")] = 40,
+    refocusing_deg: Annotated[float | None, Option(metavar="A", help="By default fitted in each voxel.")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help="Reconstructs k-space first; by default auto.")] = None,
+    key: Annotated[str | None, Option(metavar="NAME", help="The variable, among several.")] = None,
+    options: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [fit]: t1_s=1.5.")] = None,
+) -> None:
+    """Fit T2 and the myelin-water fraction, and write maps and a report."""
+    from recon.relaxometry.options import FitOptions
+
+    try:
+        listed = None if echo_times_ms is None else list(map(float, re.split(r"[\s,;]+", echo_times_ms.strip(" ,;[]"))))
+    except ValueError:
+        raise typer.BadParameter("should be numbers, such as 10,20,30", param_hint="--echo-times-ms") from None
+    keys = {key.strip().lower().removeprefix("fit."): value for key, value in _overrides(options).items()}
+    settings = FitOptions.checked({"cutoff_s": cutoff_ms / 1e3, "refocusing_deg": refocusing_deg} | keys)
+    with progress_bar() as progress:
+        scenarios.fit_file(
+            series,
+            output,
+            progress,
+            echo_spacing_ms=echo_spacing_ms,
+            first_echo_ms=first_echo_ms,
+            echo_times_ms=listed,
+            mask=mask,
+            key=key,
+            method=method,
+            **dict(settings),
+        )
+    show([("report", str(output / "report.html"))])
+
+
+@app.command()
+def export(
+    file: MeasurementFile,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT", help="For a scan: .mrd or .h5 (ISMRMRD), or .cfl (BART).")
+    ],
+) -> None:
+    """Write a measurement in another tool's format."""
+    scenarios.export(file, output)
 
 
 @app.command()

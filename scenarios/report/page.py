@@ -60,6 +60,18 @@ def difference(name: str, caption: str, error: Array, limit: float) -> Figure:
     return picture(name, f"{caption}: blue is -{limit:.2g}, red is +{limit:.2g}", 1 + np.abs(worst) * (ends - 1), 1.0)
 
 
+def colour_map(name: str, caption: str, values: Array, inside: Array, low: float, high: float) -> Figure:
+    """A map in colour, white outside, above a bar that runs from `low` to `high`."""
+    from matplotlib import colormaps
+
+    height, width = values.shape
+    bar = np.full((max(2, height // 20), width), np.nan)
+    bar[len(bar) // 3 + 1 :] = np.linspace(0, 1, width)
+    levels = np.concatenate([np.where(inside, (values - low) / (high - low or 1), np.nan), bar])
+    colours = colormaps["viridis"].with_extremes(bad="white")(levels)[..., :3]
+    return picture(name, f"{caption}: the bar runs from {low:.3g} to {high:.3g}", colours, 1.0)
+
+
 def plot(name: str, caption: str, x_label: str, y_label: str, draw: Callable[[Any], object]) -> Figure:
     """A graph, which `draw` puts on the matplotlib axes that it is given."""
     from matplotlib.figure import Figure as Canvas

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 import recon
-from recon.measurement import GaussianNoise, Measurement
+from recon.measurement import FourierOperator, GaussianNoise, Measurement
 from recon.measurement.operators import Array
+from recon.relaxometry.options import FitOptions
 from recon.solve import check_fit
 from recon.solvers.estimate import Progress
 from recon.solvers.options import Options
@@ -33,11 +34,13 @@ def write_report(
     options: Options,
     progress: Progress | None,
     rivals: Mapping[str, Measurement] | None = None,
+    fit: FitOptions | None = None,
 ) -> dict[str, Any]:
     """Reconstruct a file by each method, and write the estimates and the report. Returns the metrics.
 
     Args:
         rivals: Other cameras' measurements of the middle frame's scene, by name.
+        fit: How to fit a scan's estimates, if they are to be.
     """
     with recon.streaming(path) as measurement:
         for method in methods:
@@ -50,9 +53,22 @@ def write_report(
     first = outcomes[0]
     if isinstance(noise := first.estimate.noise, GaussianNoise) and facts["sigma"] is None:
         facts |= {"estimated_sigma": noise.sigma, "estimated_background": noise.background}
-    metrics = {"method": first.method, "effort": options.effort, **first.metrics(), **facts}
-    metrics["methods"] = {outcome.method: outcome.metrics() for outcome in outcomes}
-    sections = [_scores(outcomes, facts), _pictures(outcomes)]
+    by_method, sections = {outcome.method: outcome.metrics() for outcome in outcomes}, [_scores(outcomes, facts)]
+    if facts["operator"] == FourierOperator.kind:
+        from scenarios.report.mri import fit_outcomes, scan_sections
+
+        shown, fitted = fit_outcomes(path, folder, outcomes, fit, progress) if fit else ([], {})
+        sections += scan_sections(path, outcomes) + shown
+        by_method = {name: each | fitted.get(name, {}) for name, each in by_method.items()}
+    else:
+        sections.append(_pictures(outcomes))
+    metrics = {
+        "method": first.method,
+        "effort": options.effort,
+        **by_method[first.method],
+        **facts,
+        "methods": by_method,
+    }
     if rivals and first.truth is not None:
         images = {
             name: recon.reconstruct(rival, effort=options.effort, progress=progress).image
@@ -84,6 +100,8 @@ def _scores(outcomes: Sequence[Outcome], facts: dict[str, Any]) -> Section:
     text = f"{facts['height']} x {facts['width']} pixels, from {facts['measurements_per_pixel']:.3g} measurements per pixel"
     if "detected_photons_per_pixel" in facts:
         text += f" and {dict(worded(facts))['detected photons per pixel']} detected photons per pixel"
+    if "scan_time_s" in facts:
+        text += ", in a scan of {:.0f} min {:02.0f} s".format(*divmod(facts["scan_time_s"], 60))
     if facts["frames"] > 1:
         text += f". Scores average {facts['frames']:,} frames; the pictures show the middle one"
     rows = [

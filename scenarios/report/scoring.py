@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ class Outcome:
     def fit(self) -> str:
         """Whether the residuals fit the noise model."""
         if not self.residuals.size:
-            return "no noise stated"
+            return "not tested"
         chance = 4 * math.sqrt(2 / self.residuals.size)
         if self.chi_square > _EXCESS + chance:
             return "larger than the noise"
@@ -82,6 +82,9 @@ def try_method(path: Path, output: Path, method: str, options: Options, progress
 
         write_frames(output, images(), len(measurement))
         estimate, truth = shown[0]
-        residuals = recon.metrics.residuals(measurement[middle], estimate.image, estimate.noise)
+        frame = measurement[middle]
+        if estimate.operator:
+            frame = replace(frame, setup=replace(frame.setup, operator=estimate.operator))
+        residuals = recon.metrics.residuals(frame, estimate.image, estimate.noise)
     means = {name: float(np.mean([each[name] for each in scores])) for name in (scores[0] if scores else ())}
     return Outcome(method, estimate, truth, residuals, seconds, means)

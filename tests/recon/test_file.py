@@ -80,7 +80,7 @@ def test_a_later_frame_is_never_clipped(tmp_path):
 
 
 def test_k_space_is_stored_as_the_usual_compound(tmp_path, rng):
-    readings = rng.normal(size=(1, 2, 4, 12)).view(complex)
+    readings = rng.normal(size=(1, 2, 1, 4, 12)).view(complex)
     recon.write(tmp_path / "k.h5", Measurement(readings, FourierOperator((2, 4, 6)), GaussianNoise(0.1)))
     np.testing.assert_array_equal(recon.read(tmp_path / "k.h5").readings, readings)
     with h5py.File(tmp_path / "k.h5") as file:

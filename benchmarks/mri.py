@@ -1,0 +1,186 @@
+"""MRI against its peers. Each part prints a table.
+
+python benchmarks/mri.py table DATA   the joint-sparse paper's Table II, on our phantoms and a real cord (needs bm4d)
+python benchmarks/mri.py bart         acceleration 4 with 8 coils, against BART's pics (needs bart on PATH)
+python benchmarks/mri.py speed        echo trains against torchsim, and the fit against qmrpy and SciPy
+python benchmarks/mri.py maps         the error of the myelin-water fraction
+"""
+
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from common import fewphoton, header, row, timed  # isort: skip
+
+import numpy as np
+
+import recon
+from mri_sim import CpmgScanner, echo_trains, phantom
+from recon.measurement.echoes import trains_at
+from recon.metrics import psnr, ssim
+from recon.relaxometry.fitting import spectrum_times
+
+PAPER = {"cord": {20: 0.92, 30: 0.85}, "cord-ex-vivo": {20: 0.90, 30: 0.84}}
+
+
+def scan(scanner, scene):
+    ((frame, truth),) = scanner.stream(scene, 1)
+    return recon.Measurement.of([frame]), truth
+
+
+def table(data):
+    """The paper's scans aren't public. The real cord brings its own noise, which counts as part of its truth."""
+    import bm4d
+    import scipy.io
+
+    real = scipy.io.loadmat(Path(data) / "mri/cord_32echo.mat")["MET2data"][:, :, 0]
+    methods = ["linear", "ksvd", "joint-dl", "auto"]
+    header("Scene", "Sigma of 255", "Paper", *methods, "BM4D")
+    scenes = {"cord": phantom("cord"), "cord-ex-vivo": phantom("cord-ex-vivo"), "real cord": real / real.max()}
+    for (name, scene), sigma in itertools.product(scenes.items(), (10, 20, 30)):
+        measurement, truth = scan(CpmgScanner(noise_sigma=sigma / 255), scene)
+        images = [recon.reconstruct(measurement, method).image for method in methods]
+        profile = bm4d.BM4DProfile()
+        profile.num_threads = 1
+        parts = [bm4d.bm4d(part, sigma / 255, profile) for part in (images[0].real, images[0].imag)]
+        scores = [f"{ssim(image, truth):.3f}" for image in (*images, parts[0] + 1j * parts[1])]
+        row(name, sigma, PAPER.get(name, {}).get(sigma, ""), *scores)
+
+
+def write_cfl(path, array):
+    """`array` has BART's axes in reverse."""
+    Path(f"{path}.hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape[::-1]))}\n")
+    array.astype(np.complex64).tofile(f"{path}.cfl")
+
+
+def call_bart(*arguments):
+    """Its CPU seconds."""
+    before = sum(os.times()[2:4])
+    subprocess.run(["bart", *map(str, arguments)], check=True, capture_output=True)
+    return sum(os.times()[2:4]) - before
+
+
+def bart(*names):
+    """BART gets whitened data and a basis of the true trains. Its settings are picked against the truth, one by one."""
+    header(
+        "Phantom",
+        "SNR",
+        "pics, dB",
+        "CPU s",
+        "Kernel, crop, rank, weight, block, iterations",
+        "auto, dB",
+        "CPU s of the command",
+    )
+    for name, snr in zip(names or ("cord", "brain"), itertools.cycle((50, 100))):
+        scanner = CpmgScanner(coils=8, acceleration=4, snr=snr, refocusing_deg=160)
+        measurement, truth = scan(scanner, subject := phantom(name, 96))
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            colouring = np.linalg.cholesky(scanner.noise_covariance(1.0))
+            kspace = np.einsum("dc,ecyx->edyx", np.linalg.inv(colouring), measurement.readings[0])
+            write_cfl("k", kspace[:, None, :, None])
+            write_cfl("first", kspace[0, :, None])
+            curves = scanner.images(subject.maps).reshape(scanner.echoes, -1)
+            basis = np.linalg.eigh(curves @ curves.T)[1].T[::-1]
+
+            def pics(kernel, crop, rank, weight, block, iterations, basis=basis, colouring=colouring, truth=truth):
+                seconds = call_bart("ecalib", "-m1", "-k", kernel, "-c", crop, "first", "maps")
+                maps = np.fromfile("maps.cfl", np.complex64).reshape(-1, *truth.shape[:2])
+                scale = np.linalg.norm(np.tensordot(colouring, maps, 1), axis=0)[..., None]
+                write_cfl("basis", basis[:rank].reshape(rank, -1, 1, 1, 1, 1, 1))
+                options = ["-S", "-e", "-i", iterations, "-R", f"L:3:3:{weight}", "-b", block, "-B", "basis"]
+                seconds += call_bart("pics", *options, "k", "maps", "x")
+                parts = np.fromfile("x.cfl", np.complex64).reshape(rank, *truth.shape[:2])
+                return psnr(np.tensordot(parts, basis[:rank], (0, 0)) * scale, truth), seconds
+
+            best, tried = (4, 0, 4, 0.004, 8, 50), {}
+            for axis, values in enumerate(([3, 4, 5], [0, 0.8], [3, 4], [0.002, 0.004, 0.008], [4, 8], [25, 50, 100])):
+                options = [(*best[:axis], value, *best[axis + 1 :]) for value in values]
+                tried |= {each: pics(*each) for each in options if each not in tried}
+                top = max(tried[each][0] for each in options)
+                best = next(each for each in options if tried[each][0] >= top - 0.1 * (axis == 5))
+            recon.write("m.h5", measurement)
+            seconds = min(fewphoton("reconstruct", "m.h5", "-o", "e.npy")[1] for _ in range(2))
+            row(name, snr, *tried[best], best, psnr(np.load("e.npy"), truth), seconds)
+            os.chdir(tempfile.gettempdir())
+
+
+def scipy_fit(signal, bases, factor):
+    """The same steps as `recon.fit`'s spectrum, with SciPy's NNLS."""
+    from scipy.optimize import brentq, minimize_scalar, nnls
+
+    search = minimize_scalar(
+        lambda at: nnls(bases[round(at)], signal)[1], bounds=(0, len(bases) - 1), options={"xatol": 1}
+    )
+    basis = bases[round(search.x)]
+    padded = np.concatenate([signal, np.zeros(basis.shape[1])])
+
+    def spectrum(weight):
+        return nnls(np.vstack([basis, np.exp(weight) * np.eye(basis.shape[1])]), padded)[0]
+
+    def excess(weight):
+        return np.sum((basis @ spectrum(weight) - signal) ** 2) / search.fun**2 - factor
+
+    return spectrum(brentq(excess, -12, 0, xtol=0.1))
+
+
+def speed():
+    import torch
+    import torchsim
+    from qmrpy.models import T2MultiComponent
+
+    torch.set_num_threads(1)
+    rng, times = np.random.default_rng(0), 0.01 * np.arange(1, 33)
+    t1, t2, b1 = rng.uniform([0.5, 0.02, 0.6], [2, 0.2, 1], (65536, 3)).T
+    header("Job", "Peer", "Peer, us per voxel", "Ours", "Ratio")
+
+    def compare(job, peer, theirs, ours):
+        row(job, peer, 1e6 * theirs, 1e6 * ours, theirs / ours)
+
+    ours = min(timed(echo_trains, t1, t2, b1, echoes=32, echo_spacing_s=0.01)[1] for _ in range(3))
+    options = {
+        "flip": np.full(32, 180.0),
+        "phases": np.zeros(32),
+        "ESP": 10.0,
+        "T1": 1e3 * t1,
+        "T2": 1e3 * t2,
+        "B1": b1,
+    }
+    theirs = min(timed(torchsim.fse_sim, **options, nstates=33)[1] for _ in range(2))
+    compare("32 echoes", "torchsim", theirs / len(t1), ours / len(t1))
+
+    clean = np.array([0.15, 0.85]) @ trains_at(times, 1.0, [0.015, 0.08], 150 / 180)
+    signals = np.abs(clean + clean[0] / 200 * (rng.normal(size=(20000, 32)) + 1j * rng.normal(size=(20000, 32))))
+    recon.fit(signals[:10], times)
+    maps, ours = timed(recon.fit, signals, times)
+    bases = trains_at(times, 1.0, spectrum_times(times[0]), np.arange(60, 181)[:, None] / 180).swapaxes(1, 2).copy()
+    scipy_fit(signals[0], bases, maps.options.misfit_factor)
+    theirs = timed(lambda: [scipy_fit(each, bases, maps.options.misfit_factor) for each in signals[:500]])[1] / 500
+    compare("fit", "SciPy loop", theirs, ours / len(signals))
+    model = T2MultiComponent(te_ms=1e3 * times)
+    theirs = timed(lambda: [model.fit(each) for each in signals[:50]])[1] / 50
+    compare("fit", "qmrpy", theirs, ours / len(signals))
+
+
+def maps():
+    header("Phantom", "SNR", "Method", "RMS error", "Largest bias in a tissue", "Lesion", "True")
+    for name, snr in itertools.product(("cord", "cord-ex-vivo", "brain"), (200, 50)):
+        scanner, tissues = CpmgScanner(snr=snr, refocusing_deg=150), (subject := phantom(name)).maps
+        labels, truth = tissues.labels(), tissues.myelin_fraction(0.04)
+        nervous = [
+            at for at, each in enumerate(tissues.names) if each not in ("muscle", "fat", "bone", "fluid", "scalp")
+        ]
+        inside, lesion = np.isin(labels, nervous), labels == tissues.names.index("lesion")
+        for method in ("linear", "auto"):
+            image = recon.reconstruct(scanner.acquire(subject, 1), method).image
+            mwf = recon.fit(image, scanner.echo_times_s, inside).mwf
+            bias = max(((mwf - truth)[labels == at].mean() for at in nervous), key=abs)
+            figures = np.sqrt(np.mean((mwf - truth)[inside] ** 2)), bias, mwf[lesion].mean(), truth[lesion].mean()
+            row(name, snr, method, *(f"{each:.3f}" for each in figures))
+
+
+if __name__ == "__main__":
+    {"table": table, "bart": bart, "speed": speed, "maps": maps}[sys.argv[1]](*sys.argv[2:])

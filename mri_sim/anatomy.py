@@ -1,0 +1,124 @@
+"""The built-in phantoms. docs/mri.md lists their tissue values, with the sources."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mri_sim.phantoms import Phantom, Pool, Tissue
+from recon.measurement.errors import InputError, check_size, unknown_name
+from recon.measurement.operators import Array
+from recon.measurement.streams import stream
+
+_FINE = 4  # anatomy is drawn this much finer than the image
+_MOST_SIZE = 1024
+
+
+def _tissue(
+    name: str, density: float, t1_s: float, t2_s: float, myelin: float = 0, myelin_t2_s: float = 0.012
+) -> Tissue:
+    pools = (Pool(density * (1 - myelin), t1_s, t2_s), Pool(density * myelin, t1_s, myelin_t2_s))
+    return Tissue(name, pools if myelin else pools[:1])
+
+
+class _Canvas:
+    """Paints tissues over each other. Coordinates run from -1 to 1, and y points down."""
+
+    def __init__(self, y: Array, x: Array) -> None:
+        self.y, self.x = y, x
+        self.labels = np.zeros(np.broadcast_shapes(y.shape, x.shape), np.uint8)
+        self.tissues: list[Tissue] = []
+
+    def paint(self, tissue: Tissue, where: Array) -> None:
+        if tissue not in self.tissues:
+            self.tissues.append(tissue)
+        np.copyto(self.labels, self.tissues.index(tissue) + 1, where=where)
+
+    def oval(self, y: float, x: float, tall: float, wide: float, lean: float = 0.0, pair: bool = False) -> Array:
+        """An ellipse, sheared sideways by `lean`; with `pair`, its mirror image too."""
+        down = self.y - y
+        across = (np.abs(self.x) if pair else self.x) - x - lean * down
+        return np.asarray((down / tall) ** 2 + (across / wide) ** 2 < 1)
+
+
+def _cord(canvas: _Canvas, living: bool) -> None:
+    """Dorsal side up. A fixed cord has a shorter T1, and lies in a tube of buffer."""
+    oval, paint = canvas.oval, canvas.paint
+    t1_s = 1.7 if living else 1.1
+    fluid = _tissue("fluid", 1.0, 3.2, 0.6)
+    if living:
+        paint(_tissue("muscle", 0.6, 1.8, 0.028), oval(0, 0, 0.94, 0.96))
+        paint(_tissue("fat", 0.7, 0.6, 0.06), oval(-0.66, 0.42, 0.05, 0.16, 1.5, pair=True))
+        bone = oval(0.02, 0, 0.58, 0.72) | oval(0.62, 0, 0.24, 0.36) | oval(-0.66, 0, 0.24, 0.08)
+        paint(_tissue("bone", 0.15, 1.0, 0.03), bone)
+        paint(fluid, oval(0, 0, 0.5, 0.64))
+    else:
+        paint(fluid, oval(0, 0, 0.74, 0.74))
+    cord = oval(0, 0, 0.43, 0.56)
+    paint(_tissue("white matter", 0.68, t1_s, 0.072, 0.28), cord)
+    paint(_tissue("dorsal column", 0.66, t1_s, 0.068, 0.33), cord & oval(-0.36, 0, 0.3, 0.15))
+    paint(_tissue("corticospinal tract", 0.72, t1_s, 0.06, 0.2), oval(-0.12, 0, 0.06, 0.06))
+    horns = oval(0.14, 0.19, 0.17, 0.13, 0.25, pair=True) | oval(-0.19, 0.21, 0.22, 0.075, -0.55, pair=True)
+    paint(_tissue("grey matter", 0.82, t1_s + 0.1, 0.052, 0.05), cord & (horns | oval(0, 0, 0.06, 0.22)))
+    paint(fluid, oval(0, 0, 0.018, 0.018) | (cord & oval(0.3, 0, 0.2, 0.012)))
+    paint(_tissue("lesion", 0.85, t1_s + 0.3, 0.095, 0.06), oval(0.02, 0.43, 0.06, 0.05))
+
+
+def _brain(canvas: _Canvas) -> None:
+    oval, paint = canvas.oval, canvas.paint
+    fluid, grey = _tissue("fluid", 1.0, 4.16, 1.65), _tissue("grey matter", 0.8, 1.56, 0.083, 0.03, 0.015)
+    paint(_tissue("scalp", 0.7, 0.4, 0.07), oval(0, 0, 0.94, 0.78))
+    paint(_tissue("bone", 0.1, 1.0, 0.03), oval(0, 0, 0.89, 0.73))
+    radius, turn = np.hypot(canvas.y / 0.84, canvas.x / 0.68), np.arctan2(canvas.x, canvas.y)
+    folds = np.cos(15 * turn + 1.5 * np.sin(4 * turn) + 5 * radius * np.sin(3 * turn))
+    sulci = np.maximum(folds, 0) ** 2
+    paint(fluid, radius < 1)
+    paint(grey, radius < 0.97 - 0.17 * sulci**8)
+    paint(_tissue("white matter", 0.7, 0.83, 0.075, 0.12, 0.015), radius < 0.88 - 0.24 * sulci)
+    paint(grey, (radius < 0.97) & oval(0.7, 0, 0.32, 0.06) | (radius < 0.97) & oval(-0.7, 0, 0.32, 0.06))
+    paint(fluid, (radius < 1) & (np.abs(canvas.x) < 0.01) & (np.abs(canvas.y) > 0.44))
+    paint(_tissue("dense tract", 0.66, 0.8, 0.072, 0.18, 0.015), oval(0.3, 0, 0.06, 0.2) | oval(-0.32, 0, 0.05, 0.17))
+    paint(grey, oval(0.08, 0.13, 0.12, 0.08, pair=True) | oval(-0.06, 0.29, 0.14, 0.05, 0.15, pair=True))
+    paint(fluid, oval(-0.15, 0.07, 0.12, 0.04, -0.35, pair=True) | oval(0.3, 0.25, 0.09, 0.03, 0.3, pair=True))
+    paint(_tissue("lesion", 0.85, 1.3, 0.12, 0.03, 0.015), oval(-0.36, 0.27, 0.05, 0.04))
+
+
+def _vials(canvas: _Canvas) -> None:
+    """Six of one pool, and three of two."""
+    singles = [_tissue(f"T2 {t2_ms} ms", 1.0, 1.0, t2_ms / 1e3) for t2_ms in (20, 60, 80, 120, 200, 400)]
+    mixed = [_tissue(f"{share:.0%} myelin", 1.0, 1.0, 0.08, share, 0.015) for share in (0.1, 0.2, 0.3)]
+    for index, tissue in enumerate(singles + mixed):
+        canvas.paint(tissue, canvas.oval(0.6 * (index // 3 - 1), 0.6 * (index % 3 - 1), 0.24, 0.24))
+
+
+PHANTOMS: dict[str, tuple[Callable[[_Canvas], None], float]] = {  # with the field of view, in metres
+    "cord": (lambda canvas: _cord(canvas, living=True), 0.0064),
+    "cord-ex-vivo": (lambda canvas: _cord(canvas, living=False), 0.0064),
+    "brain": (_brain, 0.22),
+    "vials": (_vials, 0.12),
+}
+
+
+def phantom(name: str, size: int = 128, variant: int = 0) -> Phantom:
+    """A built-in phantom: "cord", "cord-ex-vivo", "brain" or "vials".
+
+    Args:
+        variant: Each number but 0 turns, stretches and bends the anatomy, and varies each tissue's values by some 10 %.
+    """
+    if name not in PHANTOMS:
+        raise InputError(unknown_name("phantom", name, PHANTOMS))
+    check_size("a phantom's side", [size], _MOST_SIZE, "voxels")
+    line = ((np.arange(_FINE * size) + 0.5) * 2 / (_FINE * size) - 1).astype(np.float32)
+    y, x, rng = line[:, None], line[None], stream(variant, "anatomy")
+    if variant:
+        turn, (tall, wide) = float(rng.uniform(-0.3, 0.3)), rng.uniform(1.05, 1.3, 2).tolist()
+        bends, phases = rng.uniform(2, 5, 2).tolist(), rng.uniform(0, 2 * np.pi, 2).tolist()
+        y, x = (
+            tall * y + (turn * x + 0.04 * np.sin(bends[0] * x + phases[0])),
+            (wide * x + (0.04 * np.sin(bends[1] * y + phases[1]) - turn * y)) * int(rng.choice([-1, 1])),
+        )
+    draw, field_of_view_m = PHANTOMS[name]
+    draw(canvas := _Canvas(y, x))
+    tissues = [
+        tissue.scaled(*rng.lognormal(0, [0.1, 0.15, 0.05]).tolist()) if variant else tissue for tissue in canvas.tissues
+    ]
+    return Phantom(canvas.labels, dict(enumerate(tissues, 1)), size, field_of_view_m)

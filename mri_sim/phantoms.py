@@ -1,0 +1,105 @@
+"""An object to scan: a map of labels, and the water in each tissue."""
+
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recon.measurement.errors import MAX_IMAGE_VALUES, InputError, check_size, dimensions
+from recon.measurement.operators import Array
+from recon.measurement.tissues import TissueMaps
+
+MYELIN_BELOW_S = 0.025  # the pools that `scaled` takes for myelin water
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Water with one pair of relaxation times. Pure water has a density of 1."""
+
+    density: float
+    t1_s: float
+    t2_s: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.density < math.inf:
+            raise InputError(f"a pool's density must be 0 or more, not {self.density:g}")
+        if not (1e-4 <= self.t2_s <= self.t1_s <= 10 and self.t1_s >= 0.01):
+            raise InputError(
+                f"T1 = {self.t1_s:g} s with T2 = {self.t2_s:g} s can't be water; T1 is 0.01 to 10 s, and T2 at most T1. Check the units"
+            )
+
+
+@dataclass(frozen=True)
+class Tissue:
+    name: str
+    pools: tuple[Pool, ...]
+
+    def scaled(self, t2: float = 1.0, myelin: float = 1.0, density: float = 1.0) -> "Tissue":
+        """The tissue with its T2s, its myelin water and all of its water multiplied."""
+        return replace(
+            self,
+            pools=tuple(
+                Pool(
+                    pool.density * density * (myelin if pool.t2_s < MYELIN_BELOW_S else 1),
+                    pool.t1_s,
+                    min(pool.t1_s, pool.t2_s * t2),
+                )
+                for pool in self.pools
+            ),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Phantom:
+    """Each label's pixel is a filled square, and the scanner sees the exact Fourier transform of those.
+
+    Attributes:
+        labels: Whole numbers, [y, x]. 0 is empty unless `tissues` lists it.
+        size: Voxels of the image along the longer side. By default, one for each pixel of `labels`.
+    """
+
+    labels: Array
+    tissues: Mapping[int, Tissue]
+    size: int | None = None
+    field_of_view_m: float = 0.24
+
+    def __post_init__(self) -> None:
+        labels = np.squeeze(self.labels)
+        if labels.ndim != 2 or labels.dtype.kind not in "biuf" or (labels != np.round(labels)).any():
+            raise InputError(
+                f"a label map is one slice of whole numbers, not {dimensions(np.shape(self.labels))} of {labels.dtype}"
+            )
+        check_size("the tissues' maps", (len(self.tissues), *labels.shape), 4 * MAX_IMAGE_VALUES)
+        if not (known := np.isin(labels, [0, *self.tissues])).all():
+            missing = ", ".join(f"{label:g}" for label in np.unique(labels[~known])[:12])
+            raise InputError(f"the label map holds {missing}, which the tissue table lacks; add a row for each")
+        if not self.tissues:
+            raise InputError("the tissue table is empty")
+        object.__setattr__(self, "labels", labels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the image."""
+        longer = max(self.labels.shape)
+        return tuple(max(1, round(side * (self.size or longer) / longer)) for side in self.labels.shape)
+
+    @functools.cached_property
+    def maps(self) -> TissueMaps:
+        down, across = (_band_limit(fine, coarse) for fine, coarse in zip(self.labels.shape, self.shape, strict=True))
+        shares = np.stack([down @ (self.labels == label).astype(np.float32) @ across.T for label in self.tissues])
+        pools = [
+            (index, pool.density, pool.t1_s, pool.t2_s)
+            for index, tissue in enumerate(self.tissues.values())
+            for pool in tissue.pools
+        ]
+        return TissueMaps(tuple(tissue.name for tissue in self.tissues.values()), shares, np.array(pools))
+
+
+@functools.lru_cache(maxsize=8)
+def _band_limit(fine: int, coarse: int) -> Array:
+    """[voxel, pixel]: the image of each square pixel, from the frequencies that the scan covers."""
+    cycles = np.arange(coarse) - coarse // 2
+    pixels, voxels = (np.exp(2j * np.pi * np.outer((np.arange(side) + 0.5) / side, cycles)) for side in (fine, coarse))
+    return np.asarray(((voxels * np.sinc(cycles / fine)) @ pixels.conj().T).real / fine, np.float32)

@@ -1,0 +1,31 @@
+"""Which lines of k-space each echo reads."""
+
+import numpy as np
+
+from recon.measurement.errors import InputError
+from recon.measurement.operators import Array
+
+_USUAL_CENTRE = 24
+_HALF_DENSITY_AT = 0.35  # of the way to the edge of k-space
+
+
+def sampled_lines(echoes: int, lines: int, acceleration: float, centre: int | None, rng: np.random.Generator) -> Array:
+    """[echo, ky], true where read. All echoes share the centre, and take the other lines in turn, the inner ones more often."""
+    total = round(echoes * lines / acceleration)
+    counts = total // echoes + (np.arange(echoes) < total % echoes)
+    centre = max(1, min(_USUAL_CENTRE, round(0.4 * counts.min()))) if centre is None else centre
+    if not counts.min() >= max(1, centre):
+        raise InputError(
+            f"acceleration {acceleration:g} leaves an echo {counts.min()} of {lines} lines, fewer than the "
+            f"{centre} calibration_lines; lower one of the two"
+        )
+    distance = np.abs(np.arange(lines) - lines // 2 + 0.25)
+    density = 1 / (1 + (distance / (_HALF_DENSITY_AT * lines / 2)) ** 2)
+    masks = np.zeros((echoes, lines), bool)
+    masks[:, np.argsort(distance)[:centre]] = True
+    uses = rng.random(lines)
+    for mask, count in zip(masks, counts, strict=True):
+        due = np.where(mask, np.inf, (uses + 0.5 * rng.random(lines)) / density)
+        mask[np.argsort(due)[: count - centre]] = True
+        uses += mask
+    return masks

@@ -1,0 +1,103 @@
+"""The scanner: from echo images to noisy, undersampled k-space in each coil."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from mri_sim import fields
+from mri_sim.cpmg import Cpmg
+from mri_sim.phantoms import Phantom
+from mri_sim.sampling import sampled_lines
+from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Measurement, Setup
+from recon.measurement.operators import Array, to_kspace
+from recon.measurement.record import as_planes
+from recon.measurement.settings import Count, Fraction, NonNegative, Positive, Real, Whole
+from recon.measurement.streams import stream
+
+_DEFAULT_SNR = 100.0
+_OBJECT_FROM = 0.2  # of the brightest voxel: what counts as the object when an SNR is stated
+
+
+class CpmgScanner(Cpmg):
+    """A Cartesian multi-echo scan of one slice. docs/mri.md has the equations."""
+
+    kind: Literal["cpmg"] = "cpmg"
+    coils: Annotated[Count, Field(le=128)] = Field(1, description="Receive coils, on a ring.")
+    coil_correlation: Annotated[Fraction, Field(le=0.9)] = Field(0.2, description="Of the noise in neighbouring coils.")
+    acceleration: Annotated[Real, Field(ge=1)] = Field(1.0, description="All lines / those that an echo reads.")
+    calibration_lines: Annotated[Whole, Field(ge=1)] | None = Field(
+        None, description="Central lines that every echo reads. By default 40 % of an echo's, and at most 24."
+    )
+    noise_sigma: NonNegative | None = Field(
+        None,
+        description="Per real component and coil, of one average, in the image's units. A phantom's brightest is 1.",
+    )
+    snr: Positive | None = Field(
+        None, description="The same, as the object's mean first echo over sigma. 100 unless `noise_sigma` is given."
+    )
+    averages: Annotated[Count, Field(le=10**4)] = Field(1, description="Repeats of the scan, which are averaged.")
+    phase_rad: NonNegative = Field(1.0, description="The size of the object's smooth phase.")
+
+    @model_validator(mode="after")
+    def _one_noise(self) -> Self:
+        if self.snr is not None and self.noise_sigma is not None:
+            raise ValueError("snr and noise_sigma state the same noise; give only one")
+        return self
+
+    def truth(self, scene: Any) -> Array:
+        """The complex images [echo, y, x] of a phantom, with the brightest at 1, or of echo images [y, x, echo]."""
+        if isinstance(scene, Phantom):
+            images = self.images(scene.maps)
+            images /= np.abs(images).max() or 1
+        else:
+            images = as_planes(scene)
+            if len(images) != self.echoes or not np.isfinite(images).all():
+                raise InputError(
+                    f"the scene should be a phantom, or finite images of {self.echoes} echoes, echoes last; this has "
+                    f"{len(images)}. For a label map, give its tissues"
+                )
+        return np.asarray(images * fields.object_phase(images.shape[1:], self.phase_rad), np.complex64)
+
+    def noise_covariance(self, sigma: float) -> Array:
+        """[coil, coil], of the real parts of the averaged readings, and of the imaginary parts."""
+        return sigma**2 / self.averages * fields.noise_correlation(self.coils, self.coil_correlation)
+
+    def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
+        """The one frame, with its truth."""
+        truth = self.truth(scene)
+        operator = FourierOperator(truth.shape, self.coils)
+        _, height, width = truth.shape
+        sigma = self._sigma(truth)
+        lines = sampled_lines(self.echoes, height, self.acceleration, self.calibration_lines, stream(seed, "lines"))
+        mixing = (sigma * np.linalg.cholesky(self.noise_covariance(1.0))).astype(np.float32)
+        coils, rng = fields.sensitivities((height, width), self.coils), stream(seed, "k-space noise")
+        readings = np.zeros(operator.reading_shape, np.complex64)
+        for image, read, kspace in zip(truth, lines, readings, strict=True):
+            noise = mixing @ rng.standard_normal((self.coils, 2 * width * read.sum()), np.float32)
+            kspace[:, read] = to_kspace(coils * image)[:, read] + noise.view(np.complex64).reshape(
+                self.coils, -1, width
+            )
+        settings: dict[str, Any] = {
+            "echo_times_s": tuple(self.echo_times_s.tolist()),
+            "repetition_s": self.repetition_s,
+            "averages": self.averages,
+            "scan_time_s": self.repetition_s * self.averages * int(lines.sum(axis=1).max()),
+        }
+        if isinstance(scene, Phantom):
+            settings["voxel_size_m"] = (scene.field_of_view_m / max(height, width),) * 3
+        valid = None if lines.all() else np.broadcast_to(lines[:, None, :, None], readings.shape)
+        setup = Setup(operator, GaussianNoise(sigma / math.sqrt(self.averages)), settings)
+        yield Frame(readings, setup, valid), np.moveaxis(truth, 0, -1)
+
+    def acquire(self, scene: Any, seed: int = 0) -> Measurement:
+        """Scan a `Phantom`, or echo images [y, x, echo], whose units the estimate keeps."""
+        return Measurement.of(frame for frame, _ in self.stream(scene, seed))
+
+    def _sigma(self, truth: Array) -> float:
+        if self.noise_sigma is not None:
+            return self.noise_sigma
+        first = np.abs(truth[0])
+        return float(first[first >= _OBJECT_FROM * first.max()].mean()) / (self.snr or _DEFAULT_SNR)

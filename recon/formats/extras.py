@@ -1,0 +1,14 @@
+"""Libraries that only some users need."""
+
+import importlib
+from typing import Any
+
+from recon.measurement.errors import InputError
+
+
+def optional(module: str, extra: str) -> Any:
+    """Import a module, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f'this needs {module}; in fewphoton\'s folder, run: pip install ".[{extra}]"') from error

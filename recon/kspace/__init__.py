@@ -1,0 +1,1 @@
+"""Reconstruction from Cartesian k-space, with one coil or many."""

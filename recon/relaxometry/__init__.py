@@ -1,0 +1,1 @@
+"""T2 and myelin-water maps from multi-echo images."""

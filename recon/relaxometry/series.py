@@ -1,0 +1,82 @@
+"""Checking an echo series before it is fitted. A mistake here would give maps that look right."""
+
+from typing import Any
+
+import numpy as np
+
+from recon.measurement.errors import InputError, check_size, dimensions
+from recon.measurement.operators import Array
+
+MOST_ECHOES = 1024
+_FIRST_ECHO_S = (0.0006, 0.5)  # less than a factor of 1,000 apart, so no other unit can pass
+_VISIBLE_FROM = 5.0  # times the scatter of the last echoes
+_MOST_SAMPLES = 2**16
+
+
+def is_plausible(times_s: Array) -> bool:
+    return bool(
+        np.isfinite(times_s).all() and _FIRST_ECHO_S[0] <= times_s.min() <= _FIRST_ECHO_S[1] and times_s.max() < 20
+    )
+
+
+def checked_times(echo_times_s: Any, shape: tuple[int, ...]) -> Array:
+    times = np.asarray(echo_times_s, float).ravel()
+    if len(shape) < 2 or len(times) != shape[-1]:
+        raise InputError(
+            f"there are {len(times)} echo times, but the series is {dimensions(shape)}, with the echoes last; give one time for each"
+        )
+    if len(times) < 3:
+        raise InputError(f"a fit needs at least 3 echoes, not {len(times)}")
+    check_size("the series", [len(times)], MOST_ECHOES, "echoes")
+    steps = np.diff(np.sort(times))
+    if not is_plausible(times) or 0 < steps.min() < _FIRST_ECHO_S[0] or steps.min() > _FIRST_ECHO_S[1]:
+        raise InputError(
+            f"the echoes would run from {1e3 * times.min():g} to {1e3 * times.max():g} ms, which no scan does; check the "
+            "unit: options that end in -ms take milliseconds, while sidecars and Python take seconds"
+        )
+    if not steps.min():
+        raise InputError(
+            f"two echoes have the same time, {1e3 * np.sort(times)[steps.argmin()]:g} ms; fit one series at a time"
+        )
+    check_size("the echo train", [round(times.max() / steps.min())], 4 * MOST_ECHOES, "echoes")
+    return times
+
+
+def real_signals(images: Array) -> Array:
+    """Complex echoes lose their shared phase, which leaves noise with no Rician floor."""
+    if images.dtype.kind not in "iufc":
+        raise InputError(f"a series must be numbers, not {images.dtype}")
+    if not np.iscomplexobj(images):
+        return np.asarray(images, np.float32)
+    images = np.nan_to_num(images)
+    turned = images * np.exp(-1j * np.angle((images * np.abs(images)).sum(axis=-1, keepdims=True)))
+    bright = turned[np.abs(turned[..., 0]) >= np.quantile(np.abs(turned[..., 0]), 0.9)][
+        :, : max(2, images.shape[-1] // 4)
+    ]
+    is_shared = np.sum(bright.imag**2) < 0.05 * np.sum(bright.real**2)
+    return np.asarray(turned.real if is_shared else np.abs(images), np.float32)
+
+
+def visible(signals: Array, usable: Array) -> Array:
+    """Where the first echoes rise above the noise, which is judged from how roughly the last ones follow each other."""
+    echoes = signals.shape[-1]
+    if echoes < 8 or not usable.any():
+        return usable
+    late = signals[..., -min(8, echoes // 2) :][usable]
+    late = late[:: max(1, len(late) // _MOST_SAMPLES)]
+    noise = float(np.median(np.abs(np.diff(late, 2)))) / (0.6745 * np.sqrt(6))
+    return np.asarray(np.nan_to_num(signals[..., :2]).mean(axis=-1) > _VISIBLE_FROM * noise)
+
+
+def check_decay(signals: Array) -> None:
+    """Refuse [voxel, echo] whose mean doesn't fall, as when the echoes lie on another axis or in another order."""
+    if not len(signals):
+        raise InputError("no voxel has a signal to fit; check the series and the mask")
+    mean = signals.mean(axis=0, dtype=float)
+    pairs = (mean[1:] + mean[:-1])[1:] / 2  # imperfect pulses make echoes alternate, and the first one low
+    chance = 4 * float(np.std(np.diff(signals[:_MOST_SAMPLES, -3:], 2))) / np.sqrt(6 * len(signals))
+    rise = float(np.max(pairs - np.minimum.accumulate(pairs)))
+    if rise > 0.1 * mean.max() + chance or mean[-1] >= mean[:-1].max():
+        raise InputError(
+            "the signal doesn't decay along the last axis; put the echoes last, in the order of their times"
+        )

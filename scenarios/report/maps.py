@@ -1,0 +1,133 @@
+"""The part of a report that shows fitted T2 and myelin-water maps."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recon.formats import nifti
+from recon.measurement.operators import Array
+from recon.measurement.tissues import TissueMaps
+from recon.relaxometry.fitting import MAP_NAMES, Maps
+from recon.relaxometry.series import real_signals
+from scenarios.report.page import Figure, Section, colour_map, number, plot
+
+_MOST_CURVES = 6
+
+
+def write_maps(folder: Path, maps: Maps, like: Any) -> None:
+    for name in MAP_NAMES:
+        image = np.atleast_3d(getattr(maps, name))
+        nifti.write_like(folder / f"{name}.nii.gz", image.astype(np.uint8) if name == "mask" else image, like)
+
+
+def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
+    metrics: dict[str, Any] = {"fitted_voxels": int(maps.mask.sum()), "cutoff_s": maps.options.cutoff_s}
+    for name, key in (("t2", "median_t2_s"), ("mwf", "median_mwf"), ("angle", "median_angle_deg")):
+        metrics[key] = float(np.median(getattr(maps, name)[maps.mask]))
+    if tissues is None:
+        return metrics
+    labels = np.where(_slice(maps.mask), tissues.labels(), -1)
+    mwf, t2 = tissues.myelin_fraction(maps.options.cutoff_s), tissues.t2_s()
+    metrics["tissues"] = {}
+    for index, name in enumerate(tissues.names):
+        if (inside := labels == index).any():
+            errors, t2_errors = (_slice(maps.mwf) - mwf)[inside], (_slice(maps.t2) - t2)[inside]
+            metrics["tissues"][name] = {
+                "voxels": int(inside.sum()),
+                "true_mwf": float(mwf[inside].mean()),
+                "mwf_bias": float(errors.mean()),
+                "mwf_spread": float(errors.std()),
+                "true_t2_s": float(t2[inside].mean()),
+                "t2_bias_s": float(t2_errors.mean()),
+                "t2_spread_s": float(t2_errors.std()),
+            }
+    errors = (_slice(maps.mwf) - mwf)[labels >= 0]
+    return metrics | {"mwf_rms_error": float(np.sqrt(np.mean(errors**2))) if errors.size else None}
+
+
+def map_sections(fitted: Mapping[str, Maps], images: Array, tissues: TissueMaps | None) -> list[Section]:
+    """`fitted` holds each method's maps, and `images` the first one's echoes, in the order of their times."""
+    first = next(iter(fitted.values()))
+    longest = 1.4e3 * float(np.quantile(first.t2[first.mask & (first.t2 < 0.3)].tolist() or [1], 0.9))
+    most = min(1.0, max(0.2, 1.3 * float(np.quantile(first.mwf[first.mask & (first.mwf < 0.6)].tolist() or [1], 0.95))))
+    figures = []
+    for method, maps in fitted.items():
+        tag, title = (f"-{method}", f", {method}") if len(fitted) > 1 else ("", "")
+        figures += [
+            colour_map(f"t2{tag}", f"Single T2{title}, ms", 1e3 * _slice(maps.t2), _slice(maps.mask), 0, longest),
+            colour_map(f"mwf{tag}", f"Myelin-water fraction{title}", _slice(maps.mwf), _slice(maps.mask), 0, most),
+        ]
+    if tissues is not None:
+        truth = tissues.myelin_fraction(first.options.cutoff_s)
+        figures.append(colour_map("mwf-truth", "True fraction", truth, _slice(first.mask), 0, most))
+    residual = float(np.quantile(first.residual[first.mask], 0.98))
+    figures += [
+        colour_map("angle", "Refocusing angle, degrees", _slice(first.angle), _slice(first.mask), 90, 180),
+        colour_map("residual", "Residual", _slice(first.residual), _slice(first.mask), 0, residual),
+    ]
+    times_ms = 1e3 * first.echo_times_s
+    text = (
+        f"{first.mask.sum():,} voxels, with {len(times_ms)} echoes from {times_ms[0]:.4g} to {times_ms[-1]:.4g} ms. Myelin water "
+        f"is all with a T2 below {1e3 * first.options.cutoff_s:g} ms, so muscle and bone count too. Voxels that weren't fitted are white."
+    )
+    sections = [
+        Section("Maps", text, figures=figures),
+        Section("Decay curves", figures=_curves(first, images, tissues)),
+    ]
+    return sections if tissues is None else [*sections, _by_tissue(fitted, tissues)]
+
+
+def _slice(volume: Array) -> Array:
+    """The middle slice."""
+    volume = np.atleast_2d(volume)
+    return volume.reshape(*volume.shape[:2], -1)[:, :, volume[0, 0].size // 2]
+
+
+def _curves(maps: Maps, images: Array, tissues: TissueMaps | None) -> list[Figure]:
+    """One voxel of each tissue, with its median T2; without tissues, voxels across the range of T2."""
+    t2 = maps.t2[maps.mask]
+    if tissues is None:
+        order = np.argsort(t2)
+        picks = {f"T2 {1e3 * t2[at]:.0f} ms": at for at in order[(np.array([0.2, 0.5, 0.9]) * len(order)).astype(int)]}
+    else:
+        labels = tissues.labels().reshape(maps.mask.shape)[maps.mask]
+        members = {name: np.flatnonzero(labels == index) for index, name in enumerate(tissues.names)}
+        picks = {name: each[np.argsort(t2[each])[len(each) // 2]] for name, each in members.items() if len(each)}
+    picks = dict(list(picks.items())[-_MOST_CURVES:])
+    places = np.flatnonzero(maps.mask)
+
+    def decays(axes: Any) -> None:
+        for name, voxel in picks.items():
+            (line,) = axes.plot(1e3 * maps.echo_times_s, maps.curve(voxel), linewidth=1, label=name)
+            signal = images[np.unravel_index(places[voxel], maps.mask.shape)]
+            axes.plot(1e3 * maps.echo_times_s, real_signals(signal[None])[0], ".", color=line.get_color(), markersize=4)
+
+    def spectra(axes: Any) -> None:
+        for name, voxel in picks.items():
+            axes.semilogx(1e3 * maps.spectrum_t2_s, maps.spectra[voxel], label=name)
+        axes.axvline(1e3 * maps.options.cutoff_s, color="k", linestyle="--", linewidth=1)
+
+    return [
+        plot("decays", "Single voxels: dots are echoes, lines the fit", "echo time, ms", "signal", decays),
+        plot("t2-spectra", "Their spectra, and the cut-off", "T2, ms", "signal", spectra),
+    ]
+
+
+def _by_tissue(fitted: Mapping[str, Maps], tissues: TissueMaps) -> Section:
+    scores = {method: map_metrics(maps, tissues)["tissues"] for method, maps in fitted.items()}
+    rows = [
+        [name, method, f"{each['voxels']:,}"]
+        + [number(each[key], 3) for key in ("true_mwf", "mwf_bias", "mwf_spread")]
+        + [number(1e3 * each[key], 1) for key in ("true_t2_s", "t2_bias_s", "t2_spread_s")]
+        for name in dict.fromkeys(tissues.names)
+        for method in fitted
+        if (each := scores[method].get(name))
+    ]
+    text = (
+        "Over the voxels that one tissue fills. Spread is the error's standard deviation. The true T2 is the geometric mean "
+        "of the pools', and a single fitted T2 lies above it where there are several."
+    )
+    columns = ["Tissue", "Method", "Voxels", "True fraction", "Bias", "Spread", "True T2, ms", "Bias", "Spread"]
+    return Section("Bias and spread by tissue", text, columns, rows)

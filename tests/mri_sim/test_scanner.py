@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from scipy.special import j1
+
+import recon
+from mri_sim import CpmgScanner, Phantom, Pool, Tissue, echo_trains, phantom
+from recon.measurement.echoes import trains_at
+from recon.measurement.operators import from_kspace, to_kspace
+
+WATER = {1: Tissue("water", (Pool(1.0, 1.0, 0.05),))}
+
+
+def bloch(t1_s, t2_s, angles_deg, spacing_s):
+    """Isochromats spread evenly over a whole turn give the phase graph's answer exactly."""
+    count = 4 * len(angles_deg) + 1
+    dephase = Rotation.from_rotvec(np.outer(2 * np.pi * np.arange(count) / count, [0, 0, 1]))
+    decay = np.exp(-spacing_s / 2 / np.array([t2_s, t2_s, t1_s]))
+    spins, echoes = np.tile([1.0, 0, 0], (count, 1)), []
+
+    def wait(spins):
+        return dephase.apply(spins) * decay + [0, 0, 1 - decay[2]]
+
+    for angle in angles_deg:
+        spins = wait(Rotation.from_euler("x", angle, degrees=True).apply(wait(spins)))
+        echoes.append(spins[:, 0].mean())
+    return echoes
+
+
+@pytest.mark.parametrize("angles", [np.full(32, 90.0), np.full(7, 150.0), np.linspace(170, 40, 20)])
+@pytest.mark.parametrize("t2_s", [0.008, 0.3])
+def test_trains_match_the_bloch_equations(angles, t2_s):
+    train = echo_trains(0.7, t2_s, 0.9, echoes=len(angles), echo_spacing_s=0.007, refocusing_deg=angles)
+    np.testing.assert_allclose(train, bloch(0.7, t2_s, 0.9 * angles, 0.007), atol=1e-12)
+
+
+def test_perfect_pulses_give_exponentials_at_the_papers_times():
+    times, t2_s = CpmgScanner().echo_times_s, np.linspace(0.01, 0.2, 150)
+    assert times[:2] == pytest.approx([0.006728, 0.013466])
+    np.testing.assert_allclose(trains_at(times, 1.0, t2_s), np.exp(-times / t2_s[:, None]), atol=1e-13)
+
+
+def test_a_late_first_echo_leaves_out_the_start_of_the_same_train():
+    whole = trains_at(0.01 * np.arange(1, 9), 1.0, 0.05, 0.7)
+    np.testing.assert_allclose(trains_at(0.01 * np.arange(2, 9), 1.0, 0.05, 0.7), whole[1:])
+
+
+def test_a_disc_has_its_analytic_k_space():
+    line = (np.arange(1024) + 0.5) / 1024 - 0.5
+    shares = Phantom(np.hypot(line[:, None], line) < 0.3, WATER, 33).maps.shares[0]
+    radius = np.hypot(*np.mgrid[-16:17, -16:17]) + 1e-9
+    np.testing.assert_allclose(to_kspace(shares) / 33, 0.3 * j1(2 * np.pi * 0.3 * radius) / radius, atol=5e-5)
+    assert shares.max() > 1.05
+
+
+def test_b1_and_the_slice_profile_scale_every_pulse():
+    maps, b1 = Phantom(np.ones((2, 3)), WATER).maps, np.linspace(0.6, 1.1, 6).reshape(2, 3)
+    scanner = CpmgScanner(echoes=6, echo_spacing_s=0.01, b1_map=b1, slice_profile=[1, 0.5], repetition_s=0.56)
+    flips = [b1[0, 1], b1[0, 1] / 2]
+    expected = sum(np.sin(np.pi / 2 * flip) * np.array(bloch(1.0, 0.05, [180 * flip] * 6, 0.01)) for flip in flips)
+    np.testing.assert_allclose(scanner.images(maps)[:, 0, 1], expected / 1.5 * (1 - np.exp(-0.5)), atol=1e-4)
+
+
+def test_noise_in_the_image_has_the_configured_covariance():
+    scanner = CpmgScanner(echoes=8, coils=4, noise_sigma=0.2, averages=4, coil_correlation=0.5)
+    images = from_kspace(scanner.acquire(np.zeros((64, 64, 8))).readings[0]).swapaxes(0, 1).reshape(4, -1)
+    for part in (images.real, images.imag):
+        np.testing.assert_allclose(
+            np.cov(part)[0], 0.01 * np.array([1, 0.5, 0.25, 0.5]), atol=4 * 0.01 * np.sqrt(2 / part.shape[1])
+        )
+
+
+@pytest.mark.parametrize("size", [50, 64])
+def test_acceleration_is_met_with_another_mask_for_each_echo(size):
+    subject = phantom("vials", size)
+    full, fast = (CpmgScanner(acceleration=each, repetition_s=2).acquire(subject) for each in (1, 4))
+    assert full.valid is None
+    assert full.settings["scan_time_s"] == 2 * size
+    lines = fast.valid[0, :, 0, :, 0]
+    assert 1 / lines.mean() == pytest.approx(4, rel=0.02)
+    assert len(np.unique(lines, axis=0)) == 32
+    assert lines[:, size // 2 - 2 : size // 2 + 2].all()
+    assert lines.any(axis=0).all()
+    assert not fast.readings[~fast.valid].any()
+
+
+@pytest.mark.parametrize("coils", [1, 6])
+def test_linear_is_the_truth_without_noise(coils):
+    ((frame, truth),) = CpmgScanner(echoes=3, coils=coils, noise_sigma=0).stream(phantom("brain", 34))
+    image = recon.reconstruct(recon.Measurement.of([frame]), "linear").image
+    np.testing.assert_allclose(image, truth if coils == 1 else np.abs(truth), atol=1e-5)
+    assert np.abs(truth).max() == pytest.approx(1)
