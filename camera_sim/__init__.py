@@ -1,9 +1,5 @@
-"""Simulated compressive cameras."""
+"""Simulated compressive cameras. Names load on first use, so importing this is light."""
 
-from camera_sim.block_sensor import BlockSensor
-from camera_sim.optics import SinglePixelCamera
-from camera_sim.pixels import Pixels
-from camera_sim.scene import Clip, Pan, Scene, Still
-from camera_sim.sigma_delta import Converter
+import lazy_loader
 
-__all__ = ["BlockSensor", "Clip", "Converter", "Pan", "Pixels", "Scene", "SinglePixelCamera", "Still"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

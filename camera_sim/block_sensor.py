@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,18 +11,21 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from camera_sim import multiplexer
 from camera_sim.chip import Chip
+from camera_sim.mode import Mode
 from camera_sim.pixels import Pixels
 from camera_sim.scene import Scene, Still, as_scene
 from camera_sim.sigma_delta import Converter, Selects
 from recon.measurement import BlockOperator, Frame, InputError, Measurement, SensorNoise, Setup
+from recon.measurement.blocks import MOSAICS, mosaic_mask
 from recon.measurement.errors import MAX_FRAMES
 from recon.measurement.operators import Array
-from recon.measurement.settings import Count, Positive, Settings, Whole, Word
+from recon.measurement.settings import Count, Positive, Settings, Whole, Word, one_of
 from recon.measurement.streams import stream
 
 RATIOS = {1.0: "1", 1 / 4: "1/4", 1 / 8: "1/8", 1 / 16: "1/16"}
-_JOB_PIXELS = 2**19  # frames go to a thread in runs of about this many pixels
-Matrix = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(lambda rows: np.asarray(rows).tolist())]
+Matrix = Annotated[
+    tuple[tuple[float, ...], ...], BeforeValidator(lambda rows: rows.tolist() if isinstance(rows, np.ndarray) else rows)
+]
 
 
 class BlockSensor(Settings):
@@ -46,6 +51,12 @@ class BlockSensor(Settings):
     frames: Annotated[Count, Field(le=MAX_FRAMES)] = Field(1, description="Frames to acquire.")
     exposure_s: Annotated[Positive, Field(le=1e6)] | None = Field(
         None, description="By default, as long as a frame's readout."
+    )
+    shutter: Annotated[str, one_of("shutter", "global", "rolling")] = Field(
+        "global", description="`global`, or `rolling` by rows of blocks."
+    )
+    mosaic: Annotated[str, one_of("mosaic", *MOSAICS)] | None = Field(
+        None, description="A Bayer filter, such as `rggb`, over one die. By default each channel has its own die."
     )
     device_seed: Annotated[Whole, Field(ge=0)] = Field(
         0, description="Decides the fixed pattern, the defects and the mismatch."
@@ -88,16 +99,28 @@ class BlockSensor(Settings):
         """The same device at another ratio, with a seeded or binned selection."""
         return BlockSensor.model_validate(dict(self) | {"ratio": ratio, "selection_matrix": None} | changes)
 
-    def readout_s(self, height: int) -> float:
+    def readout_ticks(self, height: int) -> int:
         """Each ADC converts `ratio` of its column's pixels."""
-        return height * self.ratio * self.adc.conversion_cycles / self.adc.clock_hz
+        return round(height * self.ratio) * self.adc.conversion_cycles
+
+    def readout_s(self, height: int) -> float:
+        return self.readout_ticks(height) / self.adc.clock_hz
 
     def exposure(self, height: int) -> float:
-        return self.exposure_s or self.readout_s(height)
+        """In seconds, as a whole number of clock cycles."""
+        return max(1, round((self.exposure_s or self.readout_s(height)) * self.adc.clock_hz)) / self.adc.clock_hz
 
     def frame_period_s(self, height: int) -> float:
         """One frame is exposed while the one before is read."""
         return max(self.exposure(height), self.readout_s(height))
+
+    def pinned(self, shape: tuple[int, ...]) -> Self:
+        """The same sensor, stated so that another ratio leaves the exposure and the light as they are."""
+        return self.model_copy(update={"exposure_s": self.exposure(shape[1])})
+
+    def filtered(self, flux: Array) -> Array:
+        """What reaches the pixels, [die, y, x]."""
+        return (flux * mosaic_mask(self.mosaic, flux.shape)).sum(axis=0, keepdims=True) if self.mosaic else flux
 
     def chip(self, shape: tuple[int, ...]) -> Chip:
         """The device for scenes [channel, y, x]. Each channel has a die of its own."""
@@ -106,34 +129,73 @@ class BlockSensor(Settings):
             raise InputError(
                 f"{shape[1]} x {shape[2]} pixels don't tile into blocks of {self.block}; use a height of {heights} and a width of {widths}"
             )
-        return Chip.make(shape, self.block, self.pixel, self.adc, self.selects(), self.device_seed)
+        if self.mosaic and shape[0] != 3:
+            raise InputError(
+                f"a mosaic needs a scene of red, green and blue, not of {shape[0]} channel{'s' * (shape[0] > 1)}"
+            )
+        return _chip(self._device(), (1, *shape[1:]) if self.mosaic else shape)
+
+    def _device(self) -> Self:
+        """Without what doesn't change the hardware or its calibration, as a key to their caches."""
+        return self.model_copy(update={"frames": 1, "photons_per_pixel": 1.0, "shutter": "global"})
 
     def setup(self, shape: tuple[int, ...], full_scale: float = 1.0) -> Setup:
         """What a real sensor would report: the design's operator and noise, with its calibration."""
-        return _setup(self.model_copy(update={"frames": 1}), shape, full_scale)
+        chip, exposure_s = self.chip(shape), self.exposure(shape[1])
+        electrons = self.pixel.quantum_efficiency * self.photons_per_pixel / full_scale
+        gain = electrons * 1e-6 * self.pixel.conversion_gain_uv_per_e * self.adc.codes_per_v
+        operator = BlockOperator(
+            shape, chip.selects.weights[None, None], chip.grid.block, chip.grid.block, gain, self.mosaic
+        )
+        noise = replace(_calibrated(self._device(), shape), electrons_per_unit=electrons)
+        settings = {"exposure_s": exposure_s, "frame_rate_hz": 1 / self.frame_period_s(shape[1]), "ratio": self.ratio}
+        return Setup(operator, noise, settings)
+
+    def mode(self, light: Scene, seed: int, exposure_s: float | None = None) -> Mode:
+        """The sensor facing a scene. Another `exposure_s` gathers light in proportion, and keeps the calibration."""
+        (_, height, _), clock_hz = light.shape, self.adc.clock_hz
+        chip, setup = self.chip(light.shape), self.setup(light.shape, light.full_scale)
+        exposure, readout = max(1, round((exposure_s or self.exposure(height)) * clock_hz)), self.readout_ticks(height)
+        if (longer := exposure / round(self.exposure(height) * clock_hz)) != 1:
+            setup = self._exposed_longer(setup, longer, max(exposure, readout) / clock_hz)
+        light = light.paced(max(exposure, readout) / clock_hz, self.frames)
+        per_unit = longer * self.photons_per_pixel / light.full_scale
+        steady = chip.arranged(self.filtered(light.flux) * per_unit) if isinstance(light, Still) else None
+        # A rolling shutter exposes each row of blocks just before it is converted.
+        bands = height // self.block if self.shutter == "rolling" and steady is None else 1
+
+        def capture(number: int, start: int) -> tuple[Array, Array]:
+            views = (
+                light.mean(begin / clock_hz, (begin + exposure) / clock_hz)[
+                    :, band * height // bands : (band + 1) * height // bands
+                ]
+                for band, begin in enumerate(range(start, start + readout, readout // bands))
+            )
+            flux = np.concatenate(list(views), axis=1) if bands > 1 else next(views)
+            photons = chip.arranged(self.filtered(flux) * per_unit) if steady is None else steady
+            return chip.read_out(photons, exposure / clock_hz, stream(seed, "frame", 0, number)), flux
+
+        return Mode(
+            setup, Fraction(clock_hz), exposure, readout, self.adc.code_type, capture, steady is not None, chip.columns
+        )
+
+    def _exposed_longer(self, setup: Setup, longer: float, period_s: float) -> Setup:
+        operator, noise = setup.operator, setup.noise
+        assert isinstance(operator, BlockOperator)
+        assert isinstance(noise, SensorNoise)
+        more_dark_e = self.pixel.dark_current_e_per_s * setup.settings["exposure_s"] * (longer - 1)
+        noise = replace(
+            noise,
+            electrons_per_unit=noise.electrons_per_unit * longer,
+            pixel_variance_e2=max(0.0, noise.pixel_variance_e2 + more_dark_e),
+            background=noise.background + more_dark_e * operator.gain / noise.electrons_per_unit,
+        )
+        timing = {"exposure_s": setup.settings["exposure_s"] * longer, "frame_rate_hz": 1 / period_s}
+        return Setup(replace(operator, gain=operator.gain * longer), noise, {**setup.settings, **timing})
 
     def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
         """Yield each frame with its truth, in bounded memory. A still scene's truth comes only with the first."""
-        from recon.measurement.compiled import in_threads
-
-        light = as_scene(scene, self.frames)
-        chip, setup = self.chip(light.shape), self.setup(light.shape, light.full_scale)
-        exposure_s, period_s = self.exposure(light.shape[1]), self.frame_period_s(light.shape[1])
-        light = light.paced(period_s, self.frames)
-        per_unit = self.photons_per_pixel / light.full_scale
-        steady = chip.arranged(light.flux * per_unit) if isinstance(light, Still) else None
-
-        def acquire(number: int) -> tuple[Frame, Array | None]:
-            flux = light.mean(number * period_s, number * period_s + exposure_s)
-            photons = chip.arranged(flux * per_unit) if steady is None else steady
-            codes = chip.read_out(photons, exposure_s, stream(seed, "frame", 0, number))
-            frame = Frame(codes, setup, None, number, round(number * period_s * 1e9))
-            return frame, np.moveaxis(flux, 0, -1) if steady is None or number == 0 else None
-
-        run = max(1, _JOB_PIXELS // int(np.prod(light.shape)))
-        numbers = range(self.frames)
-        for frames in in_threads(lambda start: list(map(acquire, numbers[start : start + run])), numbers[::run]):
-            yield from frames
+        return self.mode(as_scene(scene, self.frames), seed).free_running(self.frames)
 
     def acquire(self, scene: Any, seed: int = 0) -> Measurement:
         """Measure a picture, an array of frames or a `Scene`. Its brightest value is full scale; estimates keep its units."""
@@ -148,17 +210,21 @@ class BlockSensor(Settings):
         return {name: self.in_mode(ratio, **same).acquire(scene, seed) for name, ratio in modes.items()}
 
 
+@functools.lru_cache(maxsize=4)
+def _chip(sensor: BlockSensor, shape: tuple[int, ...]) -> Chip:
+    return Chip.make(shape, sensor.block, sensor.pixel, sensor.adc, sensor.selects(), sensor.device_seed)
+
+
 @functools.lru_cache(maxsize=4)  # a device is calibrated once, however many scenes it sees
-def _setup(sensor: BlockSensor, shape: tuple[int, ...], full_scale: float) -> Setup:
+def _calibrated(sensor: BlockSensor, shape: tuple[int, ...]) -> SensorNoise:
     from camera_sim.calibration import calibrate
 
     chip, pixel, adc = sensor.chip(shape), sensor.pixel, sensor.adc
     exposure_s = sensor.exposure(shape[1])
     codes_per_e = 1e-6 * pixel.conversion_gain_uv_per_e * adc.codes_per_v
-    electrons = pixel.quantum_efficiency * sensor.photons_per_pixel / full_scale
     dark_e = pixel.dark_current_e_per_s * exposure_s
     noise = SensorNoise(
-        electrons_per_unit=electrons,
+        electrons_per_unit=1.0,
         pixel_variance_e2=dark_e + pixel.read_noise_e**2,
         read_variance=adc.thermal_variance + adc.quantisation_variance(),
         top_code=adc.top_code,
@@ -167,10 +233,7 @@ def _setup(sensor: BlockSensor, shape: tuple[int, ...], full_scale: float) -> Se
     if sensor.calibration_frames:
         plain = chip if sensor.ratio == 1 and sensor.selection_matrix is None else sensor.in_mode(1.0).chip(shape)
         noise = calibrate(chip, plain, noise, exposure_s, sensor.calibration_frames, sensor.device_seed)
-    operator = BlockOperator(
-        shape, chip.selects.weights[None, None], chip.grid.block, chip.grid.block, electrons * codes_per_e
-    )
-    return Setup(operator, noise, {"exposure_s": exposure_s, "frame_rate_hz": 1 / sensor.frame_period_s(shape[1])})
+    return noise
 
 
 def _nearest_multiples(value: int, unit: int) -> str:

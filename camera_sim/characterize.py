@@ -123,7 +123,7 @@ def linearity(sensor: BlockSensor, seed: int = 0) -> Linearity:
     tone = power[_SINE_PERIODS - 1]
     sinad_db = 10 * math.log10(tone / (power.sum() - tone) / _SINE_SWING**2)  # referred to a full-scale sine
     figures = {
-        "bits": adc.bits,
+        "bits": adc.code_bits,
         "inl_codes": float(np.abs(inl).max()),
         "dnl_codes": float(np.abs(dnl).max()),
         "missing_codes": int(np.count_nonzero(widths == 0)),
@@ -142,7 +142,7 @@ def modes(sensor: BlockSensor, shape: tuple[int, int]) -> dict[str, dict[str, fl
             energy_uj = 1e-6 * conversions * sensor.adc.conversion_cycles * sensor.adc.energy_per_cycle_pj
             table[name] = {
                 "frame_rate_hz": rate_hz,
-                "data_rate_mbit_per_s": 1e-6 * rate_hz * conversions * sensor.adc.bits,
+                "data_rate_mbit_per_s": 1e-6 * rate_hz * conversions * sensor.adc.code_bits,
                 "adc_energy_per_frame_uj": energy_uj,
                 "adc_power_mw": 1e-3 * energy_uj * rate_hz,
             }

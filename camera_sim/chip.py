@@ -19,6 +19,7 @@ class Chip:
     pixels: PixelArray
     converters: ConverterBank
     selects: Selects
+    columns: Array  # of the ADC that makes each reading, [channel, block, measurement]
 
     @classmethod
     def make(
@@ -32,7 +33,8 @@ class Chip:
         # A block's measurements go to the ADCs under it in turn.
         first_column = np.add.outer(np.arange(channels) * width, np.arange(grid.size) * block % width).ravel()
         columns = np.add.outer(np.arange(len(selects.pixels)) % block, first_column)
-        return cls(grid, channels, PixelArray(pixel, *flaws), adc.make(columns, device_seed), selects)
+        by_reading = columns.T.reshape(channels, grid.size, -1) % width
+        return cls(grid, channels, PixelArray(pixel, *flaws), adc.make(columns, device_seed), selects, by_reading)
 
     def arranged(self, photons: Array) -> Array:
         """An image [channel, y, x] as `read_out` takes it."""

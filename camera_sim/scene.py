@@ -135,6 +135,25 @@ class Clip(Scene):
         return np.broadcast_to(flux, self.shape)
 
 
+class Flicker(Scene):
+    """A scene under a lamp whose light swings as a cosine, from full down by `depth` and back."""
+
+    def __init__(self, scene: Any, rate_hz: float, depth: float = 1.0) -> None:
+        self.scene, self.rate_hz, self.depth = as_scene(scene, 1), rate_hz, depth
+        self.shape, self.full_scale = self.scene.shape, self.scene.full_scale
+
+    def level(self, start_s: Any, stop_s: Any) -> Any:
+        """The lamp's mean over intervals."""
+        swing = np.cos(np.pi * self.rate_hz * (start_s + stop_s)) * np.sinc(self.rate_hz * (stop_s - start_s))
+        return 1 - self.depth * (1 - swing) / 2
+
+    def mean(self, start_s: float, stop_s: float) -> Array:
+        return np.asarray(self.scene.mean(start_s, stop_s) * self.level(start_s, stop_s))
+
+    def paced(self, period_s: float, frames: int) -> "Flicker":
+        return Flicker(self.scene.paced(period_s, frames), self.rate_hz, self.depth)
+
+
 def is_clip(shape: tuple[int, ...], frames: int) -> bool:
     """Whether an array of this shape holds frames, first, for a camera that takes `frames` of them."""
     return len(shape) == 4 or (len(shape) == 3 and frames > 1 and shape[2] > _MOST_COLOURS)

@@ -24,6 +24,9 @@ class Converter(Settings):
     residue_cycles: Annotated[Whole, Field(ge=0, le=4096)] = Field(
         32, description="Cycles of a first-order loop's second step; 0 for one step. A second-order loop has none."
     )
+    bits: Annotated[Whole, Field(ge=1, le=24)] | None = Field(
+        None, description="A first-order loop's resolution. It sets `residue_cycles` to 2^bits / `cycles`."
+    )
     clock_hz: Positive = Field(4_915_200, description="The modulators' clock.")
     reference_v: Positive = Field(1.0, description="The input at full scale.")
     black_level_v: NonNegative = Field(
@@ -51,10 +54,16 @@ class Converter(Settings):
     def _black_is_in_range(self) -> Self:
         if self.black_level_v >= self.reference_v:
             raise ValueError(f"black_level_v must be below reference_v, {self.reference_v:g}")
+        if self.bits and (self.order == 2 or 2**self.bits % self.cycles or 2**self.bits > 4096 * self.cycles):
+            raise ValueError(
+                f"{self.bits} bits need a first-order loop whose cycles, {self.cycles}, go into 2^bits at most 4,096 times"
+            )
         return self
 
     @property
     def second_step(self) -> int:
+        if self.bits:
+            return 2**self.bits // self.cycles if 2**self.bits > self.cycles else 0
         return self.residue_cycles if self.order == 1 else 0
 
     @property
@@ -65,15 +74,19 @@ class Converter(Settings):
     def cycle_weights(self) -> Array:
         """What each cycle's input counts for in the code: the decimator's weights."""
         if self.order == 1:
-            return np.full(self.cycles, float(max(1, self.residue_cycles)))
+            return np.full(self.cycles, float(max(1, self.second_step)))
         return np.arange(self.cycles, 0, -1.0)
 
     @property
     def top_code(self) -> int:
-        return self.cycles * max(1, self.residue_cycles) - 1 if self.order == 1 else math.comb(self.cycles + 1, 2)
+        return self.cycles * max(1, self.second_step) - 1 if self.order == 1 else math.comb(self.cycles + 1, 2)
 
     @property
-    def bits(self) -> int:
+    def code_type(self) -> np.dtype[Any]:
+        return np.dtype(np.uint16 if self.top_code < 2**16 else np.uint32)
+
+    @property
+    def code_bits(self) -> int:
         return self.top_code.bit_length()
 
     @property
@@ -156,7 +169,7 @@ class ConverterBank:
         line = np.array([volts_per_unit, design.black_level_v, self._noise_v]) * (design.cycles / design.reference_v)
         noise = normals(rng, codes.shape)
         two_step_codes(
-            signal, selects.weights, noise, line, self.input_gain, self.residue_gain, design.residue_cycles, codes
+            signal, selects.weights, noise, line, self.input_gain, self.residue_gain, design.second_step, codes
         )
         return self._as_codes(codes)
 
@@ -206,9 +219,7 @@ class ConverterBank:
         return math.sqrt(self.design.thermal_variance) / self.design.codes_per_v
 
     def _as_codes(self, counts: Array) -> Array:
-        top = self.design.top_code
-        dtype: Any = np.uint16 if top < 2**16 else np.uint32
-        return np.clip(counts, 0, top).astype(dtype)
+        return np.clip(counts, 0, self.design.top_code).astype(self.design.code_type)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """A lab's patterns and readings, as a measurement."""
 
+import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,129 +10,143 @@ import numpy as np
 
 from recon.formats import ismrmrd
 from recon.formats.arrays import read_array
-from recon.measurement import BlockOperator, GaussianNoise, InputError, Measurement, Noise, PoissonNoise
+from recon.lab_patterns import as_operator, first_patterns
+from recon.measurement import (
+    GaussianNoise,
+    InputError,
+    MatrixFreeOperator,
+    Measurement,
+    Noise,
+    Operator,
+    PoissonNoise,
+    TransformOperator,
+)
 from recon.measurement.atomic import PathLike
-from recon.measurement.errors import MAX_IMAGE_VALUES, check_size, dimensions, unknown_name
-from recon.measurement.grid import Grid
+from recon.measurement.errors import dimensions, unknown_name
 from recon.measurement.operators import Array
 
-_PIECE_VALUES = 2**22  # patterns are converted piece by piece, so that a mapped file is never copied whole
+_PIXEL_ORDERS = {"row": False, "c": False, "column": True, "f": True}
 
 
 def import_readings(
     readings: PathLike | Array,
-    patterns: PathLike | Array | None = None,
+    patterns: Any = None,
     shape: tuple[int, int] | None = None,
     *,
     block: int | None = None,
+    pairs: bool = False,
+    pixel_order: str = "row",
+    channel_axis: int | None = None,
     noise: str | None = None,
     sigma: float | None = None,
     background: float = 0.0,
+    dead_share: float = 0.0,
     key: str | None = None,
     patterns_key: str | None = None,
 ) -> Measurement:
     """Make a measurement from files or arrays for which readings = patterns @ pixels + background.
 
     Args:
-        readings: [block, measurement] or [measurement]. Blocks and pixels are in row-major order.
-        patterns: [block, measurement, pixel], or [measurement, pixel] for all blocks.
+        readings: [block, measurement] or [measurement], with blocks in row-major order. There may be fewer than patterns.
+            An ISMRMRD file needs nothing else.
+        patterns: [block, measurement, pixel] or [measurement, pixel]; a name, such as "hadamard-natural"; a manifest;
+            a folder of images; or a SciPy `LinearOperator`.
         shape: The image's height and width.
         block: The side of a block. Without it, one pattern covers the image.
+        pairs: Whether each pattern was followed by its complement.
+        pixel_order: Of a flattened pattern: by "row", or by "column" as in MATLAB.
+        channel_axis: Of the readings, for a spectrometer's.
         noise: "poisson" or "gaussian". By default Poisson if the readings can be counts and no `sigma` is given.
         sigma: Of Gaussian noise. The solver estimates it if it isn't given.
+        dead_share: A counter's dead time over its gate.
         key: The variable or column that holds the readings, in a file with several; `patterns_key` likewise.
     """
-    if isinstance(readings, str | os.PathLike) and patterns is None and ismrmrd.is_ismrmrd(Path(readings)):
-        return ismrmrd.read(Path(readings))
-    if patterns is None or shape is None:
-        raise InputError("readings need --patterns and --shape; only an ISMRMRD file describes itself")
-    if len(shape) != 2 or min(shape) < 1 or (block is not None and block < 1):
-        raise InputError(f"the shape ({dimensions(shape)}) must be height x width, and it and the block at least 1")
-    check_size("the image", shape, MAX_IMAGE_VALUES)
-    values, values_name = _load(readings, "readings", key, "--key")
-    matrix, matrix_name = _load(patterns, "patterns", patterns_key, "--patterns-key")
-    sides = (block, block) if block else tuple(shape)
-    grid = Grid(tuple(shape), sides, sides)
+    is_file = isinstance(readings, str | os.PathLike)
+    if patterns is None:
+        if is_file and Path(str(readings)).stat() and ismrmrd.is_ismrmrd(Path(str(readings))):
+            return ismrmrd.read(Path(str(readings)))
+        raise InputError("readings need --patterns; only an ISMRMRD file describes itself")
+    values = read_array(Path(str(readings)), key) if is_file else np.asarray(readings)
+    names = [
+        str(each) if isinstance(each, str | os.PathLike) else name
+        for each, name in ((readings, "readings"), (patterns, "patterns"))
+    ]
     try:
-        matrix = _arranged_patterns(matrix, grid)
-        values = _arranged_readings(values, grid, matrix.shape[1])
-        levels, gain = _compact(matrix)
-        operator = BlockOperator((1, *shape), levels[None], sides, sides, gain)
-        return Measurement(values[None, None], operator, _noise_model(noise, sigma, background, values, operator))
+        if (by_columns := _PIXEL_ORDERS.get(pixel_order.lower().removesuffix("-major"))) is None:
+            raise InputError(unknown_name("pixel order", pixel_order, ["row", "column"]))
+        whole_set = as_operator(patterns, shape, block, pairs, by_columns, patterns_key)
+        values = _arranged(values, whole_set, pairs, channel_axis)
+        operator = first_patterns(whole_set, len(values), values.shape[-1])
+        if values.shape[-1] < whole_set.reading_shape[-1]:
+            message = "There are %s readings for %s patterns, so they are taken for the first ones."
+            logging.getLogger("fewphoton").warning(message, values.shape[-1], whole_set.reading_shape[-1])
+        if isinstance(operator, TransformOperator) and _are_differences(values, operator):
+            operator = replace(operator, signed=True)
+        values = values.reshape(operator.reading_shape)
+        return Measurement(values[None], operator, _noise_model(noise, sigma, background, dead_share, values, operator))
     except InputError as error:
-        raise InputError(f"{values_name} with {matrix_name}: {error}") from error
+        raise InputError(f"{names[0]} with {names[1]}: {error}") from error
 
 
-def _load(source: Any, what: str, key: str | None, option: str) -> tuple[Array, str]:
-    if isinstance(source, str) or hasattr(source, "__fspath__"):
-        return read_array(Path(source), key, option), str(source)
-    return np.asarray(source), what
+def _are_differences(readings: Array, operator: TransformOperator) -> bool:
+    """Patterns of light all read about half of the all-on one. Differences of pairs scatter about 0."""
+    return operator.basis != "raster" and not operator.is_paired and 0.1 < np.mean(readings.real < 0) < 0.9
 
 
-def _arranged_patterns(patterns: Array, grid: Grid) -> Array:
-    if patterns.dtype.kind not in "biuf":
-        raise InputError(f"patterns must be real numbers, not {patterns.dtype}")
-    given = patterns.shape
-    if patterns.ndim > 2 and given[-2:] == grid.block:  # each pattern kept as a picture
-        patterns = patterns.reshape(*given[:-2], grid.pixels)
-    if (
-        patterns.ndim not in (2, 3)
-        or patterns.shape[-1] != grid.pixels
-        or patterns.shape[:-2] not in ((), (1,), (grid.size,))
-    ):
-        per_block = f", or {grid.size} x measurements x {grid.pixels}" if grid.size > 1 else ""
-        hint = "transpose them" if given[:1] == (grid.pixels,) else "check --shape and --block"
-        raise InputError(
-            f"the patterns are {dimensions(given)}, but blocks of {dimensions(grid.block)} pixels need "
-            f"measurements x {grid.pixels}{per_block}; {hint}"
-        )
-    return patterns.reshape(-1, *patterns.shape[-2:])
-
-
-def _arranged_readings(readings: Array, grid: Grid, measurements: int) -> Array:
-    wanted = (grid.size, measurements)
-    if readings.shape == wanted or np.squeeze(readings).shape in (
-        (grid.size * measurements,),
-        () if wanted == (1, 1) else None,
-    ):
-        readings = readings.reshape(wanted)
-        return readings.astype(np.uint8 if readings.dtype == bool else readings.dtype.newbyteorder("="))
-    if readings.shape == wanted[::-1]:
+def _arranged(readings: Array, operator: Operator, pairs: bool, channel_axis: int | None) -> Array:
+    """[channel, block, measurement]"""
+    *_, blocks, most = operator.reading_shape
+    given = readings.shape
+    readings = readings.astype(np.uint8 if readings.dtype == bool else readings.dtype.newbyteorder("="))
+    if channel_axis is not None and not -readings.ndim <= channel_axis < readings.ndim:
+        raise InputError(f"--channel-axis {channel_axis} is not an axis of {dimensions(given)}")
+    readings = (
+        np.moveaxis(readings, channel_axis, 0)
+        if channel_axis is not None
+        else _without_index(readings, blocks, pairs)[None]
+    )
+    own = np.squeeze(readings[0]).shape
+    if own == (blocks * most,) or (isinstance(operator, MatrixFreeOperator) and readings[0].size == most):
+        return readings.reshape(len(readings), blocks, most)
+    may_stop_early = not isinstance(operator, MatrixFreeOperator)
+    if (len(own) < 2 if blocks == 1 else readings.shape[1:-1] == (blocks,)) and readings[
+        0
+    ].size <= blocks * most * may_stop_early:
+        return readings.reshape(len(readings), blocks, -1)
+    if blocks > 1 and own == (most, blocks):
         hint = "transpose them"
-    elif readings.ndim == 2 and len(readings) == grid.size * measurements:
-        hint = "choose the column with --key (numbers with decimal commas need quotes, or decimal points)"
+    elif len(own) == 2 and (blocks == 1 or own[0] == blocks * most):
+        hint = "choose the column with --key (numbers with decimal commas need quotes, or decimal points), or give a spectrometer's --channel-axis"
+    elif blocks == 1 and not pairs and readings[0].size <= 2 * most and may_stop_early:
+        hint = "if each was followed by its complement, give --pairs"
     else:
-        hint = "there must be one reading for each pattern" + (" and block" if grid.size > 1 else "")
+        hint = "there must be one reading for each pattern" + (" and block" if blocks > 1 else "")
     raise InputError(
-        f"the readings are {dimensions(readings.shape)}, but {measurements} patterns on {grid.size} "
-        f"block{'s' * (grid.size > 1)} make {dimensions(wanted[grid.size == 1 :])}; {hint}"
+        f"the readings are {dimensions(given)}, but {most} patterns on {blocks} "
+        f"block{'s' * (blocks > 1)} make {dimensions((blocks, most)[blocks == 1 :])}; {hint}"
     )
 
 
-def _compact(patterns: Array) -> tuple[Array, float]:
-    """Levels and their gain: 0 and 1 if the patterns are on or off, and otherwise floats no larger than 1."""
-    gain = max(abs(float(patterns.min())), abs(float(patterns.max())))
-    if not 0 < gain < np.inf:
-        raise InputError("the patterns are all zero" if gain == 0 else "the patterns hold NaN or infinity")
-    step = max(1, _PIECE_VALUES // patterns[0].size)
-    pieces = [slice(start, start + step) for start in range(0, len(patterns), step)]
-    binary = all(((patterns[piece] == 0) | (patterns[piece] == gain)).all() for piece in pieces)
-    levels = np.empty(patterns.shape, np.uint8 if binary else np.float32)
-    for piece in pieces:
-        levels[piece] = patterns[piece] != 0 if binary else patterns[piece] / gain
-    return levels, gain
+def _without_index(table: Array, blocks: int, pairs: bool) -> Array:
+    """A log's columns of numbers and times, which only ever rise, are dropped. Two that are left may be a pair's."""
+    if blocks > 1 or table.ndim != 2 or len(table) < 16 or table.shape[1] < 2 or np.iscomplexobj(table):
+        return table
+    table = table[:, ~(table[1:] > table[:-1]).all(axis=0)] if table.shape[1] <= 4 else table
+    return table.ravel() if pairs and table.shape[1] == 2 else table
 
 
 def _noise_model(
-    name: str | None, sigma: float | None, background: float, readings: Array, operator: BlockOperator
+    name: str | None, sigma: float | None, background: float, dead_share: float, readings: Array, operator: Operator
 ) -> Noise:
     if name is None:
         whole = readings.dtype.kind != "c" and (readings == np.round(readings)).all()
-        name = "poisson" if sigma is None and whole and not operator.signed else "gaussian"
+        name = "poisson" if sigma is None and whole and not getattr(operator, "signed", False) else "gaussian"
     if name.lower() == "gaussian":
+        if dead_share:
+            raise InputError("dead time is a photon counter's, and these readings have gaussian noise")
         return GaussianNoise(sigma, background)
     if name.lower() != "poisson":
         raise InputError(unknown_name("noise", name, ["poisson", "gaussian"]))
     if sigma is not None:
         raise InputError("Poisson noise has no sigma; leave it out, or use gaussian noise")
-    return PoissonNoise(background)
+    return PoissonNoise(background, dead_share)

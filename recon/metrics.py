@@ -36,7 +36,7 @@ def ssim(estimate: Array, truth: Array, peak: float | None = None) -> float:
     return float(structural_similarity(estimate, truth, data_range=peak or float(truth.max()) or 1.0, **options))
 
 
-def residuals(frame: Frame, estimate: Array, noise: Noise) -> Array:
+def residuals(frame: Frame, estimate: Array, noise: Noise, source_levels: Array | None = None) -> Array:
     """The readings' misfits, scaled to be standard normal if `estimate` is the scene and `noise` is right.
 
     Counts give randomised quantile residuals (Dunn and Smyth, 1996), which are normal at any rate.
@@ -48,12 +48,18 @@ def residuals(frame: Frame, estimate: Array, noise: Noise) -> Array:
     if isinstance(operator, FourierOperator) and not operator.is_known:
         return np.empty(0)
     predicted = operator.forward(noise.pixel_gain * image if isinstance(noise, SensorNoise) else image)
+    if source_levels is not None:
+        predicted = predicted * source_levels
     used = np.ones(predicted.shape, bool) if frame.valid is None else frame.valid
     rng = stream(0, "residuals")
     used = used & (rng.random(used.shape, np.float32) * used.sum() < _MOST_RESIDUALS)
     readings = frame.readings[used]
     if isinstance(noise, PoissonNoise):
-        counts, rates = readings.astype(float), np.maximum(predicted[used], 0) + noise.background
+        counts, rates = noise.rates(readings.astype(float)), np.maximum(predicted[used], 0) + noise.background
+        if noise.dead_share or noise.dispersion not in (None, 1):
+            return np.asarray(
+                (counts - rates) / np.sqrt((noise.dispersion or 1) * (rates + 1e-3) * (1 + noise.dead_share * rates))
+            )
         low, high = np.where(counts > 0, pdtr(counts - 1, rates), 0), pdtr(counts, rates)
         return ndtri(np.clip(low + (high - low) * rng.random(len(counts)), _FARTHEST, 1 - _FARTHEST))
     if isinstance(noise, SensorNoise):
@@ -65,4 +71,5 @@ def residuals(frame: Frame, estimate: Array, noise: Noise) -> Array:
         return scaled[used & (frame.readings > 0) & (frame.readings < noise.top_code)]
     if not noise.sigma:
         return np.empty(0)
-    return ((readings - predicted[used] - noise.background) / noise.sigma).view(float)
+    spread = np.sqrt(noise.sigma**2 + noise.shot_gain * np.abs(predicted[used]))
+    return ((readings - predicted[used] - noise.background) / spread).view(float)

@@ -78,9 +78,16 @@ def check_fit(method: str, measurement: Measurement) -> None:
 
 
 def solve_frames(
-    measurement: Measurement, method: str, options: Options, progress: Progress | None
+    measurement: Measurement, method: str, options: Options, progress: Progress | None, uncertainty: bool = False
 ) -> Iterator[Estimate]:
     """Run a solver whose name and options have been checked."""
+    if uncertainty:
+        from recon.uncertainty import with_uncertainty
+
+        return (
+            with_uncertainty(frame, estimate, lambda again: next(solve_frames(again, method, options, None)))
+            for frame, estimate in zip(measurement, solve_frames(measurement, method, options, progress), strict=True)
+        )
 
     def tick(frames: float) -> None:
         if progress:
@@ -111,11 +118,14 @@ def reconstruct_frames(
     method: str = "auto",
     effort: str = "normal",
     progress: Progress | None = None,
+    uncertainty: bool = False,
     **options: Any,
 ) -> Iterator[Estimate]:
     """Like `reconstruct`, but yield one frame at a time, in bounded memory."""
     method = check_method(method)
-    return solve_frames(measurement, method, check_options([method], options | {"effort": effort}), progress)
+    return solve_frames(
+        measurement, method, check_options([method], options | {"effort": effort}), progress, uncertainty
+    )
 
 
 def reconstruct(
@@ -123,6 +133,7 @@ def reconstruct(
     method: str = "auto",
     effort: str = "normal",
     progress: Progress | None = None,
+    uncertainty: bool = False,
     **options: Any,
 ) -> Estimate:
     """Recover the image, or the frames, from a measurement.
@@ -131,11 +142,11 @@ def reconstruct(
         method: One of `METHODS`; docs/methods.md describes them.
         effort: "fast", "normal" or "best"; only `auto` has a use for it.
         progress: Called with a step's name and the share of it that is done.
+        uncertainty: Also find each value's standard deviation, `sigma`. That takes about four times as long.
         options: The other keys of a scenario's `[solver]` table, such as `penalty`.
     """
-    estimates = list(reconstruct_frames(measurement, method, effort, progress, **options))
-    return (
-        estimates[0]
-        if len(estimates) == 1
-        else replace(estimates[-1], image=np.stack([each.image for each in estimates]))
-    )
+    estimates = list(reconstruct_frames(measurement, method, effort, progress, uncertainty, **options))
+    if len(estimates) == 1:
+        return estimates[0]
+    names = ("image", "sigma")[: 1 + uncertainty]
+    return replace(estimates[-1], **{name: np.stack([getattr(each, name) for each in estimates]) for name in names})

@@ -3,9 +3,17 @@ from .exporting import export as export
 from .files import import_files as import_files
 from .files import reconstruct_file as reconstruct_file
 from .fitting import fit_file as fit_file
+from .live.capture import capture as capture
+from .live.client import RemoteCamera as RemoteCamera
+from .live.micromanager import MicroManagerCamera as MicroManagerCamera
+from .live.server import serve as serve
 from .loading import load as load
+from .many.generating import dataset as dataset
+from .many.reader import Dataset as Dataset
+from .many.sweeping import sweep as sweep
 from .running import characterize as characterize
 from .running import run as run
 from .running import simulate as simulate
+from .running import vectors as vectors
 from .schema import Scenario as Scenario
 from .summary import inspect as inspect

@@ -1,5 +1,6 @@
 """The commands that start from a user's files."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -53,6 +54,7 @@ def reconstruct_file(
     report: PathLike | None = None,
     progress: Progress | None = None,
     save_dictionary: PathLike | None = None,
+    uncertainty: bool = False,
     **options: Any,
 ) -> None:
     """Reconstruct a measurement file, frame by frame, into the format that `output`'s suffix names.
@@ -60,33 +62,45 @@ def reconstruct_file(
     Args:
         report: A folder that also gets the report.
         save_dictionary: A file for the atoms that the method learns.
+        uncertainty: Also write each value's standard deviation, to `sigma_path(output)`.
         options: As for `recon.reconstruct`.
     """
     method = check_method(method)
     settings = check_options([method], options | {"effort": effort})
     inputs = [path, *settings.files()]
-    for each in filter(None, (output, save_dictionary)):
+    for each in filter(None, (output, save_dictionary, uncertainty and sigma_path(output))):
         refuse_inputs(each, inputs)
     if save_dictionary and method not in _LEARNERS:
         raise recon.InputError(f"{method} learns no dictionary to save")
     with recon.streaming(path) as measurement, ExitStack() as stack:
         check_output(Path(output), len(measurement), measurement.operator.shape[0])
-        if report is None:
-            estimates = solve_frames(measurement, method, settings, progress)
-        else:
+        estimates = solve_frames(measurement, method, settings, progress, uncertainty)
+        if report is not None:
             from scenarios.report.reconstruction import write_report
 
             scratch = stack.enter_context(filling(report, inputs))
             write_report(Path(path), scratch, [method], settings, progress)
-            estimates = _reported(scratch, measurement)
+            estimates = estimates if uncertainty else _reported(scratch, measurement)
+        sigmas = stack.enter_context(tempfile.TemporaryFile())  # they wait on disk, so that memory stays flat
 
         def images() -> Iterator[Array]:
             for index, estimate in enumerate(estimates):
                 if save_dictionary and estimate.learning.atoms is not None and index == len(measurement) // 2:
                     recon.write_dictionary(save_dictionary, estimate.learning.atoms)
+                if estimate.sigma is not None:
+                    np.save(sigmas, estimate.sigma)
                 yield estimate.image
 
         write_frames(Path(output), images(), len(measurement))
+        if uncertainty:
+            sigmas.seek(0)
+            write_frames(sigma_path(output), (np.load(sigmas) for _ in range(len(measurement))), len(measurement))
+
+
+def sigma_path(output: PathLike) -> Path:
+    """picture.npy has picture-sigma.npy beside it. A PNG has no units, so it gets a TIFF."""
+    output = Path(output)
+    return output.with_name(f"{output.stem}-sigma{'.tif' if output.suffix.lower() == '.png' else output.suffix}")
 
 
 def _reported(folder: Path, measurement: recon.Measurement) -> Iterator[recon.Estimate]:

@@ -1,5 +1,6 @@
 """Scenarios from TOML files, shipped examples and overrides."""
 
+import glob
 import re
 import tomllib
 from collections.abc import Mapping
@@ -11,7 +12,8 @@ from pydantic import ValidationError
 from recon.formats.stacks import read_plain
 from recon.measurement.atomic import PathLike
 from recon.measurement.errors import InputError, check_size, unknown_name
-from recon.measurement.settings import explained
+from recon.measurement.settings import Settings, explained
+from scenarios.scenes import BUILTINS
 from scenarios.schema import KINDS, Scenario
 
 EXAMPLES = Path(__file__).with_name("examples")
@@ -21,6 +23,7 @@ _PATHS = [("solver", "dictionary"), ("scene", "path"), ("scene", "tissues"), *((
 _ONE_OF = [
     {"scene.path", "scene.builtin"},
     {"instrument.peak", "instrument.photons_per_pixel"},
+    {"instrument.ratio", "instrument.measurements"},
     {"instrument.snr", "instrument.noise_sigma"},
 ]
 
@@ -43,10 +46,10 @@ def load(source: PathLike, overrides: Mapping[str, Any] | None = None) -> Scenar
         source: A TOML file, or the name of a shipped example.
         overrides: Values by dotted key, such as {"instrument.ratio": 0.25}. A path here is relative to the working folder.
     """
-    return load_with_inputs(source, overrides)[0]
+    return _load_with_inputs(source, overrides)[0]
 
 
-def load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = None) -> tuple[Scenario, list[Path]]:
+def _load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = None) -> tuple[Scenario, list[Path]]:
     """The scenario, and the files that were read to make it."""
     inputs = [path := locate(source)]
     try:
@@ -55,6 +58,12 @@ def load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = Non
         for name, key in _PATHS:
             if isinstance(values.get(name), dict) and isinstance(text := values[name].get(key), str):
                 values[name][key] = path.parent / Path(text.replace("\\", "/")).expanduser()
+        if (
+            isinstance(table := values.get("dataset"), dict)
+            and isinstance(text := table.get("scenes"), str)
+            and text.lower() not in (*BUILTINS, "phantoms")
+        ):
+            table["scenes"] = str(Path(glob.escape(str(path.parent)), Path(text.replace("\\", "/")).expanduser()))
         for key, value in (overrides or {}).items():
             _override(values, _fold(key), value)
         for key in _ARRAYS:
@@ -68,6 +77,35 @@ def load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = Non
         raise InputError(f"{source} is not UTF-8 text; save it as UTF-8") from error
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+
+
+def changed(scenario: Scenario, overrides: Mapping[str, Any]) -> Scenario:
+    """A scenario with some dotted keys set. Only the tables that hold them are checked again."""
+    if not overrides:
+        return scenario
+    values = dict(scenario)
+    for table in {key.partition(".")[0] for key in overrides}:
+        if isinstance(values.get(table), Settings):
+            values[table] = values[table].model_dump(exclude_unset=True) | (
+                {"kind": scenario.instrument.kind} if table == "instrument" else {}
+            )
+    for key, value in overrides.items():
+        _override(values, key, value)
+    try:
+        return Scenario.model_validate(values)
+    except ValidationError as error:
+        raise InputError(explained(error, list(KINDS))) from error
+
+
+def resolved(source: Scenario | PathLike, overrides: Mapping[str, Any] | None) -> tuple[Scenario, list[Path]]:
+    """The scenario, and the files that it reads."""
+    if isinstance(source, Scenario) and overrides:
+        raise InputError("overrides apply to a scenario's file; pass them to scenarios.load")
+    scenario, inputs = (source, []) if isinstance(source, Scenario) else _load_with_inputs(source, overrides)
+    if path := scenario.scene.path:
+        inputs += path.iterdir() if path.is_dir() else [path]
+    inputs += filter(None, [scenario.scene.tissues])
+    return scenario, inputs + scenario.solver.files()
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -115,8 +153,12 @@ def _folded(table: dict[str, Any]) -> dict[str, Any]:
 
 def _override(values: dict[str, Any], key: str, value: Any) -> None:
     *tables, name = key.split(".")
-    for table in tables:
-        values = values.setdefault(table, {})
+    for at, table in enumerate(tables):
+        if (rest := ".".join([*tables[at:], name])) in values:  # a swept or varied key that was written in quotes
+            name = rest
+            break
+        values[table] = {} if values.get(table) is None else values[table]
+        values = values[table]
         if not isinstance(values, dict):
             raise InputError(f"{key} can't be set, since {table} is not a table")
     for rival in next((keys for keys in _ONE_OF if key in keys), ()):

@@ -1,10 +1,11 @@
-"""Built-in scenes: photographs that scikit-image ships, and test charts."""
+"""Built-in scenes: photographs that scikit-image ships, test charts, and generated ones."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from recon.measurement.operators import Array
+from recon.measurement.streams import stream
 
 PHOTOGRAPHS = {
     "camera": "camera",
@@ -14,6 +15,7 @@ PHOTOGRAPHS = {
     "coins": "coins",
     "moon": "moon",
 }
+GENERATED = {"leaves": 1, "colour-leaves": 3, "cube": 31}  # with their channels
 _SPOKES = 24
 _FINE = 4  # charts are drawn this much finer, so that a pixel averages over its area
 
@@ -25,11 +27,19 @@ CHARTS: dict[str, Chart] = {
 }
 
 
-def builtin(name: str, size: int) -> Array:
+def generated(name: str, size: int, variant: int) -> Array:
+    from scenarios.leaves import dead_leaves
+
+    return dead_leaves(size, GENERATED[name], stream(variant, "scene"))
+
+
+def builtin(name: str, size: int, variant: int = 0) -> Array:
     """A built-in scene, `size` pixels square."""
     if name in CHARTS:
         line = ((np.arange(size)[:, None] + (np.arange(_FINE) + 0.5) / _FINE) * 2 / size - 1).T
         return sum((CHARTS[name](y[:, None], x) for y in line for x in line), np.zeros(())) / _FINE**2
+    if name in GENERATED:
+        return generated(name, size, variant)
     import skimage.data
 
     return squared(getattr(skimage.data, PHOTOGRAPHS[name])(), size)

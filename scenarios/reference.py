@@ -2,12 +2,14 @@
 
 import json
 
-from camera_sim import Converter, Pixels
+from camera_sim import Converter, Faults, Interface, Photodiode, Pixels
 from recon.measurement.settings import Settings
 from recon.relaxometry.options import FitOptions
 from scenarios.loading import EXAMPLES
+from scenarios.many.settings import DatasetSettings, SweepSettings
 from scenarios.scenes import SceneSettings
-from scenarios.schema import KINDS, Scenario, SolverSettings
+from scenarios.schema import KINDS, Scenario
+from scenarios.solver_settings import SolverSettings
 
 _TABLES: dict[str, type[Settings]] = {
     "At the top": Scenario,
@@ -15,8 +17,13 @@ _TABLES: dict[str, type[Settings]] = {
     **{f'`[instrument]` with `kind = "{kind}"`': table for kind, table in KINDS.items()},
     "`[instrument.pixel]`": Pixels,
     "`[instrument.adc]`": Converter,
+    "`[instrument.photodiode]`": Photodiode,
+    "`[device]`": Interface,
+    "`[faults]`": Faults,
     "`[solver]`": SolverSettings,
     "`[fit]`": FitOptions,
+    "`[dataset]`": DatasetSettings,
+    "`[sweep]`": SweepSettings,
 }
 _INTRODUCTION = """# Scenarios
 
@@ -40,7 +47,7 @@ def reference() -> str:
         for name, field in table.model_fields.items():
             if field.description:
                 lines.append(
-                    f"| `{name}` | {'' if field.default is None else f'`{json.dumps(field.default)}`'} | {field.description} |"
+                    f"| `{name}` | {'' if field.default is None or field.is_required() else f'`{json.dumps(field.default)}`'} | {field.description} |"
                 )
         lines.append("")
     return "\n".join(lines)

@@ -1,7 +1,6 @@
 """From a scenario to a measurement file, and on to a report."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import recon
@@ -10,19 +9,8 @@ from mri_sim import CpmgScanner, Phantom
 from recon.measurement.atomic import PathLike, filling, refuse_inputs
 from recon.measurement.reader import streaming_truth
 from recon.solvers.estimate import Progress
-from scenarios.loading import load_with_inputs
+from scenarios.loading import resolved
 from scenarios.schema import Scenario
-
-
-def _resolved(source: Scenario | PathLike, overrides: Mapping[str, Any] | None) -> tuple[Scenario, list[Path]]:
-    """The scenario, and the files that it reads."""
-    if isinstance(source, Scenario) and overrides:
-        raise recon.InputError("overrides apply to a scenario's file; pass them to scenarios.load")
-    scenario, inputs = (source, []) if isinstance(source, Scenario) else load_with_inputs(source, overrides)
-    if path := scenario.scene.path:
-        inputs += path.iterdir() if path.is_dir() else [path]
-    inputs += filter(None, [scenario.scene.tissues])
-    return scenario, inputs + scenario.solver.files()
 
 
 def simulate(
@@ -32,15 +20,39 @@ def simulate(
     progress: Progress | None = None,
 ) -> None:
     """Write the measurement file that a scenario describes, with its truth, frame by frame."""
-    scenario, inputs = _resolved(scenario, overrides)
+    scenario, inputs = resolved(scenario, overrides)
     refuse_inputs(output, inputs)
+    _record(scenario, output, progress)
+
+
+def _record(scenario: Scenario, output: PathLike, progress: Progress | None) -> Any:
+    """Returns the scene, or the device if the scenario has one."""
     with recon.recording(output, scenario.toml()) as recorder:
-        if isinstance(scene := scenario.light(), Phantom):
-            recorder.add_tissues(scene.maps)
-        for frame, truth in scenario.instrument.stream(scene, scenario.seed):
+        subject, frames = scenario.simulation()
+        for frame, truth in frames:
             recorder.append(frame, truth)
             if progress:
                 progress("simulate", (frame.number + 1) / getattr(scenario.instrument, "frames", 1))
+        if isinstance(subject, Phantom):
+            recorder.add_tissues(subject.maps)
+        if scenario.device or scenario.faults:
+            recorder.add_counters(subject.status())
+    return subject
+
+
+def vectors(scenario: Scenario | PathLike, folder: PathLike, overrides: Mapping[str, Any] | None = None) -> None:
+    """Write a block sensor's golden vectors and waveform into a folder."""
+    from camera_sim import GoldenVectors
+
+    scenario, inputs = resolved(scenario, overrides)
+    with filling(folder, inputs) as scratch:
+        GoldenVectors.of(_sensor(scenario, "golden vectors are"), scenario.light(), scenario.seed).write(scratch)
+
+
+def _sensor(scenario: Scenario, what: str) -> BlockSensor:
+    if not isinstance(sensor := scenario.instrument, BlockSensor):
+        raise recon.InputError(f"{what} for instrument.kind = 'block_sensor', not '{sensor.kind}'")
+    return sensor
 
 
 def characterize(
@@ -49,9 +61,8 @@ def characterize(
     """Write a block sensor's datasheet into a folder. The scene gives only its size. Returns what metrics.json holds."""
     from scenarios.report.datasheet import write_datasheet
 
-    scenario, inputs = _resolved(scenario, overrides)
-    if not isinstance(sensor := scenario.instrument, BlockSensor):
-        raise recon.InputError(f"a datasheet is for instrument.kind = 'block_sensor', not '{sensor.kind}'")
+    scenario, inputs = resolved(scenario, overrides)
+    sensor = _sensor(scenario, "a datasheet is").model_copy(update={"mosaic": None})
     _, height, width = scenario.light().shape
     with filling(folder, inputs) as scratch:
         return write_datasheet(scratch, sensor, (height, width), scenario.seed, scenario.toml())
@@ -66,12 +77,17 @@ def run(
     """Simulate, reconstruct and report into a folder. Returns what metrics.json holds."""
     from scenarios.report.reconstruction import write_report
 
-    scenario, inputs = _resolved(scenario, overrides)
+    scenario, inputs = resolved(scenario, overrides)
     with filling(folder, inputs) as scratch:
-        simulate(scenario, path := scratch / "measurement.h5", progress=progress)
+        subject = _record(scenario, path := scratch / "measurement.h5", progress)
         if isinstance(instrument := scenario.instrument, CpmgScanner):
             fit = scenario.fit if instrument.echoes >= 3 else None
             return write_report(path, scratch, scenario.solver.method, scenario.solver, progress, fit=fit)
+        more = []
+        if scenario.device or scenario.faults:
+            from scenarios.report.timeline import timeline_section
+
+            more.append(timeline_section(subject))
         with streaming_truth(path) as truths:
             rivals = instrument.rivals(Still(truths[len(truths) // 2], full_scale=1.0), scenario.seed)
-        return write_report(path, scratch, scenario.solver.method, scenario.solver, progress, rivals)
+        return write_report(path, scratch, scenario.solver.method, scenario.solver, progress, rivals, more=more)

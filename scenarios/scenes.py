@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from camera_sim.scene import Clip, Pan, Scene, Still, as_flux, is_clip
+from camera_sim.scene import Clip, Flicker, Pan, Scene, Still, as_flux, is_clip
 from mri_sim.anatomy import PHANTOMS, phantom
 from mri_sim.phantoms import Phantom
 from recon.formats.arrays import read_array
@@ -17,13 +17,13 @@ from recon.formats.sequences import open_sequence
 from recon.formats.stacks import read_plain
 from recon.measurement.errors import InputError, unknown_name
 from recon.measurement.operators import Array
-from recon.measurement.settings import NonNegative, Positive, Real, Settings, Whole, Word
+from recon.measurement.settings import Fraction, NonNegative, Positive, Real, Settings, Whole, Word
 from scenarios import pictures
 from scenarios.tissue_tables import read_labels, read_tissues
 
 _BUILTIN_SIZE, _PHANTOM_SIZE = 256, 128
 _MOVING, _PAN_PX_PER_S = "pan", (90.0, 210.0)  # the "camera" photograph, at about half a pixel a frame at 480 frames/s
-_BUILTINS = [*pictures.PHOTOGRAPHS, *pictures.CHARTS, _MOVING, *PHANTOMS]
+BUILTINS = [*pictures.PHOTOGRAPHS, *pictures.CHARTS, *pictures.GENERATED, _MOVING, *PHANTOMS]
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
 
@@ -31,7 +31,7 @@ class SceneSettings(Settings):
     path: Path | None = Field(
         None, description="A picture, an array, a TIFF stack or a folder of frames, relative to the scenario's file."
     )
-    builtin: Annotated[str | None, Word] = Field(None, description=f"One of {', '.join(_BUILTINS)}.")
+    builtin: Annotated[str | None, Word] = Field(None, description=f"One of {', '.join(BUILTINS)}.")
     key: str | None = Field(None, description="The variable to use, in a file with several.")
     size: Annotated[Whole, Field(ge=1, le=8192)] | None = Field(
         None,
@@ -42,9 +42,11 @@ class SceneSettings(Settings):
     rate_hz: Positive | None = Field(
         None, description="Pictures per second of a sequence. By default, one for each frame."
     )
+    flicker_hz: Positive | None = Field(None, description="The lamp's rate of flicker, such as 100.")
+    flicker_depth: Fraction = Field(0.5, description="How far its light dips, as a fraction.")
     tissues: Path | None = Field(None, description="For `cpmg`: the table of tissues that makes `path` a label map.")
     variant: Annotated[Whole, Field(ge=0)] = Field(
-        0, description="Each number but 0 gives a phantom another anatomy and tissue values."
+        0, description="Each number gives another generated scene, or a phantom another anatomy and tissue values."
     )
     t2_scale: Positive = Field(1.0, description="Multiplies a phantom's T2s.")
     myelin_scale: NonNegative = Field(1.0, description="Multiplies the density of its pools with a T2 below 25 ms.")
@@ -53,8 +55,8 @@ class SceneSettings(Settings):
     def _one_source(self) -> Self:
         if (self.path is None) == (self.builtin is None):
             raise ValueError("give either path or builtin")
-        if self.builtin is not None and self.builtin not in _BUILTINS:
-            raise ValueError(unknown_name("builtin", self.builtin, _BUILTINS))
+        if self.builtin is not None and self.builtin not in BUILTINS:
+            raise ValueError(unknown_name("builtin", self.builtin, BUILTINS))
         return self
 
     def load(self) -> Array:
@@ -63,11 +65,17 @@ class SceneSettings(Settings):
 
     def open(self, frames: int = 1) -> Scene:
         """The scene for a camera that takes this many frames, with its brightest value at 1."""
+        scene = self._steadily_lit(frames)
+        return Flicker(scene, self.flicker_hz, self.flicker_depth) if self.flicker_hz else scene
+
+    def _steadily_lit(self, frames: int) -> Scene:
         if self.builtin in PHANTOMS or self.tissues:
             raise InputError("a phantom of tissues is for instrument.kind = 'cpmg'; a camera needs a picture")
         if self.path is None:
             moving = self.builtin == _MOVING
-            picture = pictures.builtin("camera" if moving else str(self.builtin), self.size or _BUILTIN_SIZE)
+            picture = pictures.builtin(
+                "camera" if moving else str(self.builtin), self.size or _BUILTIN_SIZE, self.variant
+            )
             return self._from_picture(picture, self.velocity_px_per_s or (_PAN_PX_PER_S if moving else None))
         with parsing(self.path):
             source: Any = open_sequence(self.path)

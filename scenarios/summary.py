@@ -2,18 +2,25 @@
 
 import math
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import recon
+from recon.diagnosis.screening import can_screen
+from recon.diagnosis.verdicts import diagnose
 from recon.measurement import BlockOperator, FourierOperator, PoissonNoise
 from recon.measurement.atomic import PathLike
-from recon.measurement.reader import streaming_truth
+from recon.measurement.reader import read_counters, streaming_truth
 
 
 def inspect(path: PathLike) -> dict[str, Any]:
-    """Describe a measurement file. Every byte of it is read, so its checksums are verified too."""
+    """Describe a measurement file or a data set's folder. Every byte is read, so the checksums are verified too."""
+    if Path(path).is_dir():
+        from scenarios.many.reader import Dataset
+
+        return Dataset(path).verify()
     with streaming_truth(path) as truth:
         has_truth = truth is not None
         for index in range(len(truth) if has_truth else 0):
@@ -32,6 +39,8 @@ def inspect(path: PathLike) -> dict[str, Any]:
                     min(least, used.min().item()),
                     max(most, used.max().item()),
                 )
+        diagnosis = diagnose(measurement[0]) if can_screen(measurement[0]) else {}
+        last = max(frame.number, len(measurement) - 1)
         channels, height, width = operator.shape
         pixels = len(measurement) * channels * height * width
         facts: dict[str, Any] = {"frames": len(measurement), "height": height, "width": width, "channels": channels}
@@ -60,10 +69,14 @@ def inspect(path: PathLike) -> dict[str, Any]:
         }
     if count:
         facts |= {"least_reading": least, "mean_reading": total / count, "greatest_reading": most}
+    counters = {
+        name: value for name, value in read_counters(path).items() if name not in ("state", "pending", "waiting")
+    }
+    facts |= {"lost_frames": counters.get("produced", last + 1) - facts["frames"], **counters}
     facts["measurements_per_pixel"] = count / pixels
     if isinstance(noise, PoissonNoise):
         facts["detected_photons_per_pixel"] = max(0.0, total - noise.background * count) / pixels
-    return facts | {"has_truth": has_truth, "has_scenario": recon.read_scenario(path) is not None}
+    return facts | {"has_truth": has_truth, "has_scenario": recon.read_scenario(path) is not None} | diagnosis
 
 
 def worded(facts: dict[str, Any]) -> list[tuple[str, str]]:
@@ -84,4 +97,4 @@ def worded(facts: dict[str, Any]) -> list[tuple[str, str]]:
             else str(value)
         )
 
-    return [(name.replace("_", " "), word(value)) for name, value in facts.items()]
+    return [(name.replace("_", " "), word(value)) for name, value in facts.items() if name != "warnings"]

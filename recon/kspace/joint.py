@@ -22,7 +22,9 @@ from recon.stacks.subspace import PLANS, Plan
 _MOST_COMPONENTS = 8
 _CENTRE_POINTS = 400  # of k-space, from which the curves are learned; further out there is more noise than signal
 _STEPS = 3  # of conjugate gradients in a turn
-_START = 0.2  # the prior's first variance, as a share of the first estimate's detail; more if unknowns outnumber readings
+_START = (
+    0.2  # the prior's first variance, as a share of the first estimate's detail; more if unknowns outnumber readings
+)
 _DEEPEST = 1e3  # the most that it falls; below that, a turn changes too little to converge
 _TURNS = {"fast": 5, "normal": 10, "best": 16}  # for each 1.5 decades that the variance falls
 _LAST = 0.3  # its last variance, as a share of the noise's. Lower keeps more texture, and more noise

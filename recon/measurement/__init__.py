@@ -7,6 +7,7 @@ from recon.measurement.operators import FourierOperator, MatrixFreeOperator, Ope
 from recon.measurement.patterns import RandomPatterns
 from recon.measurement.reader import read, read_scenario, read_truth, streaming
 from recon.measurement.record import Frame, Measurement, Setup
+from recon.measurement.transforms import TransformOperator
 from recon.measurement.writer import recording, write
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "RandomPatterns",
     "SensorNoise",
     "Setup",
+    "TransformOperator",
     "read",
     "read_scenario",
     "read_truth",

@@ -15,6 +15,13 @@ from recon.measurement.patterns import RandomPatterns
 _LEAST_JOBS = 4
 _LEAST_JOB_VALUES = 2**18  # of the patterns; a smaller job takes longer to hand over than to do
 _MOST_JOB_VALUES = 2**22
+MOSAICS = ("rggb", "bggr", "grbg", "gbrg")
+
+
+def mosaic_mask(name: str, shape: tuple[int, ...]) -> Array:
+    """[3, y, x], true for the colour that each pixel passes. The name lists a 2 x 2 cell row by row."""
+    cell = np.array(["rgb".index(letter) for letter in name]).reshape(2, 2)
+    return np.asarray(cell[np.ix_(np.arange(shape[1]) % 2, np.arange(shape[2]) % 2)] == np.arange(3)[:, None, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +32,14 @@ class BlockOperator(Operator):
         patterns: [channel, block, measurement, pixel], uint8 or float32. A first or second axis of length 1 is shared.
         block: Height and width of a block. One pattern may cover the whole image.
         stride: Pixels between blocks, down and across.
+        mosaic: A Bayer filter, such as "rggb". Each pixel then passes one of three channels, and readings have one.
     """
 
     patterns: Array | RandomPatterns
     block: tuple[int, ...]
     stride: tuple[int, ...]
     gain: float = 1.0
+    mosaic: str | None = None
 
     kind = "blocks"
     reading_axes = ("channel", "block", "measurement")
@@ -41,7 +50,12 @@ class BlockOperator(Operator):
             0 < stride <= block for stride, block in zip(self.stride, self.block, strict=True)
         ):
             raise InputError(f"a stride of {dimensions(self.stride)} doesn't fit blocks of {dimensions(self.block)}")
-        shape, wanted = self.patterns.shape, (self.shape[0], self.grid.size, self.grid.pixels)
+        if self.mosaic is not None and (self.mosaic not in MOSAICS or self.shape[0] != 3):
+            raise InputError(f"a mosaic is one of {', '.join(MOSAICS)}, over 3 channels")
+        shape, wanted = (
+            self.patterns.shape,
+            (self.reading_shape[0] if len(self.patterns.shape) == 4 else 1, self.grid.size, self.grid.pixels),
+        )
         if len(shape) != 4 or shape[0] not in (1, wanted[0]) or shape[1] not in (1, wanted[1]) or shape[3] != wanted[2]:
             raise InputError(
                 f"the patterns are {dimensions(shape)}, but should be channel x block x measurement x pixel: "
@@ -61,7 +75,7 @@ class BlockOperator(Operator):
 
     @property
     def reading_shape(self) -> tuple[int, ...]:
-        return self.shape[0], self.grid.size, self.patterns.shape[2]
+        return 1 if self.mosaic else self.shape[0], self.grid.size, self.patterns.shape[2]
 
     @property
     def shared(self) -> bool:
@@ -121,17 +135,34 @@ class BlockOperator(Operator):
         return blocks
 
     def forward(self, image: Array) -> Array:
-        return self.project(self.grid.cut(image))
+        return self.project(self.grid.cut((image * self.filters).sum(axis=0, keepdims=True) if self.mosaic else image))
+
+    def forward_many(self, images: Array) -> Array:
+        """Of [image, channel, y, x], without a mosaic. Each block's patterns meet all images in one matrix product."""
+        count, channels = images.shape[:2]
+        blocks = self.grid.cut(images.reshape(-1, *images.shape[2:])).reshape(count, channels, self.grid.size, -1)
+        readings = np.empty((count, *self.reading_shape), images.dtype)
+
+        def multiply(levels: Array, pixels: Array, out: Array) -> None:
+            np.matmul(pixels, levels.swapaxes(1, 2).astype(images.dtype) * self.gain, out=out)
+
+        self.run(multiply, np.moveaxis(blocks, 0, 2), np.moveaxis(readings, 0, 2))
+        return readings
 
     def adjoint(self, readings: Array) -> Array:
-        return self.grid.paste(self.backproject(readings))
+        planes = self.grid.paste(self.backproject(readings))
+        return planes * self.filters if self.mosaic else planes
+
+    @cached_property
+    def filters(self) -> Array:
+        return mosaic_mask(str(self.mosaic), self.shape)
 
     def row_energy(self) -> Array:
         return self._row_energy
 
     def footprint(self, values: Array) -> Array:
         totals = np.broadcast_to(values, self.reading_shape).sum(axis=2, keepdims=True)
-        return self.grid.paste(totals / self.grid.pixels)
+        return np.broadcast_to(self.grid.paste(totals / self.grid.pixels), self.shape)
 
     def _fits_lanes(self, values: Array) -> bool:
         return values.dtype == np.float32 and self.grid.pixels >= 8
@@ -143,7 +174,9 @@ class BlockOperator(Operator):
 
     @cached_property
     def _matrices(self) -> Array:
-        return np.stack([self.levels(channel, slice(None))[0] for channel in range(self.shape[0])]).astype(np.float32)
+        return np.stack([self.levels(channel, slice(None))[0] for channel in range(self.patterns.shape[0])]).astype(
+            np.float32
+        )
 
     @cached_property
     def _row_energy(self) -> Array:

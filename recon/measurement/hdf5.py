@@ -3,8 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import h5py
@@ -18,33 +18,49 @@ _CHUNK_BYTES = 2**22
 _BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
 
 
-def _unbuffered() -> h5py.h5p.PropFAID:
+def _unbuffered(version: int) -> h5py.h5p.PropFAID:
     """With no data held back, a full disk fails in the write that meets it. In a destructor it would crash HDF5."""
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
-    access.set_libver_bounds(h5py.h5f.LIBVER_V110, h5py.h5f.LIBVER_V110)
+    access.set_libver_bounds(version, version)
     access.set_cache(0, 1, 0, 0.0)
     access.set_sieve_buf_size(0)
     return access
 
 
 @contextmanager
-def creating(path: PathLike, **marks: Any) -> Iterator[h5py.File]:
-    """A new file with these attributes, which replaces `path` only once it is complete."""
-    with replacing(path) as scratch:
+def _writing(handle: Callable[[], h5py.h5f.FileID]) -> Iterator[h5py.File]:
+    try:
+        file = h5py.File(handle())
         try:
-            file = h5py.File(h5py.h5f.create(os.fsencode(scratch), fapl=_unbuffered()))
-            try:
-                set_attributes(file, **marks)
-                yield file
-            except BaseException:
-                with suppress(OSError, RuntimeError):
-                    file.close()
-                raise
-            file.close()
-        except RuntimeError as error:  # h5py's class for a flush that fails; the cause is only in its text
-            if not (found := re.search(r"errno = (\d+)", str(error))):
-                raise
-            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+            yield file
+        except BaseException:
+            with suppress(OSError, RuntimeError):
+                file.close()
+            raise
+        file.close()
+    except RuntimeError as error:  # h5py's class for a flush that fails; the cause is only in its text
+        if not (found := re.search(r"errno = (\d+)", str(error))):
+            raise
+        raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+
+
+@contextmanager
+def creating(path: PathLike, to_grow: bool = False, **marks: Any) -> Iterator[h5py.File]:
+    """A new file with these attributes, which replaces `path` only once it is complete. `to_grow` is for `growing`."""
+    access = _unbuffered(h5py.h5f.LIBVER_V18 if to_grow else h5py.h5f.LIBVER_V110)
+    timeless = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    timeless.set_obj_track_times(False)  # so that the same data give the same bytes
+    with (
+        replacing(path) as scratch,
+        _writing(lambda: h5py.h5f.create(os.fsencode(scratch), fcpl=timeless, fapl=access)) as file,
+    ):
+        set_attributes(file, **marks)
+        yield file
+
+
+def growing(path: PathLike) -> AbstractContextManager[h5py.File]:
+    """Open a file to add to it in place. It is in the 1.8 format, since 1.10's won't open after its writer was killed."""
+    return _writing(lambda: h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDWR, _unbuffered(h5py.h5f.LIBVER_V18)))
 
 
 def as_text(value: str) -> Array:
@@ -106,17 +122,24 @@ def opening(path: PathLike) -> Iterator[h5py.File]:
     with blaming(path):
         if not h5py.is_hdf5(path):
             raise InputError("not an HDF5 file")
-        file = h5py.File(path, "r")
+        try:
+            file = h5py.File(path, "r")
+        except BlockingIOError:
+            raise InputError("another program is writing it; wait until that has finished") from None
     with file:
         with blaming(path):
-            names: list[str] = []
-            file.visit_links(names.append)
-            for name in names:
-                _check_self_contained(file, name)
+            check_self_contained(file)
         yield file
 
 
-def _check_self_contained(file: h5py.File, name: str) -> None:
+def check_self_contained(file: h5py.File) -> None:
+    names: list[str] = []
+    file.visit_links(names.append)
+    for name in names:
+        _check_node(file, name)
+
+
+def _check_node(file: h5py.File, name: str) -> None:
     if not isinstance(file.get(name, getlink=True), h5py.HardLink):
         raise InputError(f"/{name} is a link; copy its data into the file")
     node = file[name]

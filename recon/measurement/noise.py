@@ -16,9 +16,13 @@ class PoissonNoise:
 
     Attributes:
         background: Mean counts in a reading with the scene dark.
+        dead_share: The counter's dead time over its gate. A rate r then gives the mean count r / (1 + r dead_share).
+        dispersion: The variance over that of Poisson counts. If None, the solver looks for signs that it isn't 1.
     """
 
     background: float = 0.0
+    dead_share: float = 0.0
+    dispersion: float | None = None
 
     kind: ClassVar[str] = "poisson"
     units: ClassVar[str] = "counts"
@@ -26,18 +30,28 @@ class PoissonNoise:
     def __post_init__(self) -> None:
         if not 0 <= self.background < math.inf:
             raise InputError(f"the background must be 0 or more counts, not {self.background}")
+        if not (0 <= self.dead_share < 1 and 0 < (1 if self.dispersion is None else self.dispersion) < math.inf):
+            raise InputError("the dead time must be shorter than the gate, and the dispersion positive")
+
+    def rates(self, counts: Array) -> Array:
+        """What would have been counted without dead time."""
+        return counts / np.maximum(1 - self.dead_share * counts, 1e-3) if self.dead_share else counts
 
 
 @dataclass(frozen=True)
 class GaussianNoise:
-    """readings ~ Normal(A x + background, sigma^2), each real component independent.
+    """readings ~ Normal(A x + background, sigma^2 + shot_gain A x), each real component independent.
 
     Attributes:
         sigma: None if unknown. The solver then estimates it, and any background beyond the stated one.
+        shot_gain: The reading of one photoelectron, if their shot noise counts.
+        top_code: If there is one, a reading of this, or of 0, is saturated.
     """
 
     sigma: float | None = None
     background: float = 0.0
+    shot_gain: float = 0.0
+    top_code: int | None = None
 
     kind: ClassVar[str] = "gaussian"
     units: ClassVar[str] = "1"
@@ -45,8 +59,10 @@ class GaussianNoise:
     def __post_init__(self) -> None:
         if self.sigma is not None and not 0 <= self.sigma < math.inf:
             raise InputError(f"sigma must be 0 or more, not {self.sigma}")
-        if not math.isfinite(self.background):
-            raise InputError(f"the background must be finite, not {self.background}")
+        if not (math.isfinite(self.background) and 0 <= self.shot_gain < math.inf):
+            raise InputError(
+                f"the background and the shot gain must be finite, not {self.background} and {self.shot_gain}"
+            )
 
 
 @dataclass(frozen=True, eq=False)

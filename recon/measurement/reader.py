@@ -102,6 +102,12 @@ def read_truth(path: PathLike) -> Array | None:
         return None if truth is None else as_users_see(hdf5.whole(truth.dataset))
 
 
+def read_counters(path: PathLike) -> dict[str, Any]:
+    """What a device counted during the acquisition, if one made it."""
+    with _opening(path) as file, hdf5.blaming(path):
+        return hdf5.attributes(file["counters"]) if "counters" in file else {}
+
+
 def read_tissues(path: PathLike) -> TissueMaps | None:
     """The tissues of the phantom that a scan was simulated from, or None."""
     with _opening(path) as file, hdf5.blaming(path):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.blocks import BlockOperator
 from recon.measurement.errors import MAX_FRAMES, InputError, check_size, dimensions
 from recon.measurement.noise import Noise, PoissonNoise, SensorNoise
 from recon.measurement.operators import Array, Operator
@@ -28,7 +27,7 @@ class Setup:
                 (noise.reading_gain, readings),
                 (noise.pixel_gain, image),
             ):
-                if np.shape(array) not in ((), shape):
+                if np.shape(array) not in ((), shape, (1, *shape[1:])):
                     raise InputError(
                         f"a calibration array is {dimensions(np.shape(array))}, where {dimensions(shape)} is needed"
                     )
@@ -66,7 +65,7 @@ def _check_counts(counts: Array, operator: Operator) -> None:
         problem = "complex" if counts.dtype.kind == "c" else f"negative, down to {counts.min():g}"
     elif counts.dtype.kind == "f" and (counts != np.round(counts)).any():
         problem = "not whole numbers"
-    elif isinstance(operator, BlockOperator) and operator.signed:
+    elif getattr(operator, "signed", False):
         problem = "from patterns with negative values"
     else:
         return

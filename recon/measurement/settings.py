@@ -1,6 +1,6 @@
 """The base of every table in a scenario: frozen, checked once, and helpful about mistakes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -68,6 +68,17 @@ def explained(error: ValidationError, kinds: Sequence[str] = ()) -> str:
         return f"{key} = {found['input']!r}: {found['msg'][0].lower()}{found['msg'][1:]}"
 
     return "; ".join(map(one, error.errors()))
+
+
+def flattened(table: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda _: False) -> dict[str, Any]:
+    """Nested tables as dotted keys."""
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and not is_leaf(value):
+            flat |= {f"{key}.{inner}": each for inner, each in flattened(value, is_leaf).items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def one_of(what: str, *names: str) -> BeforeValidator:

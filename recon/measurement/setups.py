@@ -14,11 +14,12 @@ from recon.measurement.noise import Noise
 from recon.measurement.operators import Array, FourierOperator, Operator, PixelOperator
 from recon.measurement.patterns import RandomPatterns
 from recon.measurement.record import Setup
+from recon.measurement.transforms import TransformOperator
 
 _STORED_VALUES = 2**24  # larger random pattern sets are stored as their recipe
 _RECIPE = "splitmix64-v1"
 _KINDS: dict[str, dict[str, Any]] = {
-    "operator": {kind.kind: kind for kind in (BlockOperator, PixelOperator, FourierOperator)},
+    "operator": {kind.kind: kind for kind in (BlockOperator, PixelOperator, FourierOperator, TransformOperator)},
     "noise": {kind.kind: kind for kind in get_args(Noise)},
 }
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import h5py
@@ -21,13 +22,14 @@ FORMAT = "fewphoton measurement"
 FORMAT_VERSION = 1
 _BATCH_BYTES = 2**22  # frames wait until they amount to this, since a call into HDF5 costs as much as a small frame
 _BATCH_FRAMES = 1024
+_SAVE_EVERY_S = 0.25
 
 
 class Recorder:
     """Appends frames to a new measurement file, in bounded memory. `recording` makes one."""
 
     def __init__(self, file: h5py.File, dtype: np.dtype[Any] | None) -> None:
-        self._file, self._dtype = file, dtype
+        self._file, self.dtype = file, dtype
         self._waiting: list[Frame] = []
         self._truths: list[Array] = []
         self._bytes = self._count = 0
@@ -63,12 +65,16 @@ class Recorder:
         hdf5.put(group, "shares", tissues.shares)
         hdf5.put(group, "pools", tissues.pools)
 
+    def add_counters(self, counters: Mapping[str, Any]) -> None:
+        """Store a device's account of the acquisition, such as the frames that it dropped."""
+        hdf5.set_attributes(self._file.create_group("counters"), **counters)
+
     def _flush(self) -> None:
         if not self._waiting:
             return
         frames, start = self._waiting, self._count - len(self._waiting)
         readings = np.stack([frame.readings for frame in frames])
-        dtype = self._file["readings"].dtype if start else self._dtype or readings.dtype
+        dtype = self._file["readings"].dtype if start else self.dtype or readings.dtype
         stored = readings.astype(dtype, copy=False)
         if stored is not readings and not np.array_equal(stored, readings, equal_nan=True):
             raise InputError(f"frames from {start} on hold values that the file's {dtype} readings can't")
@@ -123,10 +129,17 @@ class Recorder:
         ):
             if name in file:
                 hdf5.set_attributes(file[name], units=units)
-                for axis, dimension, side in zip(names, file[name].dims, file[name].shape, strict=True):
-                    if axis not in file:
-                        hdf5.put(file, axis, np.arange(side, dtype=np.int32)).make_scale(axis)
-                    dimension.attach_scale(file[axis])
+                add_scales(file, name, names)
+
+
+def add_scales(file: h5py.File, name: str, axes: tuple[str, ...]) -> None:
+    """Name a dataset's axes, as xarray needs."""
+    for axis, dimension, side in zip(axes, file[name].dims, file[name].shape, strict=True):
+        if axis in file and len(file[axis]) != side:  # under a mosaic, the truth has more channels than the readings
+            axis = f"{name}_{axis}"
+        if axis not in file:
+            hdf5.put(file, axis, np.arange(side, dtype=np.int32)).make_scale(axis)
+        dimension.attach_scale(file[axis])
 
 
 @contextmanager
@@ -137,12 +150,53 @@ def recording(path: PathLike, scenario: str | None = None, dtype: np.dtype[Any] 
         dtype: Of the stored readings; by default the first frames'. A value that doesn't fit is an error.
     """
     with hdf5.creating(path, format=FORMAT, format_version=FORMAT_VERSION) as file:
-        if scenario is not None:
-            file["scenario"] = hdf5.as_text(scenario)
-            hdf5.set_attributes(file["scenario"], sha256=hashlib.sha256(scenario.encode()).hexdigest())
+        store_scenario(file, scenario)
         recorder = Recorder(file, dtype)
         yield recorder
         recorder._finish()
+
+
+class _LiveRecorder(Recorder):
+    """Leaves a whole file on disk a few times a second."""
+
+    def __init__(self, file: h5py.File, publish: Callable[[], h5py.File]) -> None:
+        super().__init__(file, None)
+        self._publish, self._saved = publish, 0.0
+
+    def append(self, frame: Frame, truth: Array | None = None) -> None:
+        super().append(frame, truth)
+        if self._count == 1 or time.monotonic() - self._saved > _SAVE_EVERY_S:
+            self._flush()
+            self._file = self._publish() if self._count == 1 else self._file
+            self._file.flush()
+            self._saved = time.monotonic()
+
+
+@contextmanager
+def appending(path: PathLike, scenario: str | None = None) -> Iterator[Recorder]:
+    """Like `recording`, but the file appears with the first frame and grows in place. An error keeps what it has."""
+    with ExitStack() as stack:
+        file = stack.enter_context(hdf5.creating(path, to_grow=True, format=FORMAT, format_version=FORMAT_VERSION))
+        store_scenario(file, scenario)
+
+        def publish() -> h5py.File:
+            stack.close()
+            return stack.enter_context(hdf5.growing(path))
+
+        recorder = _LiveRecorder(file, publish)
+        try:
+            yield recorder
+        except (InputError, KeyboardInterrupt, SystemExit):
+            if recorder._count:
+                recorder._finish()
+            raise
+        recorder._finish()
+
+
+def store_scenario(file: h5py.File, scenario: str | None) -> None:
+    if scenario is not None:
+        file["scenario"] = hdf5.as_text(scenario)
+        hdf5.set_attributes(file["scenario"], sha256=hashlib.sha256(scenario.encode()).hexdigest())
 
 
 def write(path: PathLike, measurement: Measurement, truth: Array | None = None, scenario: str | None = None) -> None:

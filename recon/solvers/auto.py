@@ -9,11 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recon.measurement import Measurement
+from recon.diagnosis.screening import screen
+from recon.measurement import BlockOperator, Measurement, TransformOperator
 from recon.measurement.operators import Array
 from recon.priors.channels import ChannelBasis
+from recon.priors.demosaic import demosaiced
 from recon.priors.nonlocal_filter import denoise
 from recon.solvers.blind import NoiseWatch
+from recon.solvers.components import Components
 from recon.solvers.data_step import DataStep
 from recon.solvers.efforts import EFFORTS, Effort
 from recon.solvers.estimate import Estimate, Tick, as_image
@@ -23,6 +26,7 @@ from recon.solvers.schedule import WINDOW, Schedule
 from recon.solvers.tracking import Tracker
 
 _MOST_RUN_VALUES = 2**22  # of the frames that are solved together, which bounds memory
+_DEMOSAIC_UNTIL = 0.5  # of the turns; until then, colours that the filters block come from interpolation alone
 
 
 class _Track:
@@ -45,14 +49,22 @@ class _Track:
             self.image, used = self.watch.update(self.image), self.watch.used
             self.schedule.measure_noise()
         variance = self.schedule.variance(progress)
-        fitted = self.step(
-            self.image - self.dual, self.schedule.trust(progress) * variance, data.variance(self.image), used
-        )
+        guess = self.image - self.dual
+        fitted = self.step(guess, self.schedule.trust(progress) * variance, data.variance(self.image), used)
+        if isinstance(data.operator, BlockOperator) and data.operator.mosaic:
+            # The prior would take a change in one colour of each pixel for texture, and keep it.
+            fitted = guess + demosaiced(fitted - guess, data.operator.filters)
+            if progress < _DEMOSAIC_UNTIL:
+                return demosaiced(
+                    self.image + self.effort.relaxation * (fitted - self.image) + self.dual, data.operator.filters
+                ), variance
         return self.image + self.effort.relaxation * (fitted - self.image) + self.dual, variance
 
 
 def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
-    return solve_with(measurement, tick, EFFORTS[options.effort])
+    operator, effort = measurement.operator, EFFORTS[options.effort]
+    is_ordered = isinstance(operator, TransformOperator) and operator.basis != "raster" and operator.positions is None
+    return solve_with(measurement, tick, effort.for_ordered() if is_ordered else effort)
 
 
 def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator[Estimate]:
@@ -62,9 +74,12 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
     tracker = None
     for run in np.array_split(np.arange(len(measurement)), math.ceil(len(measurement) / longest)):
         batch = [next(frames) for _ in run]
-        data = [Likelihood(frame) for frame in batch]
+        data = [Likelihood(frame, None, screen(frame)) for frame in batch]
         unit = max(each.unit for each in data)
-        data = [each if each.unit == unit else Likelihood(frame, unit) for each, frame in zip(data, batch, strict=True)]
+        data = [
+            each if each.unit == unit else Likelihood(frame, unit, each.findings)
+            for each, frame in zip(data, batch, strict=True)
+        ]
         if tracker and (image := tracker.follow(data[0])) is not None:
             images = [image]
         else:
@@ -72,14 +87,16 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
                 if each.is_blind:  # a rehearsal, with some readings held out, finds the noise
                     for _ in _iterate([_Track(each, effort, watch=True)]):
                         tick(done)
-            tracks = [_Track(each, effort.for_run(len(run))) for each in data]
+            mixed = Components(data[0]) if len(run) == 1 and Components.suits(data[0]) else None
+            tracks = [_Track(each, effort.for_run(len(run))) for each in ([mixed] if mixed else data)]
             for share in _iterate(tracks):
                 tick(done + share * len(run))
-            images = [track.image for track in tracks]
+            images = [mixed.restore(track.image) if mixed else track.image for track in tracks]
             tracker = Tracker(data[-1], images[-1]) if effort.follow and not data[-1].is_blind else None
         tick(done := done + len(run))
         for each, image in zip(data, images, strict=True):
-            yield Estimate(as_image((np.maximum(image, 0) if each.is_light else image) * unit), each.fitted_noise())
+            image = as_image((np.maximum(image, 0) if each.is_light else image) * unit)
+            yield Estimate(image, each.fitted_noise(), source_levels=each.findings.levels)
 
 
 def _iterate(tracks: list[_Track]) -> Iterator[float]:

@@ -54,7 +54,7 @@ class Counts:
             pixel_gain = np.broadcast_to(np.asarray(noise.pixel_gain, np.float32), operator.shape)
         else:
             assert isinstance(noise, PoissonNoise)
-            counts, background, scale, pixel_gain = frame.readings, noise.background, photons, None
+            counts, background, scale, pixel_gain = noise.rates(frame.readings), noise.background, photons, None
         counts = np.where(used, counts, 0).astype(np.float32)
         background += _LEAST_RATE * (float(counts.mean()) or 1.0)
         if hasattr(operator, "gain"):

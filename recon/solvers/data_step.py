@@ -45,10 +45,12 @@ class DataStep:
         if isinstance(operator, PixelOperator):
             change = misfit * (gain * total * weights / (1 + gain**2 * total * weights))
         elif isinstance(operator, BlockOperator) and self._is_direct(operator):
-            scales, spread = np.sqrt(weights), np.sqrt(total)
-            blocks = operator.grid.cut(gain * spread)
+            scales, seen = np.sqrt(weights), gain * operator.filters if operator.mosaic else gain
+            spread = np.sqrt(total)
+            freedom = seen * spread
+            blocks = operator.grid.cut(freedom.sum(axis=0, keepdims=True) if operator.mosaic else freedom)
             operator.run(_correct_blocks, scales * (operator.gain / data.norm), scales * misfit, blocks)
-            change = spread * operator.grid.paste(blocks)
+            change = (spread * operator.filters if operator.mosaic else spread) * operator.grid.paste(blocks)
         else:
             # Start from the last answer if the readings fix the image, and otherwise from the last pull.
             start = None

@@ -37,12 +37,16 @@ class Estimate:
         image: In the scene's units: [y, x], with frames first and channels last if there are several.
         noise: The noise model, with what the solver had to estimate filled in.
         operator: Likewise, where the solver had to estimate part of it, such as coil sensitivities.
+        source_levels: [measurement], if the source was found to drift: its brightness over that at the start.
+        sigma: Like `image`, each value's standard deviation, if `uncertainty` was asked for.
     """
 
     image: Array
     noise: Noise
     learning: Learning = field(default_factory=Learning)
     operator: Operator | None = None
+    source_levels: Array | None = None
+    sigma: Array | None = None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.image, dtype, copy=copy)

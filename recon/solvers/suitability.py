@@ -10,7 +10,9 @@ _LARGEST_PATCH = 4096  # pixels x channels; a patch's basis has the square of th
 
 
 def counted(setup: Setup) -> str | None:
-    if isinstance(setup.operator, BlockOperator) and setup.operator.signed:
+    if getattr(setup.operator, "mosaic", None):
+        return "a die for each channel, not a mosaic"
+    if getattr(setup.operator, "signed", False):
         return "patterns that are never negative"
     if isinstance(setup.noise, GaussianNoise):
         return "photon counts or a sensor's codes, not readings with Gaussian noise"
@@ -40,7 +42,11 @@ def complete(setup: Setup) -> str | None:
     operator = setup.operator
     if isinstance(operator, BlockOperator):
         one_each = operator.shared and operator.grid.cover == 1 and operator.reading_shape[2] == operator.grid.pixels
-        direct = one_each and np.count_nonzero(operator.levels(0, slice(None))) == operator.grid.pixels
+        direct = (
+            one_each
+            and not operator.mosaic
+            and np.count_nonzero(operator.levels(0, slice(None))) == operator.grid.pixels
+        )
     else:
         direct = isinstance(operator, PixelOperator | FourierOperator)
     return None if direct else WHOLE

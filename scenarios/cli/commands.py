@@ -29,6 +29,8 @@ NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", hel
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
 SolverOptions = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [solver]: penalty=1.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="Local processes. By default one for each core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, to use instead.")]
 _DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
 _METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {_DENOISERS}"
 _EFFORTS = "fast|normal|best"
@@ -57,7 +59,7 @@ def _sides(shape: str | None) -> tuple[int, int] | None:
     if shape is None:
         return None
     if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX×,*]\s*(\d+)\s*", shape)):
-        raise typer.BadParameter(f"'{shape}' should be height x width, such as 64x64", param_hint="--shape")
+        raise typer.BadParameter(f"'{shape}' should be height x width, such as 64x64")
     return int(sides[1]), int(sides[2])
 
 
@@ -121,12 +123,19 @@ def import_(
     ],
     output: NewMeasurement,
     patterns: Annotated[
-        Path | None, Option(metavar="FILE", help="[block, measurement, pixel] or [measurement, pixel].")
+        Path | None,
+        Option(metavar="FILE", help="A matrix, a manifest, a folder of images, or a name such as hadamard-natural."),
     ] = None,
     shape: Annotated[str | None, Option(metavar="HxW", help="The image's height and width.")] = None,
     block: Annotated[
         int | None, Option(metavar="N", help="Side of a block. Without it, a pattern covers the image.")
     ] = None,
+    pairs: Annotated[bool, Option("--pairs", help="Each pattern was followed by its complement.")] = False,
+    pixel_order: Annotated[
+        str, Option(metavar="row|column", help="Of a flattened pattern. MATLAB's is column.")
+    ] = "row",
+    channel_axis: Annotated[int | None, Option(metavar="N", help="Of a spectrometer's readings.")] = None,
+    dead_share: Annotated[float, Option(metavar="D", help="A counter's dead time over its gate.")] = 0.0,
     noise: Annotated[
         str | None, Option(metavar="poisson|gaussian", help="By default poisson, if the readings can be counts.")
     ] = None,
@@ -138,6 +147,10 @@ def import_(
 ) -> None:
     """Turn a lab's readings into a measurement file."""
     options: dict[str, Any] = {
+        "pairs": pairs,
+        "pixel_order": pixel_order,
+        "channel_axis": channel_axis,
+        "dead_share": dead_share,
         "noise": noise,
         "sigma": sigma,
         "background": background,
@@ -157,11 +170,12 @@ def reconstruct(
     report: Report = None,
     options: SolverOptions = None,
     save_dictionary: Annotated[Path | None, Option(metavar="FILE.h5", help="Save the learned atoms.")] = None,
+    uncertainty: Annotated[bool, Option("--uncertainty", help="Also write standard deviations, to OUT-sigma.")] = False,
 ) -> None:
     """Recover the image from a measurement file."""
     with progress_bar() as progress:
         scenarios.reconstruct_file(
-            file, output, method, effort, report, progress, save_dictionary, **_solver_options(options)
+            file, output, method, effort, report, progress, save_dictionary, uncertainty, **_solver_options(options)
         )
 
 
@@ -254,20 +268,101 @@ def fit(
 def export(
     file: MeasurementFile,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT", help="For a scan: .mrd or .h5 (ISMRMRD), or .cfl (BART).")
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="For a scan: .mrd or .h5 (ISMRMRD), or .cfl (BART). For a camera's patterns: a folder.",
+        ),
     ],
+    scale: Annotated[int | None, Option(metavar="N", min=1, help="Mirrors along a pixel's side.")] = None,
+    mirrors: Annotated[str | None, Option(metavar="HxW", help="The mirror array, such as 1080x1920.")] = None,
 ) -> None:
-    """Write a measurement in another tool's format."""
-    scenarios.export(file, output)
+    """Write a scan for other tools, or a camera's patterns for its mirrors."""
+    scenarios.export(file, output, scale, _sides(mirrors))
 
 
 @app.command()
-def inspect(file: MeasurementFile, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
-    """Describe a measurement file, and verify its checksums."""
+def dataset(
+    scenario: Source, output: Folder, workers: Workers = None, scheduler: Scheduler = None, overrides: Overrides = None
+) -> None:
+    """Write a data set of truths and measurements, or finish one."""
+    with progress_bar() as progress:
+        samples = scenarios.dataset(
+            scenario, output, _overrides(overrides), progress, workers=workers, scheduler=scheduler
+        )
+    show([("samples", f"{len(samples):,}"), ("contact sheet", str(output / "contact-sheet.png"))])
+
+
+@app.command()
+def sweep(
+    scenario: Source, output: Folder, workers: Workers = None, scheduler: Scheduler = None, overrides: Overrides = None
+) -> None:
+    """Try every combination of some keys' values, and plot the quality."""
+    with progress_bar() as progress:
+        metrics = scenarios.sweep(
+            scenario, output, _overrides(overrides), progress, workers=workers, scheduler=scheduler
+        )
+    show(
+        [
+            ("failed points", f"{metrics['failed_points']} of {metrics['points']}"),
+            ("report", str(output / "report.html")),
+        ]
+    )
+
+
+@app.command()
+def serve(
+    scenario: Source,
+    port: Annotated[int, Option(metavar="P", min=0, max=65535, help="0 picks a free one.")] = 5555,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="To listen on. Anyone who reaches it controls the camera.")
+    ] = "127.0.0.1",
+    virtual_time: Annotated[bool, Option("--virtual-time", help="Run as fast as frames are taken.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Serve a simulated camera over ZeroMQ, until Ctrl-C."""
+    scenarios.serve(
+        scenario,
+        port,
+        _overrides(overrides),
+        host=host,
+        paced=not virtual_time,
+        ready=lambda at: print(f"serving on {at}", flush=True),
+    )
+
+
+@app.command()
+def capture(
+    address: Annotated[str, Argument(metavar="ADDRESS", help="Of a served camera: tcp://127.0.0.1:5555.")],
+    frames: Annotated[int, Option(metavar="N", min=1, help="For the camera to take.")],
+    output: NewMeasurement,
+) -> None:
+    """Start a served camera, and record its frames."""
+    from scenarios.summary import worded
+
+    with progress_bar() as progress:
+        status = scenarios.capture(address, output, frames, progress)
+    show(worded({name: value for name, value in status.items() if name not in ("state", "pending", "waiting")}))
+
+
+@app.command()
+def vectors(scenario: Source, output: Folder, overrides: Overrides = None) -> None:
+    """Write a block sensor's golden vectors, and their waveform."""
+    scenarios.vectors(scenario, output, _overrides(overrides))
+
+
+@app.command()
+def inspect(
+    file: Annotated[Path, Argument(metavar="FILE.h5|DIR", help="A measurement file, or a data set.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Describe, verify and diagnose a measurement file or a data set."""
     from scenarios.summary import worded
 
     facts = scenarios.inspect(file)
     if as_json:
         print(json.dumps(facts, indent=2))
     else:
-        show(worded(facts))
+        show([*worded(facts), *(("warning", each) for each in facts.get("warnings", ()))])

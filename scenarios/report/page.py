@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import imagecodecs
 import jinja2
 import numpy as np
 
-from recon.formats.output import displayable
 from recon.measurement.operators import Array
+from scenarios.report.pictures import png_of, shown
 
 _SMALL_SIDE = 160  # pictures up to this wide show their pixels as squares; larger ones would only alias
 
@@ -43,12 +42,8 @@ class Section:
 
 
 def picture(name: str, caption: str, image: Array, white: float | None = None) -> Figure:
-    """An image, pixel for pixel. Three channels show as colour, any other number as their mean."""
-    shown = displayable(image, white)
-    if shown.ndim == 3 and shown.shape[2] != 3:
-        shown = shown.mean(axis=2)
-    png = imagecodecs.png_encode(np.ascontiguousarray(np.round(255 * shown), np.uint8), level=3)
-    return Figure(name, caption, bytes(png), is_picture=True, is_small=shown.shape[1] <= _SMALL_SIDE)
+    """An image, pixel for pixel."""
+    return Figure(name, caption, png_of(shown(image, white)), is_picture=True, is_small=image.shape[1] <= _SMALL_SIDE)
 
 
 def difference(name: str, caption: str, error: Array, limit: float) -> Figure:

@@ -35,6 +35,7 @@ def write_report(
     progress: Progress | None,
     rivals: Mapping[str, Measurement] | None = None,
     fit: FitOptions | None = None,
+    more: Sequence[Section] = (),
 ) -> dict[str, Any]:
     """Reconstruct a file by each method, and write the estimates and the report. Returns the metrics.
 
@@ -54,6 +55,7 @@ def write_report(
     if isinstance(noise := first.estimate.noise, GaussianNoise) and facts["sigma"] is None:
         facts |= {"estimated_sigma": noise.sigma, "estimated_background": noise.background}
     by_method, sections = {outcome.method: outcome.metrics() for outcome in outcomes}, [_scores(outcomes, facts)]
+    sections += [Section(text=warning) for warning in facts.get("warnings", ())]
     if facts["operator"] == FourierOperator.kind:
         from scenarios.report.mri import fit_outcomes, scan_sections
 
@@ -85,7 +87,7 @@ def write_report(
     sections += learning({each.method: each.estimate.learning for each in outcomes})
     if first.residuals.size:
         sections.append(_residuals(outcomes))
-    sections.append(Section("The measurement", rows=worded(facts)))
+    sections += [*more, Section("The measurement", rows=worded(facts))]
     if scenario := recon.read_scenario(path):
         sections.append(Section("The scenario", code=scenario))
     return write_page(folder, "Reconstruction", sections, metrics)

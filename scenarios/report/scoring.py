@@ -85,6 +85,6 @@ def try_method(path: Path, output: Path, method: str, options: Options, progress
         frame = measurement[middle]
         if estimate.operator:
             frame = replace(frame, setup=replace(frame.setup, operator=estimate.operator))
-        residuals = recon.metrics.residuals(frame, estimate.image, estimate.noise)
+        residuals = recon.metrics.residuals(frame, estimate.image, estimate.noise, estimate.source_levels)
     means = {name: float(np.mean([each[name] for each in scores])) for name in (scores[0] if scores else ())}
     return Outcome(method, estimate, truth, residuals, seconds, means)

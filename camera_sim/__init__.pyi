@@ -1,0 +1,14 @@
+from .block_sensor import BlockSensor as BlockSensor
+from .detectors import Photodiode as Photodiode
+from .device import Device as Device
+from .golden import GoldenVectors as GoldenVectors
+from .link import Faults as Faults
+from .link import Interface as Interface
+from .optics import SinglePixelCamera as SinglePixelCamera
+from .pixels import Pixels as Pixels
+from .scene import Clip as Clip
+from .scene import Flicker as Flicker
+from .scene import Pan as Pan
+from .scene import Scene as Scene
+from .scene import Still as Still
+from .sigma_delta import Converter as Converter

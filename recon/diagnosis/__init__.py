@@ -1,0 +1,1 @@
+"""What the readings of a single-pixel camera show of its faults, before any image is made."""

@@ -1,0 +1,158 @@
+"""Readings that don't belong to their patterns, and the likely cause."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from recon.diagnosis.screening import can_screen, signal_of
+from recon.diagnosis.smooth_fit import SmoothFit
+from recon.measurement import BlockOperator, Frame, TransformOperator
+from recon.measurement.operators import Array
+from recon.measurement.orders import ORDERED_HADAMARD, fineness, named_patterns
+
+Roughness = Callable[[Array], float]  # of readings, measurements last: low if they fit the patterns
+_SAMPLED_READINGS = 2**15
+
+
+def mismatch(frame: Frame) -> str | None:
+    """What is wrong, if anything."""
+    if not can_screen(frame):
+        return None
+    operator, (signal, valid, variance) = frame.setup.operator, signal_of(frame)
+    if not valid.any() or not np.ptp(signal):
+        return None
+    signal = np.where(valid, signal, np.median(signal, axis=-1, keepdims=True))
+    if isinstance(operator, BlockOperator):
+        return _of_blocks(operator, signal, variance)
+    assert isinstance(operator, TransformOperator)
+    return _of_transform(operator, signal.sum(axis=0))
+
+
+def _slip(signal: Array, roughness: Roughness, margin: float) -> str | None:
+    """Look for a place from which the readings fit far better when they are moved along by one or two."""
+    count = signal.shape[-1]
+
+    def moved(place: int, by: int) -> float:
+        index = np.arange(count)
+        return roughness(signal[..., np.clip(np.where(index < place, index, index - by), 0, count - 1)])
+
+    step = -(-count // 8)
+    best, place, by = min((moved(place, by), place, by) for by in (1, -1, 2, -2) for place in range(0, count, step))
+    if not best < (1 + margin) / 2 * (before := roughness(signal)):
+        return None
+    while step > 1:
+        step = -(-step // 3)
+        best, place = min(
+            (moved(near, by), near) for near in range(max(0, place - 2 * step), min(count, place + 3 * step), step)
+        )
+    if not best < margin * before:
+        return None
+    what = (
+        "a trigger was dropped",
+        "two triggers were dropped",
+        "there are two readings too many",
+        "there is a reading too many",
+    )
+    return f"{what[(1, 2, -2, -1).index(by)]} near reading {place + 1:,}, so the later ones belong to other patterns"
+
+
+def _of_blocks(operator: BlockOperator, signal: Array, variance: Array | None) -> str | None:
+    count = signal.shape[2]
+    blocks = slice(None, max(1, _SAMPLED_READINGS // count))
+    fit, signal = SmoothFit.of(operator, 0, blocks), signal[0, blocks]
+    constant = fit.rest(np.ones((len(signal), count, 1)))[..., 0]
+    constant /= np.maximum(np.linalg.norm(constant, axis=1, keepdims=True), 1e-3)
+    spread = signal - signal.mean(axis=1, keepdims=True)
+    limit = 6 * np.median(np.abs(spread), axis=1, keepdims=True)  # so that wild readings decide nothing
+    signal = np.clip(spread, -limit, limit)
+
+    def unexplained(values: Array) -> float:
+        rest = fit.rest(values[..., None])[..., 0]
+        left = np.sum(rest**2, axis=1) - np.sum(rest * constant, axis=1) ** 2
+        return float(np.mean((left + 1e-300) / (count * values.var(axis=1) + 1e-300)))
+
+    chance = 1 - fit.responses.shape[2] / (count - 1)
+    if cause := _slip(signal, unexplained, min(0.85, 1 - 6 / math.sqrt(signal.size))):
+        return cause
+    is_noise = variance is not None and signal.var(axis=1).mean() < 2 * variance[0, blocks].mean()
+    if is_noise or unexplained(signal) < chance - 4 * math.sqrt(2 * (1 - chance) / signal.size):
+        return None
+    if unexplained(signal[:, ::-1]) < 0.8 * chance:
+        return "the readings are in reverse order"
+    return "no smooth picture explains them; the patterns may be others, or in another order, or --shape may be wrong"
+
+
+def _of_transform(operator: TransformOperator, signal: Array) -> str | None:
+    count, shape = len(signal), (1, *operator.shape[1:])
+    even = count // 2 * 2
+
+    def unpaired(values: Array) -> float:
+        """The scatter of neighbours' sums over that of their differences, over the patterns that stand out."""
+        sums, differences = values[2:even:2] + values[3:even:2], np.abs(values[2:even:2] - values[3:even:2])
+        away = np.abs(
+            sums
+            - np.interp(np.arange(len(sums)), [0, len(sums)], [np.median(part) for part in (sums[:16], sums[-16:])])
+        )
+        steps = np.minimum(np.minimum(away, np.abs(np.diff(sums, prepend=sums[1]))), np.quantile(differences, 0.98))
+        return float(
+            (np.mean(steps**2) + 1e-300)
+            / (np.mean(np.minimum(differences, np.quantile(differences, 0.98)) ** 2) + 1e-300)
+        )
+
+    if operator.is_paired:
+        if cause := _slip(signal, unpaired, 0.6):
+            return cause
+        if unpaired(signal[:even].reshape(2, -1).T.ravel()) < unpaired(signal) / 4:
+            return "all patterns come first and all complements after them; interleave the readings"
+    elif unpaired(signal) < 0.05:
+        return "neighbouring readings add up to the same, so they are complementary pairs; import them with --pairs"
+    if operator.basis == "raster":
+        return None
+    coefficients = signal[:even:2] - signal[1:even:2] if operator.is_paired else signal - np.median(signal)
+    if (
+        operator.basis == "hadamard"
+        and operator.positions is None
+        and not shape[1] & (shape[1] - 1)
+        and not shape[2] & (shape[2] - 1)
+    ):
+        own = _surprise(coefficients, fineness(operator)[:even:2] if operator.is_paired else fineness(operator))
+        best, name = min(
+            (_surprise(coefficients, fineness(named_patterns(name, shape, len(coefficients)))), name)
+            for name in ORDERED_HADAMARD
+        )
+        if best < own - 30:
+            return f"their sizes suggest the order {name}"
+    if operator.is_paired:
+        return (
+            "neighbouring readings don't add up to the same, so they may not be pairs"
+            if unpaired(signal) > 0.35 and _is_structured(coefficients)
+            else None
+        )
+    flat = operator.forward(np.ones(operator.shape))[0]
+    return _slip(signal, lambda values: _variation(operator, values - np.median(values) * 2 * flat / flat.max()), 0.9)
+
+
+def _is_structured(coefficients: Array) -> bool:
+    """Whether they are far from noise, which has no outliers."""
+    return bool(np.quantile(np.abs(coefficients), 0.98) > 8 * np.median(np.abs(coefficients)))
+
+
+def _surprise(coefficients: Array, fine: Array) -> float:
+    """Minus the log-likelihood of Cauchy coefficients that fade with their pattern's fineness, down to a floor."""
+    size, fine = np.abs(coefficients[1:]) + 1e-300, fine[1:]
+    step = max(1, len(size) // 2**16)
+    size, fine = size[: len(size) // step], fine[: len(size) // step]
+    scales = (
+        np.hypot(np.median(size) * floor, size.max() * peak / fine)
+        for floor in (0.3, 0.6, 1)
+        for peak in (0, 0.1, 0.3, 1, 3)
+    )
+    return min(float(np.sum(np.log(scale + size**2 / scale))) for scale in scales)
+
+
+def _variation(operator: TransformOperator, coefficients: Array) -> float:
+    """The back-projection's total variation, for its size."""
+    coefficients = np.where(np.arange(len(coefficients)) < 3, 0, coefficients - coefficients[3:].mean())
+    image = operator.adjoint(np.broadcast_to(coefficients, operator.reading_shape))[0]
+    return float(sum(np.sqrt(np.abs(np.diff(image, axis=axis))).mean() for axis in (0, 1)) ** 2 / (image.std() or 1))

@@ -1,0 +1,43 @@
+"""The diagnosis in words and numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from recon.diagnosis.mismatch import mismatch
+from recon.diagnosis.screening import screen
+from recon.measurement import Frame, PoissonNoise
+
+
+def diagnose(frame: Frame) -> dict[str, Any]:
+    """What is amiss in a frame. `warnings` holds a sentence for each thing; the other keys are there only if they apply."""
+    if cause := mismatch(frame):
+        return {"fits_patterns": False, "warnings": [f"The readings don't fit the patterns: {cause}."]}
+    found, facts, warnings = screen(frame), dict[str, Any](), []
+    if found.levels is not None:
+        facts["drift"] = drift = float(found.levels[-1] - 1)
+        warnings.append(
+            f"The source drifts: by {drift:+.2%} over the run, within a range of {np.ptp(found.levels):.2%}. auto corrects it."
+        )
+    if found.dispersion and isinstance(frame.setup.noise, PoissonNoise):
+        facts["dispersion"] = found.dispersion
+        cause = (
+            "an analogue detector's gain, or a noisy source"
+            if found.dispersion > 1
+            else "dead time, averaging or scaling"
+        )
+        warnings.append(
+            f"The counts aren't Poisson: their variance is {found.dispersion:.3g} times their mean. The likely cause is {cause}."
+        )
+    if found.wild is not None:
+        facts["wild_readings"] = int(found.wild.sum())
+        first = np.flatnonzero(found.wild)[0] + 1
+        warnings.append(
+            f"Wild readings: {found.wild.sum():,}, from number {first:,} on. They may be saturated; auto leaves them out."
+        )
+    if found.background:
+        facts["unstated_background"] = found.background
+        warnings.append(
+            f"Each reading holds a background of {found.background:.4g} beyond the stated one. auto removes it."
+        )
+    return facts | {"warnings": warnings}

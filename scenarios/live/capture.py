@@ -1,0 +1,29 @@
+"""`capture`: from a served camera to a measurement file that grows in place."""
+
+from typing import Any
+
+import numpy as np
+
+from recon.measurement import InputError, SensorNoise
+from recon.measurement.atomic import PathLike
+from recon.measurement.writer import appending
+from recon.solvers.estimate import Progress
+from scenarios.live.client import RemoteCamera
+
+
+def capture(address: str, output: PathLike, frames: int, progress: Progress | None = None) -> dict[str, Any]:
+    """Have the camera take this many frames, and record those that arrive. Returns its counters, and `recorded`."""
+    with RemoteCamera(address) as camera, appending(output, camera.scenario) as recorder:
+        recorded = 0
+        for frame in camera.frames(frames):
+            if not isinstance(frame.setup.noise, SensorNoise):  # a longer gate may come, with larger counts
+                recorder.dtype = np.promote_types(frame.readings.dtype, np.uint32)
+            recorder.append(frame)
+            recorded += 1
+            if progress:
+                progress("capture", (frame.number + 1) / frames)
+        status = camera.status()
+        if not recorded:
+            raise InputError(f"none of the {status['produced']} frames arrived from {address}")
+        recorder.add_counters(status)
+    return status | {"recorded": recorded}
