@@ -68,7 +68,7 @@ def shared_blocks(scene, patterns, sigma):
 
 
 @functools.cache
-def problems(ordered):
+def problems():
     """A third of all pairs of picture and camera, from 15 detected photons a pixel to no noise at all."""
     rng = np.random.default_rng(0)
     averages = (rng.random((64, 256)).argsort(axis=1) < 64) / 64
@@ -83,16 +83,11 @@ def problems(ordered):
         "ordinary 30": SinglePixelCamera(photons_per_pixel=30).acquire_ordinary,
         "ordinary 1e3": SinglePixelCamera(photons_per_pixel=1e3).acquire_ordinary,
     }
-    if ordered:
-        settings = [("hadamard", True, 0.5, 1e5), ("hadamard", False, 0.1, 1e6), ("hadamard", True, 2, 1e4)]
-        settings += [("hadamard", True, 0.5, 1e7), ("fourier", True, 0.25, 1e6), ("hadamard", False, 1, 1e6)]
-        keys = "patterns", "pairs", "ratio", "photons_per_pixel"
-        cameras = {str(each): SinglePixelCamera(**dict(zip(keys, each, strict=True))).acquire for each in settings}
     return [
         (name, scene / scene.max(), camera(scene / scene.max()))
         for row, scene in enumerate(pictures())
         for column, (name, camera) in enumerate(cameras.items())
-        if (row + column) % (6 if ordered else 3) == 0
+        if (row + column) % 3 == 0
     ]
 
 
@@ -102,8 +97,8 @@ def changed(effort, values):
     return dataclasses.replace(effort, prior=dataclasses.replace(effort.prior, **of_prior), **others)
 
 
-def score(effort, ordered, index):
-    _, scene, measurement = problems(ordered)[index]
+def score(effort, index):
+    _, scene, measurement = problems()[index]
     return recon.metrics.psnr(next(auto.solve_with(measurement, lambda _: None, effort)).image, scene)
 
 
@@ -113,9 +108,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("effort", choices=EFFORTS)
     parser.add_argument("--generations", type=int, default=15)
-    parser.add_argument("--ordered", action="store_true", help="for Hadamard and Fourier patterns, coarse ones first")
     options = parser.parse_args()
-    effort = EFFORTS[options.effort].for_ordered() if options.ordered else EFFORTS[options.effort]
+    effort = EFFORTS[options.effort]
     start = dataclasses.asdict(effort) | dataclasses.asdict(effort.prior)
 
     def values(point):
@@ -128,13 +122,7 @@ def main():
 
         def mean_psnr(point):
             return np.nan_to_num(
-                np.mean(
-                    pool.map(
-                        functools.partial(score, changed(effort, values(point)), options.ordered),
-                        range(len(problems(options.ordered))),
-                        1,
-                    )
-                )
+                np.mean(pool.map(functools.partial(score, changed(effort, values(point))), range(len(problems())), 1))
             )
 
         search = cma.CMAEvolutionStrategy(np.zeros(len(FACTORS)), 0.7, {"popsize": 10, "verbose": -9, "seed": 1})

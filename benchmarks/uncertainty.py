@@ -24,30 +24,32 @@ CAMERAS = {
 }
 
 
-def fit():
+def fit(coarse_first):
     from tune import pictures
 
     cases = []
-    for index, scene in enumerate(pictures()):
-        for camera in list(CAMERAS.values())[index % 2 :: 2]:
+    for scene in pictures():
+        for camera in (each for name, each in CAMERAS.items() if name.startswith("Hadamard") == coarse_first):
             estimate = recon.reconstruct(measurement := camera.acquire(scene))
-            terms = bootstrap_terms(measurement[0], estimate, recon.reconstruct)[:, 0, ::2, ::2]
-            cases.append((terms, np.abs(estimate.image - scene)[::2, ::2]))
+            variance, terms = bootstrap_terms(measurement[0], estimate, recon.reconstruct)
+            cases.append((terms[:, 0, ::2, ::2], (np.abs(estimate.image - scene) / np.sqrt(variance[0]))[::2, ::2]))
+    terms, errors = (np.array(each) for each in zip(*cases, strict=True))
 
-    def cover(weights):
-        return np.array([np.mean(error < 1.645 * np.sqrt(np.tensordot(weights, terms, 1))) for terms, error in cases])
+    def excess(powers):
+        return np.log(errors / 1.645 + 1e-9) - np.einsum("t,ctyx->cyx", powers, terms)
 
-    def loss(logs):
+    def loss(powers):
         """The quantile loss, which is least for bars that are right pixel by pixel; and each picture's own cover."""
-        excess = [
-            (error - 1.645 * np.sqrt(np.tensordot(np.exp(logs), terms, 1))) / error.mean() for terms, error in cases
-        ]
-        return np.mean([np.maximum(0.9 * each, -0.1 * each).mean() for each in excess]) + 10 * np.mean(
-            (cover(np.exp(logs)) - 0.9) ** 2
+        over = excess(powers)
+        cover = np.mean(1 / (1 + np.exp(np.minimum(20 * over, 50))), axis=(1, 2))
+        return (
+            np.maximum(0.9 * over, -0.1 * over).mean()
+            + 10 * np.mean((cover - 0.9) ** 2)
+            + 0.004 * powers[1:] @ powers[1:]
         )
 
-    weights = np.exp(minimize(loss, np.full(len(cases[0][0]), -1.0), method="Powell", options={"xtol": 0.02}).x)
-    print(weights.round(3), cover(weights).round(2))
+    powers = minimize(loss, np.zeros(terms.shape[1])).x
+    print(powers.round(2).tolist(), np.mean(excess(powers) < 0, axis=(1, 2)).round(2))
 
 
 def check(paths):
@@ -62,4 +64,4 @@ def check(paths):
 
 
 if __name__ == "__main__":
-    fit() if sys.argv[1] == "--fit" else check(sys.argv[1:])
+    [fit(each) for each in (False, True)] if sys.argv[1] == "--fit" else check(sys.argv[1:])

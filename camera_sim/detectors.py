@@ -6,10 +6,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from camera_sim.poisson import expansion
 from recon.measurement import GaussianNoise
 from recon.measurement.operators import Array
 from recon.measurement.settings import NonNegative, Positive, Settings, Whole
 
+_EXPANSION_FROM = 1000  # where it is within 1e-7 of Poisson, at a third of the cost of NumPy's draws
 _MOST_IN_FLOAT32 = 2**23  # beyond it, not every count can be told from the next
 _HEADROOM = 0.9  # of the ADC's range that the default gain gives to the brightest reading
 
@@ -21,7 +23,14 @@ def count(rates: Array, dead_share: float, rng: np.random.Generator) -> Array:
     before rates (1 - (k - 1) dead_share), and bisection finds the last such k with a Beta draw for each step.
     """
     if not dead_share:
-        return np.asarray(rng.poisson(rates))
+        small = rates < _EXPANSION_FROM
+        if small.all():
+            return np.asarray(rng.poisson(rates))
+        counts = expansion(np.maximum(rates, _EXPANSION_FROM, dtype=float), rng.standard_normal(rates.shape)).astype(
+            np.int64
+        )
+        counts[small] = rng.poisson(rates[small])
+        return np.asarray(counts)
     low, high = (
         np.zeros(rates.shape, np.int64),
         np.minimum(rates + 10 * np.sqrt(rates) + 20, 1 / dead_share + 2).astype(np.int64),

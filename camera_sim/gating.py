@@ -16,7 +16,8 @@ def gated_readings(
     """What `signal` gives for each pattern, on the last axis, of the light in that pattern's gate. Also the mean flux."""
     levels = np.ones(len(opening_s))
     if isinstance(light, Flicker):
-        light, levels = light.scene, light.level(opening_s, opening_s + gate_s)
+        levels = light.level(opening_s, opening_s + gate_s)
+        light = light.scene
     views = 1 if isinstance(light, Still) else min(_MOST_VIEWS, len(opening_s))
     parts, mean = [], np.zeros(light.shape)
     for gates in np.array_split(np.arange(len(opening_s)), views):

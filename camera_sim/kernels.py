@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
+from camera_sim.poisson import expansion
 from recon.measurement.compiled import helper, kernel
 from recon.measurement.operators import Array
 from recon.measurement.series import log
 
-_EXPANSION_FROM = 12  # mean count above which the expansion is within 1e-4 of Poisson, in total variation
+_EXPANSION_FROM = 12
 _F = np.float32
+_expansion = helper(expansion)
 
 
 def normals(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -65,16 +67,12 @@ def collect(
 ) -> None:
     """Turn the standard normal draws in `signal` into collected charge, by the Poisson quantile function.
 
-    Large means use its Cornish-Fisher expansion to third order, which needs no branch, and so vectorises.
+    Large means use its expansion, which needs no branch, and so vectorises.
     """
     draws = signal.copy()
     for at in range(len(signal)):
         mean = max(photons[at] * efficiency[at] + dark_current[at] * exposure, _F(_EXPANSION_FROM))
-        root, z = np.sqrt(mean), draws[at]
-        z2 = z * z
-        count = mean + root * z + _F(1 / 3) + z2 * _F(1 / 6) - z * (_F(1 / 36) + z2 * _F(1 / 72)) / root
-        count += (_F(-8 / 405) + z2 * (_F(7 / 810) + z2 * _F(1 / 270))) / mean
-        signal[at] = min(max(np.floor(count), _F(0)), full_well) + offset[at]
+        signal[at] = min(max(_expansion(mean, draws[at]), _F(0)), full_well) + offset[at]
     for at in range(len(signal)):
         mean = photons[at] * efficiency[at] + dark_current[at] * exposure
         if mean < _EXPANSION_FROM:

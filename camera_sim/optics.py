@@ -36,6 +36,7 @@ _RANDOM_BITS = {"bernoulli": 1, "uniform": 8}
 _DEFAULT_PHOTONS, _DEFAULT_BLOCK = 1e4, 8
 _DEFAULT_RATIOS = {"raster": 1.0, "binned": 0.25}
 _CLOCK_HZ = 10**9
+_HEADROOM = 1000  # in the counts' type, for light that may grow
 _MOST_RATE = 1e18  # within a 64-bit count
 Photons = Annotated[Positive, Field(le=1e12)]
 PatternName = Annotated[
@@ -179,7 +180,10 @@ class SinglePixelCamera(Settings):
         check_size("a reading", [int(brightest + background)], int(_MOST_RATE), "photons")
         diode, dead_share = self.photodiode or Photodiode.model_validate({}), self.dead_time_s * _CLOCK_HZ / gate
         noise: PoissonNoise | GaussianNoise = PoissonNoise(background, dead_share, 1.0)
-        operator, most = optics, 4 * (brightest * (1 + abs(self.drift) * self.frames) + background) + 100
+        excess = (
+            max(1.0, light.flux.max() / light.full_scale) if isinstance(light, Still) and not self.drift else _HEADROOM
+        )
+        operator, most = optics, 1.05 * (brightest * excess + background) + 3000
         if self.detector == "photodiode":
             noise = diode.model((brightest + background) / longer, background)
             operator, most = replace(optics, gain=optics.gain * noise.shot_gain), 2**diode.bits - 1
@@ -233,8 +237,9 @@ class SinglePixelCamera(Settings):
 
     def acquire(self, scene: Any, seed: int = 0) -> Measurement:
         """Measure a picture, an array of frames or a `Scene`. Its brightest value is full scale; estimates keep its units."""
-        measurement = Measurement.of(frame for frame, _ in self.stream(scene, seed))
-        return replace(measurement, readings=measurement.readings.astype(np.int64))  # so that differences can't wrap
+        return Measurement.of(
+            (frame for frame, _ in self.stream(scene, seed)), np.int64
+        )  # so that differences can't wrap
 
     @property
     def is_ideal(self) -> bool:

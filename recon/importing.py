@@ -90,7 +90,7 @@ def import_readings(
 
 def _are_differences(readings: Array, operator: TransformOperator) -> bool:
     """Patterns of light all read about half of the all-on one. Differences of pairs scatter about 0."""
-    return operator.basis != "raster" and not operator.is_paired and 0.1 < np.mean(readings.real < 0) < 0.9
+    return operator.basis != "raster" and not operator.is_paired and 0.1 < float(np.mean(readings.real < 0)) < 0.9
 
 
 def _arranged(readings: Array, operator: Operator, pairs: bool, channel_axis: int | None) -> Array:

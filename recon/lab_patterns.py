@@ -28,7 +28,7 @@ def as_operator(
             f"the shape ({dimensions(shape or ())}) must be height x width, and it and the block at least 1"
         )
     check_size("the image", shape or (), MAX_IMAGE_VALUES)
-    sides = (block, block) if block else None
+    sides: tuple[int, ...] | None = (block, block) if block else None
     if isinstance(patterns, str | os.PathLike):
         path = Path(patterns)
         if not path.exists() and not path.suffix:

@@ -148,5 +148,5 @@ def reconstruct(
     estimates = list(reconstruct_frames(measurement, method, effort, progress, uncertainty, **options))
     if len(estimates) == 1:
         return estimates[0]
-    names = ("image", "sigma")[: 1 + uncertainty]
-    return replace(estimates[-1], **{name: np.stack([getattr(each, name) for each in estimates]) for name in names})
+    sigma = np.array([each.sigma for each in estimates]) if uncertainty else None
+    return replace(estimates[-1], image=np.stack([each.image for each in estimates]), sigma=sigma)

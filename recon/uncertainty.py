@@ -6,45 +6,90 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from recon.measurement import Frame, GaussianNoise, Measurement, PoissonNoise, SensorNoise, Setup
+from recon.diagnosis.screening import Findings
+from recon.measurement import (
+    Frame,
+    GaussianNoise,
+    Measurement,
+    Operator,
+    PoissonNoise,
+    SensorNoise,
+    Setup,
+    TransformOperator,
+)
 from recon.measurement.operators import Array
 from recon.measurement.record import as_planes
 from recon.measurement.streams import stream
 from recon.solvers.estimate import Estimate, as_image
+from recon.solvers.likelihood import Likelihood
 
 # The estimate lacks the detail that the solver lost, so it is easier than the scene, and its errors are too small.
-# These make up for that. benchmarks/uncertainty.py fits them on scikit-image's pictures, and checks them on others.
-_NEAR_PX, _WIDE_PX = 1.5, 8.0
-_WEIGHTS = (1.0, 1.0, 0.3, 0.1)
-_ROUNDS = 3
+# A product of powers makes up for that. benchmarks/uncertainty.py fits them on scikit-image's pictures.
+_POWERS = {  # by `is_coarse_first`
+    False: (0.65, 0.33, 0.04, 0.15, 0.1, 0.14, -0.1, 0.05, -0.16, 0.5, 0.27),
+    True: (0.61, 0.26, -0.11, 0.03, 0.56, 0.11, 0.08, 0.22, -0.26, 0.2, 0.07),
+}
+_NEAR_PX, _WIDE_PX = 1.2, 5.0
+_MOVES = (((1, 2), (3, 5)), ((1,), (5, 2)), ((2,), (7, -1)))  # axes to flip, and a shift
+Solve = Callable[[Measurement], Estimate]
 
 
-def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Callable[[Measurement], Estimate]) -> Array:
-    """[term, channel, y, x]: the rehearsals' squared error near each pixel, further around, overall, and the estimate's own detail."""
-    image = as_planes(estimate.image)
-    setup = Setup(estimate.operator or frame.setup.operator, estimate.noise)
-    squares = np.zeros(image.shape)
-    for turn in range(_ROUNDS):
-        # Turned and shifted, the scene meets the patterns' blind spots anew; as it is, it lies in none.
-        shift, axes = (3 + 2 * turn, 5 - 3 * turn), [(1, 2), (1,), (2,)][turn % 3]
-        scene = np.roll(np.flip(image, axes), shift, (1, 2))
-        readings = _drawn(setup, scene, stream(0, "bootstrap", turn))
-        again = solve(
-            Measurement(readings[None], setup.operator, setup.noise, None if frame.valid is None else frame.valid[None])
-        )
-        error = (
-            np.abs(as_planes(again.image)) - np.abs(scene) if np.iscomplexobj(scene) else as_planes(again.image) - scene
-        )
-        squares += np.flip(np.roll(np.abs(error) ** 2, np.negative(shift), (1, 2)), axes) / _ROUNDS
-    near, wide = (gaussian_filter(squares, size, axes=(1, 2)) for size in (_NEAR_PX, _WIDE_PX))
-    overall = np.broadcast_to(squares.mean(axis=(1, 2), keepdims=True), squares.shape)
-    detail = gaussian_filter(np.abs(image - gaussian_filter(image, 1, axes=(1, 2))) ** 2, _NEAR_PX, axes=(1, 2))
-    return np.stack([near, wide, overall, np.sqrt(detail * wide)])
+def is_coarse_first(operator: Operator) -> bool:
+    """Whether fine detail goes unmeasured, rather than mixed in with the rest."""
+    return isinstance(operator, TransformOperator) and operator.basis != "raster" and operator.positions is None
 
 
-def uncertainty(frame: Frame, estimate: Estimate, solve: Callable[[Measurement], Estimate]) -> Array:
+def _rehearsal(frame: Frame, setup: Setup, image: Array, turn: int, solve: Solve) -> tuple[Array, Array]:
+    """The estimate of `image` from new readings, and their misfit.
+
+    The image is flipped and shifted for it, since as it is, it has nothing in the patterns' blind spots.
+    """
+    axes, shift = _MOVES[turn]
+    readings = _drawn(setup, np.roll(np.flip(image, axes), shift, (1, 2)), stream(0, "bootstrap", turn))
+    again = replace(frame, readings=readings, setup=setup)
+    found = as_planes(solve(Measurement.of([again])).image)
+    found, misfit = (
+        np.flip(np.roll(each, np.negative(shift), (1, 2)), axes) for each in (found, _misfit(again, found))
+    )
+    return np.abs(found) * np.exp(1j * np.angle(image)) if np.iscomplexobj(image) else found, misfit
+
+
+def _misfit(frame: Frame, image: Array, findings: Findings | None = None) -> Array:
+    """The square of what the readings hold beyond an image, traced back to the pixels."""
+    data = Likelihood(frame, 1.0, findings)
+    return np.abs(data.adjoint(data.detail_of(data.misfit(image) * data.valid) * data.valid)) ** 2
+
+
+def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Array, Array]:
+    """The rehearsals' squared error around each pixel, and the logarithms of what corrects it, [term, channel, y, x]."""
+    image, setup = as_planes(estimate.image), Setup(estimate.operator or frame.setup.operator, estimate.noise)
+    (first, first_misfit), (second, second_misfit) = (_rehearsal(frame, setup, image, turn, solve) for turn in (0, 1))
+    error = (np.abs(first - image) ** 2 + np.abs(second - image) ** 2) / 2
+    later = np.abs(_rehearsal(frame, setup, first, 2, solve)[0] - first) ** 2  # how fast the errors shrink, once more
+    misfit = _misfit(replace(frame, setup=setup), image, Findings(levels=estimate.source_levels))
+    detail = np.abs(image - gaussian_filter(image, 1, axes=(1, 2))) ** 2
+
+    def logs(squares: Array) -> Array:
+        """Of its mean near each pixel, further around, and overall."""
+        squares = squares.astype(float)
+        overall = np.broadcast_to(squares.mean(axis=(1, 2), keepdims=True), squares.shape)
+        near, wide = (gaussian_filter(squares, size, axes=(1, 2)) for size in (_NEAR_PX, _WIDE_PX))
+        return np.log(np.stack([near, wide, overall]) + 0.01 * overall + 1e-300)
+
+    own = logs(error)
+    shrinking = np.clip(own - logs(later), -1, 2)
+    excess = np.clip(logs(misfit) - logs((first_misfit + second_misfit) / 2), -1, 2)
+    bias = logs(np.abs(first + second - 2 * image) ** 2 / 4) - own  # higher where both rehearsals err alike
+    texture = np.clip(logs(detail) - own, -5, 5)
+    return np.exp(own[1]), np.stack(
+        [np.ones(image.shape), own[0] - own[1], own[2] - own[1], *shrinking[1:], *excess[1:], *texture[:2], *bias[1:]]
+    )
+
+
+def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
     """A standard deviation for each value of the estimate: 90 % of true values lie within 1.645 of them."""
-    return as_image(np.sqrt(np.tensordot(_WEIGHTS, bootstrap_terms(frame, estimate, solve), 1)))
+    variance, terms = bootstrap_terms(frame, estimate, solve)
+    return as_image(np.sqrt(variance) * np.exp(np.tensordot(_POWERS[is_coarse_first(frame.setup.operator)], terms, 1)))
 
 
 def _drawn(setup: Setup, scene: Array, rng: np.random.Generator) -> Array:
@@ -66,5 +111,5 @@ def _drawn(setup: Setup, scene: Array, rng: np.random.Generator) -> Array:
     )
 
 
-def with_uncertainty(frame: Frame, estimate: Estimate, solve: Callable[[Measurement], Estimate]) -> Estimate:
+def with_uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Estimate:
     return replace(estimate, sigma=uncertainty(frame, estimate, solve))

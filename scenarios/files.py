@@ -68,7 +68,7 @@ def reconstruct_file(
     method = check_method(method)
     settings = check_options([method], options | {"effort": effort})
     inputs = [path, *settings.files()]
-    for each in filter(None, (output, save_dictionary, uncertainty and sigma_path(output))):
+    for each in filter(None, (output, save_dictionary, sigma_path(output) if uncertainty else None)):
         refuse_inputs(each, inputs)
     if save_dictionary and method not in _LEARNERS:
         raise recon.InputError(f"{method} learns no dictionary to save")

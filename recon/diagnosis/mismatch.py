@@ -101,8 +101,8 @@ def _of_transform(operator: TransformOperator, signal: Array) -> str | None:
         )
 
     if operator.is_paired:
-        if cause := _slip(signal, unpaired, 0.6):
-            return cause
+        if cause := _slip(signal, unpaired, 0.6):  # sums can't tell one reading too many from one too few
+            return f"a trigger was dropped or doubled {cause[cause.index('near') :]}"
         if unpaired(signal[:even].reshape(2, -1).T.ravel()) < unpaired(signal) / 4:
             return "all patterns come first and all complements after them; interleave the readings"
     elif unpaired(signal) < 0.05:

@@ -18,6 +18,7 @@ _SIGNIFICANT = 6.0  # standard errors
 _WILD = 8.0  # standard deviations
 _MOST_WILD = 0.05  # of the readings; more than this is a wrong model, not a few accidents
 _EXCESS = 1.4  # the least dispersion that is taken for excess noise where detail could be its cause
+_USUAL_CORNER = 0.1  # of the mean brightness: how much a corner changes from one octave to the next
 _SAMPLED_READINGS = 2**15
 
 
@@ -202,11 +203,10 @@ def _screen_single(operator: TransformOperator, signal: Array, valid: Array, var
     octaves = int(octave.max()) + 1
     columns = np.column_stack([flat, octave[:, None] == np.arange(octaves), flat[:, None] * curves])[others]
     bounds = np.eye(octaves, columns.shape[1], 1) * 2.0 ** np.arange(octaves)[:, None] / guess
-    coefficients, errors, _ = _regress(
-        np.concatenate([columns * weights[others, None], bounds]),
-        np.pad(((total - guess * flat) * weights)[others], (0, octaves)),
-        1 + octaves,
-    )
+    columns, values = columns * weights[others, None], np.pad(((total - guess * flat) * weights)[others], (0, octaves))
+    coefficients, errors, _ = _regress(np.concatenate([columns, bounds]), values, 1 + octaves)
+    if len(coefficients) > 1 + octaves:  # with the drift proven, a usual corner measures it better than an extreme one
+        coefficients = _regress(np.concatenate([columns, bounds / _USUAL_CORNER]), values, 1 + octaves)[0]
     light, background = guess + coefficients[0], 0.0
     if (good & is_on).any():  # half the light and the background, twice, less all the light and the background
         first = int(np.flatnonzero(good & is_on)[0])
@@ -293,6 +293,7 @@ def _without_wild(fit: SmoothFit, signal: Array, valid: Array, stated: Array) ->
 
     _, count, functions = fit.responses.shape
     limit = max(_WILD, -stdtrit(0.37 * (count - functions), 1e-8))  # a median's scale is worth 37 % of its samples
+    alone = max(_WILD, -stdtrit(count - functions - 1, 1e-11))
     free = np.maximum(1 - fit.leverage, 0.05)
     mended, wild = np.where(valid, signal, np.median(signal, axis=1, keepdims=True)), np.zeros_like(valid)
     for _ in range(30):
@@ -302,10 +303,16 @@ def _without_wild(fit: SmoothFit, signal: Array, valid: Array, stated: Array) ->
         found = (size > np.maximum(limit * scale, _WILD * np.sqrt(stated))) & (
             size > 0.7 * size.max(axis=1, keepdims=True)
         )
+        # In a small block, one wild reading disturbs all the others, so the largest is also judged by the fit without it.
+        top = size.max(axis=1, keepdims=True)
+        others = np.sqrt(np.maximum(np.sum(rest**2, axis=1, keepdims=True) - top**2, 0) / (count - functions - 1))
+        found |= (size == top) & (
+            top > np.maximum(alone * others, _WILD * np.sqrt(stated) + 1e-4 * np.abs(mended).mean())
+        )
         wild |= found & valid
         if not (found | (~valid & (size > scale))).any():
             break
-        mended -= np.where(wild | ~valid, rest / np.maximum(free, 0.7), 0)
+        mended -= np.where(wild | ~valid, rest / np.maximum(free, 0.55), 0)
     return rest, mended, wild
 
 

@@ -1,5 +1,6 @@
 """The diagnosis in words and numbers."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from recon.measurement import Frame, PoissonNoise
 
 def diagnose(frame: Frame) -> dict[str, Any]:
     """What is amiss in a frame. `warnings` holds a sentence for each thing; the other keys are there only if they apply."""
+    found, facts, warnings = screen(frame), dict[str, Any](), []
+    if found.wild is not None:
+        frame = replace(frame, valid=~found.wild if frame.valid is None else frame.valid & ~found.wild)
     if cause := mismatch(frame):
         return {"fits_patterns": False, "warnings": [f"The readings don't fit the patterns: {cause}."]}
-    found, facts, warnings = screen(frame), dict[str, Any](), []
     if found.levels is not None:
         facts["drift"] = drift = float(found.levels[-1] - 1)
         warnings.append(

@@ -162,7 +162,7 @@ def _means(pictures: Array, shape: tuple[int, ...]) -> Array:
 
 def _binned(pictures: Array, shape: tuple[int, ...]) -> Array:
     """The part of the mirror array that is ever on, as pixels."""
-    used = pictures.any(axis=0)
+    used = np.asarray(pictures.any(axis=0))
     rows, columns = (np.flatnonzero(used.any(axis=axis)) for axis in (1, 0))
     if pictures.shape[1:] != shape and len(rows):
         inner = pictures[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]

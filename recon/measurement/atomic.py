@@ -46,15 +46,19 @@ def _scratch(output: Path, parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a `.tmp` sibling to write, and on success sync it and rename it to `path`."""
+def replacing(path: PathLike, durable: bool = True) -> Iterator[Path]:
+    """Yield a `.tmp` sibling to write, and on success sync it and rename it to `path`.
+
+    Only a file that is checked on use and can be made again may go without being `durable` in a power cut.
+    """
     path = Path(path).resolve()
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not an ordinary file; name a file to write")
     with _scratch(path, path.parent) as scratch:
         scratch.touch()  # fails now, not after the work, where the folder is read-only
         yield scratch
-        _sync(scratch)
+        if durable:
+            _sync(scratch)
         if path.exists():
             shutil.copymode(path, scratch)
         scratch.replace(path)

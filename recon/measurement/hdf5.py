@@ -45,13 +45,13 @@ def _writing(handle: Callable[[], h5py.h5f.FileID]) -> Iterator[h5py.File]:
 
 
 @contextmanager
-def creating(path: PathLike, to_grow: bool = False, **marks: Any) -> Iterator[h5py.File]:
+def creating(path: PathLike, to_grow: bool = False, durable: bool = True, **marks: Any) -> Iterator[h5py.File]:
     """A new file with these attributes, which replaces `path` only once it is complete. `to_grow` is for `growing`."""
     access = _unbuffered(h5py.h5f.LIBVER_V18 if to_grow else h5py.h5f.LIBVER_V110)
     timeless = h5py.h5p.create(h5py.h5p.FILE_CREATE)
     timeless.set_obj_track_times(False)  # so that the same data give the same bytes
     with (
-        replacing(path) as scratch,
+        replacing(path, durable) as scratch,
         _writing(lambda: h5py.h5f.create(os.fsencode(scratch), fcpl=timeless, fapl=access)) as file,
     ):
         set_attributes(file, **marks)

@@ -61,7 +61,7 @@ class Frame:
 
 
 def _check_counts(counts: Array, operator: Operator) -> None:
-    if counts.dtype.kind == "c" or counts.min(initial=0) < 0:
+    if counts.dtype.kind == "c" or (counts.dtype.kind != "u" and counts.min(initial=0) < 0):
         problem = "complex" if counts.dtype.kind == "c" else f"negative, down to {counts.min():g}"
     elif counts.dtype.kind == "f" and (counts != np.round(counts)).any():
         problem = "not whole numbers"
@@ -102,7 +102,7 @@ class Measurement:
         operators = [self.operator, *(setup.operator for setup in self.changes.values())]
         if any((other.shape, other.kind) != (self.operator.shape, self.operator.kind) for other in operators):
             raise InputError("the image's shape and the kind of operator can't change between frames")
-        largest = tuple(np.max([operator.reading_shape for operator in operators], axis=0))
+        largest = tuple(map(max, zip(*(operator.reading_shape for operator in operators), strict=True)))
         if self.readings.shape[1:] != largest:
             raise InputError(
                 f"readings are {dimensions(self.readings.shape[1:])} a frame, but the operator makes "
@@ -145,11 +145,11 @@ class Measurement:
         )
 
     @classmethod
-    def of(cls, frames: Iterable[Frame]) -> "Measurement":
+    def of(cls, frames: Iterable[Frame], dtype: Any = None) -> "Measurement":
         """Gather frames in memory."""
         frames = list(frames)
-        shape = (len(frames), *np.max([frame.readings.shape for frame in frames], axis=0))
-        readings = np.zeros(shape, np.result_type(*{frame.readings.dtype for frame in frames}))
+        shape = (len(frames), *map(max, zip(*(frame.readings.shape for frame in frames), strict=True)))
+        readings = np.zeros(shape, dtype or np.result_type(*{frame.readings.dtype for frame in frames}))
         valid = np.zeros(shape, bool)
         for index, frame in enumerate(frames):
             readings[index][filled(frame.readings.shape)] = frame.readings

@@ -72,7 +72,7 @@ def explained(error: ValidationError, kinds: Sequence[str] = ()) -> str:
 
 def flattened(table: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda _: False) -> dict[str, Any]:
     """Nested tables as dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, Mapping) and not is_leaf(value):
             flat |= {f"{key}.{inner}": each for inner, each in flattened(value, is_leaf).items()}

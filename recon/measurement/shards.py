@@ -1,7 +1,7 @@
 """A data set's shard: an HDF5 file of samples. docs/datasets.md specifies the layout."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from imagecodecs import deflate_crc32
 
 from recon.measurement import hdf5
-from recon.measurement.errors import InputError, dimensions
+from recon.measurement.errors import InputError
 from recon.measurement.operators import Array
 from recon.measurement.patterns import RandomPatterns
 from recon.measurement.record import Setup
@@ -63,7 +63,7 @@ def varying(setups: list[Setup]) -> dict[str, Array]:
     """Columns of all that differs between setups. Random patterns are told apart by their key."""
     every, columns = list(map(_values, setups)), {}
     for name, first in every[0].items():
-        column = [each.get(name) for each in every]
+        column: list[Any] = [each.get(name) for each in every]
         if all(
             each is first or (each == first if is_dataclass(first) else np.array_equal(each, first)) for each in column
         ):
@@ -90,7 +90,7 @@ def setup_of(shared: Setup, values: Mapping[str, Any]) -> Setup:
     return Setup(replace(shared.operator, **operator), replace(shared.noise, **noise), {**shared.settings, **settings})
 
 
-def checksum(pieces: list[Any]) -> int:
+def checksum(pieces: Iterable[Any]) -> int:
     """The CRC-32 of a sample's arrays, one after another."""
     crc = 0
     for piece in pieces:
@@ -98,27 +98,53 @@ def checksum(pieces: list[Any]) -> int:
     return crc
 
 
+def _reserve(file: h5py.File, name: str, array: Array) -> int:
+    """Make room for one chunk a sample, back to back, and return where they begin.
+
+    One write then fills them all. HDF5 would make a system call for each, which costs more than simulating it.
+    """
+    layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    offsets = _offsets(
+        file.create_dataset(
+            name, array.shape, array.dtype, chunks=(1, *array.shape[1:]), dcpl=layout, fill_time="never"
+        )
+    )
+    assert (np.diff(offsets) == array[0].nbytes).all()
+    return int(offsets[0])
+
+
+def _offsets(dataset: h5py.Dataset) -> Array:
+    if dataset.chunks != (1, *dataset.shape[1:]) or dataset.compression or dataset.shuffle:
+        raise InputError(f"{dataset.name} should have one uncompressed chunk for each sample")
+    offsets: list[int] = []
+    dataset.id.chunk_iter(lambda chunk: offsets.append(chunk.byte_offset))
+    return np.array(offsets)
+
+
 def write(path: Path, samples: Samples, scenario: str, **marks: Any) -> None:
     names, columns = sorted(samples.arrays), dict(samples.columns)
     arrays = {name: np.ascontiguousarray(samples.arrays[name]) for name in names}
-    columns["crc32"] = np.array(
-        [checksum([arrays[name][at].view(np.uint8).ravel() for name in names]) for at in range(len(samples))], np.uint32
-    )
+    raw = [arrays[name].reshape(len(samples), -1).view(np.uint8) for name in names]
+    columns["crc32"] = np.array(list(map(checksum, zip(*raw, strict=True))), np.uint32)
     if "operator/patterns_key" in columns:
         columns["operator/patterns_bits"] = np.full(
             len(samples), vars(samples.setup.operator)["patterns"].bits, np.uint8
         )
-    with hdf5.creating(path, format=FORMAT, format_version=FORMAT_VERSION, **marks) as file:
+    with hdf5.creating(path, durable=False, format=FORMAT, format_version=FORMAT_VERSION, **marks) as file:
         store_scenario(file, scenario)
         store_setup(file, samples.setup)
-        for name, array in arrays.items():
-            file.create_dataset(name, data=array, chunks=(1, *array.shape[1:]), fletcher32=True)
+        starts = [_reserve(file, name, array) for name, array in arrays.items()]
         for name, column in columns.items():
             hdf5.put(file, f"per_sample/{name}", column)
         hdf5.put(file, "sample", marks["first"] + np.arange(len(samples))).make_scale("sample")
         image, reading = ("sample", "y", "x", "channel"), ("sample", *samples.setup.operator.reading_axes)
         for name in names:
             add_scales(file, name, reading if name in ("readings", "valid") else image[: arrays[name].ndim])
+        with open(file.filename, "rb+") as plain:
+            for start, data in zip(starts, raw, strict=True):
+                plain.seek(start)
+                plain.write(data.data)
 
 
 class Shard:
@@ -132,22 +158,13 @@ class Shard:
                 raise InputError("belongs to another data set, or to another place in this one")
             self.crc32, self.split = (hdf5.whole(file[f"per_sample/{name}"]) for name in ("crc32", "split"))
             self._layout = [
-                (name, node.dtype, node.shape[1:], node.dtype.itemsize * (node.size // len(node)), self._offsets(node))
+                (name, node.dtype, node.shape[1:], node.dtype.itemsize * (node.size // len(node)), _offsets(node))
                 for name, node in sorted(file.items())
                 if isinstance(node, h5py.Dataset) and node.ndim > 1
             ]
 
     def __len__(self) -> int:
         return len(self.crc32)
-
-    def _offsets(self, node: h5py.Dataset) -> Array:
-        if node.chunks != (1, *node.shape[1:]) or node.compression or node.shuffle or len(node) != len(self):
-            raise InputError(
-                f"{node.name} ({dimensions(node.shape)}) should have one uncompressed chunk for each sample"
-            )
-        offsets: list[int] = []
-        node.id.chunk_iter(lambda chunk: offsets.append(chunk.byte_offset))
-        return np.array(offsets)
 
     def read(self, at: int) -> dict[str, Array]:
         sample, pieces = {}, []

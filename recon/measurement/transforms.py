@@ -11,7 +11,7 @@ from recon.measurement.grid import Grid
 from recon.measurement.operators import Array, Operator, check_gain
 
 BASES = ("hadamard", "fourier", "raster")
-_RADIX = 32  # a few products with matrices this small beat a butterfly that passes over memory log2(N) times
+_RADIX = 16  # a few products with matrices this small beat a butterfly that passes over memory log2(N) times
 
 
 def power_of_two(side: int) -> int:
@@ -28,7 +28,7 @@ def hadamard_transform(vectors: Array) -> Array:
     """Multiply each of [vector, 2^n] by Sylvester's matrix of +1 and -1."""
     count, left = vectors.shape
     while left > 1:
-        size = min(left, _RADIX)
+        size = left if left <= 2 * _RADIX else _RADIX // 2 if left == 4 * _RADIX else _RADIX
         vectors = _sylvester(size, vectors.dtype) @ vectors.reshape(count, -1, size).swapaxes(1, 2)
         left //= size
     return vectors.reshape(count, -1)
@@ -93,8 +93,11 @@ class TransformOperator(Operator):
 
     def forward(self, image: Array) -> Array:
         level, swing = self._mix
-        readings = self._analyse(image)[:, self.rows] * swing
-        readings += level * image.sum(axis=(1, 2), dtype=np.result_type(image, float)).astype(image.dtype)[:, None]
+        coefficients = self._analyse(image)
+        totals = image.sum(axis=(1, 2))[:, None] if self.basis == "raster" else coefficients[:, :1]
+        readings = coefficients.take(self.rows, axis=1)
+        readings *= swing
+        readings += level * totals
         readings *= self.gain
         return np.asarray(readings)
 
@@ -147,6 +150,8 @@ class TransformOperator(Operator):
             return self._bins.cut(image).sum(axis=2)
         if self.basis == "fourier":
             return np.ascontiguousarray(np.fft.fft2(image)).view(image.dtype).reshape(count, -1)
+        if self.positions is None and height * width == self.size:
+            return hadamard_transform(image.reshape(count, -1))
         vectors = np.zeros((count, self.size), image.dtype)
         if self.positions is None:
             vectors.reshape(count, -1, power_of_two(width))[:, :height, :width] = image

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from recon.diagnosis.screening import screen
-from recon.measurement import BlockOperator, Measurement, TransformOperator
+from recon.measurement import BlockOperator, Measurement
 from recon.measurement.operators import Array
 from recon.priors.channels import ChannelBasis
 from recon.priors.demosaic import demosaiced
@@ -62,9 +62,7 @@ class _Track:
 
 
 def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
-    operator, effort = measurement.operator, EFFORTS[options.effort]
-    is_ordered = isinstance(operator, TransformOperator) and operator.basis != "raster" and operator.positions is None
-    return solve_with(measurement, tick, effort.for_ordered() if is_ordered else effort)
+    return solve_with(measurement, tick, EFFORTS[options.effort])
 
 
 def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator[Estimate]:

@@ -39,9 +39,6 @@ class Effort:
     frames: int = 8
     follow: bool = False
 
-    def for_ordered(self) -> "Effort":
-        return self
-
     def for_run(self, frames: int) -> "Effort":
         """Copies of a patch in neighbouring frames share much of their error, so the cut-off must rise with their number."""
         factor = frames**0.4

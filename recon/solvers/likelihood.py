@@ -50,7 +50,7 @@ class Likelihood:
         self.unit = unit or float(np.sqrt(np.mean(np.abs(signal) ** 2))) / self.norm or 1 / self.norm
         self.reading_unit = self.norm * self.unit
         self.dtype = np.complex64 if np.iscomplexobj(signal) else np.float32
-        self.target = (signal / self.reading_unit).astype(self.dtype)
+        self.target: Array = (signal / self.reading_unit).astype(self.dtype)
         self.offset = 0.0
         self.sigma: float | None = None
         if isinstance(self.noise, PoissonNoise):

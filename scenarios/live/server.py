@@ -49,7 +49,7 @@ class _Server:
         self.setup: Setup | None = None
         self.commands: dict[str, tuple[tuple[str, ...], Callable[..., Any]]] = {
             "Describe": ((), lambda: {"protocol": wire.PROTOCOL, "scenario": scenario, "features": device.get()}),
-            "Set": (("features",), lambda features=None: {"features": self._set(features)}),
+            "Set": (("features",), self._set),
             "AcquisitionArm": ((), device.arm),
             "AcquisitionStart": (("frames",), self._start),
             "AcquisitionStop": ((), lambda: {"status": device.stop()}),
@@ -89,10 +89,10 @@ class _Server:
         except (InputError, MemoryError) as error:
             self._reply(envelope, {"ok": False, "error": str(error)[:1000] or "out of memory"})
 
-    def _set(self, features: Any) -> dict[str, Any]:
+    def _set(self, features: Any = None) -> dict[str, Any]:
         if not isinstance(features, dict):
             raise InputError('Set needs features, such as {"ExposureTime": 1000}')
-        return self.device.set(**features)
+        return {"features": self.device.set(**features)}
 
     def _start(self, frames: Any = None) -> dict[str, Any]:
         self.device.start(frames)

@@ -117,7 +117,9 @@ class Engine:
         )
         callbacks = [(None, None, None, lambda _key, outcome, *_: finish(outcome), None)]
         while window := list(itertools.islice(jobs, _WINDOW_PER_WORKER * self.workers)):
-            graph = {("job", -job): (call, job) for job in window}  # Dask starts with the highest key
+            graph = {
+                f"job-{len(window) - at:09d}": (call, job) for at, job in enumerate(window)
+            }  # the highest goes first
             get(graph, list(graph), callbacks=callbacks)
 
     def _on_cluster(self, call: Callable[[int], Any], jobs: Iterable[int], finish: Callable[[Any], None]) -> None:

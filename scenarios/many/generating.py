@@ -21,7 +21,7 @@ from recon.solvers.estimate import Progress
 from scenarios.loading import changed, resolved
 from scenarios.many import workspace
 from scenarios.many.engine import Engine
-from scenarios.many.reader import FORMAT, Dataset, file_sha256, shard_name
+from scenarios.many.reader import FORMAT, Dataset, file_crc32, shard_name
 from scenarios.many.sampling import Sampler
 from scenarios.many.sources import Source, assign_splits, examined, find_sources
 from scenarios.schema import Scenario
@@ -55,20 +55,20 @@ class _Plan:
             shard = shards.Shard(path, **marks)
             for at in range(len(shard)):
                 shard.read(at)
-            if _sha256_so_far(self.folder, number) in (None, file_sha256(path)):
+            if _listed_crc32(self.folder, number) in (None, file_crc32(path)):
                 splits = shard.split
         if splits is None:
             samples = self.sampler.samples(first, min(first + self.shard_samples, self.sampler.settings.count))
             shards.write(path, samples, self.scenario, **marks, splits=json.dumps(list(self.sampler.settings.splits)))
             splits = samples.columns["split"]
         counts = np.bincount(splits, minlength=len(self.sampler.settings.splits)).tolist()
-        return {"file": path.name, "samples": counts, "bytes": path.stat().st_size, "sha256": file_sha256(path)}
+        return {"file": path.name, "samples": counts, "bytes": path.stat().st_size, "crc32": file_crc32(path)}
 
 
-def _sha256_so_far(folder: Path, number: int) -> str | None:
-    """A finished data set's manifest knows each shard's hash, which covers its metadata too."""
+def _listed_crc32(folder: Path, number: int) -> str | None:
+    """A finished data set's manifest knows each shard's checksum, which covers its metadata too."""
     listed = workspace.read_manifest(folder, FORMAT).get("shards")
-    return listed[number]["sha256"] if listed else None
+    return listed[number]["crc32"] if listed else None
 
 
 def _examine(scenario: Scenario, sources: list[Source], job: int) -> list[tuple[str, tuple[int, ...]] | str]:

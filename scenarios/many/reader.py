@@ -1,7 +1,6 @@
 """Reading a data set."""
 
 import bisect
-import hashlib
 import itertools
 import operator
 from pathlib import Path
@@ -14,7 +13,7 @@ from recon.measurement import Frame, InputError, Measurement
 from recon.measurement.atomic import PathLike
 from recon.measurement.errors import unknown_name
 from recon.measurement.operators import Array
-from recon.measurement.shards import Shard
+from recon.measurement.shards import Shard, checksum
 from scenarios.many.workspace import MANIFEST, read_manifest
 
 FORMAT = "fewphoton dataset"
@@ -25,9 +24,9 @@ def shard_name(number: int) -> str:
     return f"shard-{number:06d}.h5"
 
 
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def file_crc32(path: Path) -> str:
+    with path.open("rb", buffering=0) as file:
+        return f"{checksum(iter(lambda: file.read(2**18), b'')):08x}"
 
 
 class Dataset:
@@ -81,13 +80,13 @@ class Dataset:
         }
 
     def verify(self) -> dict[str, Any]:
-        """Check every shard against its hash, and describe the set."""
+        """Check every shard against its checksum, and describe the set."""
         entries = self.manifest["shards"]
         paths = [self.folder / shard_name(number) for number in range(len(entries))]
         bad = [
             f"{path.name} is {'damaged' if path.exists() else 'missing'}"
             for path, entry in zip(paths, entries, strict=True)
-            if not path.exists() or file_sha256(path) != entry["sha256"]
+            if not path.exists() or file_crc32(path) != entry["crc32"]
         ]
         if bad:
             raise InputError(f"{self.folder}: {'; '.join(bad[:10])}. Run the dataset command again to mend it")

@@ -78,8 +78,10 @@ class Sampler:
         pictures = np.empty((stop - start, *self.shape), np.float32)
         height, width, _ = self.shape
         places = zip(*(self._shares(purpose, start, stop).tolist() for purpose in ("top", "left", "turn")), strict=True)
-        variants, last = self._words("variant", start, stop).tolist(), (None, pictures[0])
-        by_source = sorted(zip(np.arange(start, stop) % len(self.sources), range(stop - start), places, strict=True))
+        variants, last = self._words("variant", start, stop).tolist(), (-1, pictures[0])
+        by_source = sorted(
+            zip((np.arange(start, stop) % len(self.sources)).tolist(), range(stop - start), places, strict=True)
+        )
         for number, at, (top, left, turn) in by_source:
             if (source := self.sources[number]).builtin in GENERATED:
                 whole = generated(str(source.builtin), scene.size or max(height, width), variants[at])

@@ -25,7 +25,7 @@ def contact_sheet(samples: Dataset) -> bytes:
                 Image.fromarray(plane.astype(np.float32)).resize((_SIDE, _SIDE), Image.Resampling.BOX)
                 for plane in np.moveaxis(np.atleast_3d(image), 2, 0)
             ]
-            sheet[top : top + _SIDE, left : left + _SIDE] = np.stack(planes, axis=2)
+            sheet[top : top + _SIDE, left : left + _SIDE] = np.stack(list(map(np.asarray, planes)), axis=2)
     return png_of(sheet)
 
 

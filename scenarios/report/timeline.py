@@ -21,7 +21,11 @@ def timeline_section(device: Device) -> Section:
                 shot.start + shot.mode.exposure,
                 "C3" if shot.fate != DELIVERED else f"C{9 * (shot.number % 2)}",
             )
-            spans = {2: [(shot.start, exposed)], 1: [(exposed, shot.converted)], 0: [(shot.sent, shot.ended)]}
+            spans: dict[int, list[Any]] = {
+                2: [(shot.start, exposed)],
+                1: [(exposed, shot.converted)],
+                0: [(shot.sent, shot.ended)],
+            }
             patterns = shot.mode.setup.operator.reading_shape[-1]
             if not shot.mode.readout and patterns * len(shown) <= _DRAWN_GATES:
                 closing = np.linspace(shot.start, exposed, patterns + 1)[1:]

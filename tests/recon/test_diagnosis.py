@@ -63,7 +63,7 @@ def test_a_few_wild_readings_cost_little(scene, name):
     if name not in ("blocks", "random"):
         readings.flat[0] *= 0.65
     wild = replace(plain, readings=readings)
-    assert diagnose(wild[0])["wild_readings"] >= 3
+    assert diagnose(wild[0])["wild_readings"] >= 2  # a 0 can be true in a dark block
     assert score(wild, scene) > score(plain, scene) - 1
 
 

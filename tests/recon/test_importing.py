@@ -23,7 +23,7 @@ def test_whole_readings_are_taken_for_counts_and_others_for_analogue():
 @pytest.mark.parametrize(
     ("readings", "patterns", "options", "message"),
     [
-        ([1, 2], np.ones((3, 4)), {}, "readings are 2, but 3 patterns"),
+        ([1, 2, 3, 4], np.ones((3, 4)), {}, "readings are 4, but 3 patterns"),
         ([1, 2, 3], np.ones((4, 3)), {}, "transpose"),
         ([1, -2, 3], np.ones((3, 4)), {"noise": "poisson"}, "negative"),
         ([1, 2.5, 3], np.ones((3, 4)), {"noise": "poisson"}, "not whole"),

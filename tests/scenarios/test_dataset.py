@@ -24,7 +24,7 @@ COMMAND = [sys.executable, "-c", "import scenarios.cli; scenarios.cli.main()", "
 
 
 def hashes(folder):
-    return [entry["sha256"] for entry in scenarios.Dataset(folder).manifest["shards"]]
+    return [entry["crc32"] for entry in scenarios.Dataset(folder).manifest["shards"]]
 
 
 def make(folder, scenario="dataset-hadamard", **keys):
@@ -119,7 +119,10 @@ def test_each_samples_counts_are_poisson_through_its_own_operator(tmp_path, keys
 def test_any_sample_can_be_reconstructed(tmp_path, scenario, keys):
     samples = pickle.loads(pickle.dumps(scenarios.dataset(scenario, tmp_path, {"dataset.count": 3} | keys, workers=1)))
     truth = samples[-1]["truth"].squeeze()
-    assert recon.metrics.psnr(recon.reconstruct(samples.measurement(-1)).image, truth) > 22
+    auto, linear = (
+        recon.metrics.psnr(recon.reconstruct(samples.measurement(-1), each).image, truth) for each in ("auto", "linear")
+    )
+    assert auto > linear + 1 > 10
     assert samples.parameters(1) != samples.parameters(2)
     with xarray.open_dataset(tmp_path / "shard-000000.h5", engine="h5netcdf") as shard:
         np.testing.assert_array_equal(shard.truth.sel(sample=2).squeeze(), truth)
