@@ -130,7 +130,7 @@ def scipy_fit(signal, bases, factor):
 def speed():
     import torch
     import torchsim
-    from qmrpy.models import T2MultiComponent
+    from qmrpy.models import T2DECAESMap, T2MultiComponent
 
     torch.set_num_threads(1)
     rng, times = np.random.default_rng(0), 0.01 * np.arange(1, 33)
@@ -149,7 +149,7 @@ def speed():
         "T2": 1e3 * t2,
         "B1": b1,
     }
-    theirs = min(timed(torchsim.fse_sim, **options, nstates=33)[1] for _ in range(2))
+    theirs = min(timed(torchsim.fse_sim, **options, states=33)[1] for _ in range(2))
     compare("32 echoes", "torchsim", theirs / len(t1), ours / len(t1))
 
     clean = np.array([0.15, 0.85]) @ trains_at(times, 1.0, [0.015, 0.08], 150 / 180)
@@ -160,9 +160,18 @@ def speed():
     scipy_fit(signals[0], bases, maps.options.misfit_factor)
     theirs = timed(lambda: [scipy_fit(each, bases, maps.options.misfit_factor) for each in signals[:500]])[1] / 500
     compare("fit", "SciPy loop", theirs, ours / len(signals))
-    model = T2MultiComponent(te_ms=1e3 * times)
-    theirs = timed(lambda: [model.fit(each) for each in signals[:50]])[1] / 50
-    compare("fit", "qmrpy", theirs, ours / len(signals))
+    plain, full = (
+        T2MultiComponent(te_ms=1e3 * times),
+        T2DECAESMap(n_te=32, te_ms=10, n_t2=40, t2_range_ms=(8, 2000), reg="chi2", chi2_factor=1.005),
+    )
+    for peer, each in {
+        "qmrpy: angle and regularisation": full.fit,
+        "qmrpy: qMRLab's regularisation, no angle": lambda signal: plain.fit(
+            1000 * signal, regularization_mode="qmrlab_regnnls"
+        ),
+        "qmrpy: neither": plain.fit,
+    }.items():
+        compare("fit", peer, timed(list, map(each, signals[:3]))[1] / 3, ours / len(signals))
 
 
 def maps():

@@ -1,7 +1,6 @@
 from .block_sensor import BlockSensor as BlockSensor
 from .detectors import Photodiode as Photodiode
 from .device import Device as Device
-from .golden import GoldenVectors as GoldenVectors
 from .link import Faults as Faults
 from .link import Interface as Interface
 from .optics import SinglePixelCamera as SinglePixelCamera

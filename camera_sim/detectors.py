@@ -1,5 +1,6 @@
 """The single-pixel camera's detectors: from the mean number of photoelectrons in a gate to a reading."""
 
+import functools
 import math
 from typing import Annotated
 
@@ -45,15 +46,19 @@ def count(rates: Array, dead_share: float, rng: np.random.Generator) -> Array:
     return low
 
 
+@functools.lru_cache(maxsize=1)
+def _constants(size: int) -> tuple[Array, Array]:
+    return np.zeros(size, np.float32), np.ones(size, np.float32)
+
+
 def count_quickly(rates: Array, background: float, rng: np.random.Generator) -> Array:
     """`count` without dead time, for float32, by the quantile function that the block sensor's pixels use."""
     from camera_sim.kernels import collect, normals
 
-    rates = np.maximum(rates.ravel(), 0) + np.float32(background)
-    if rates.max() > _MOST_IN_FLOAT32:
-        return count(rates, 0, rng)
-    counts, zeros = normals(rng, rates.shape), np.zeros_like(rates)
-    collect(rates, zeros + 1, zeros, zeros, counts, np.float32(0), np.float32(np.inf))
+    if rates.max() + background > _MOST_IN_FLOAT32:
+        return count(np.maximum(rates.ravel(), 0) + background, 0, rng)
+    counts, (zeros, ones) = normals(rng, (rates.size,)), _constants(rates.size)
+    collect(rates.ravel(), ones, ones, zeros, counts, np.float32(background), np.float32(np.inf))
     return counts
 
 

@@ -249,16 +249,14 @@ class SinglePixelCamera(Settings):
     @staticmethod
     def count_many(setup: Setup, pictures: Array, brightness: Array, rng: np.random.Generator) -> Array:
         """An ideal camera's counts for many pictures [picture, y, x, channel] at once, each dimmed by its own factor."""
-        operator, planes = (
-            setup.operator,
-            np.moveaxis(pictures, 3, 1) * brightness.astype(np.float32)[:, None, None, None],
-        )
+        operator, planes = setup.operator, np.moveaxis(pictures, 3, 1)
         if isinstance(operator, BlockOperator):
             rates = operator.forward_many(planes)
         else:
-            rates = replace(operator, shape=(len(planes) * planes.shape[1], *planes.shape[2:])).forward(
-                planes.reshape(-1, *planes.shape[2:])
-            )
+            stacked = planes.reshape(-1, *planes.shape[2:])
+            rates = replace(operator, shape=stacked.shape).forward(stacked)
+        rates = rates.reshape(len(planes), -1)
+        rates *= brightness.astype(np.float32)[:, None]
         return count_quickly(rates, float(setup.noise.background), rng).reshape(len(planes), *operator.reading_shape)
 
     def acquire_ordinary(self, scene: Any, seed: int = 0) -> Measurement:

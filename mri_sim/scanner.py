@@ -50,6 +50,7 @@ class CpmgScanner(Cpmg):
     def truth(self, scene: Any) -> Array:
         """The complex images [echo, y, x] of a phantom, with the brightest at 1, or of echo images [y, x, echo]."""
         if isinstance(scene, Phantom):
+            FourierOperator((self.echoes, *scene.shape), self.coils)  # refuses what is too large, before the work
             images = self.images(scene.maps)
             images /= np.abs(images).max() or 1
         else:

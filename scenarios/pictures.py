@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from recon.measurement.errors import MAX_IMAGE_VALUES, check_size
 from recon.measurement.operators import Array
 from recon.measurement.streams import stream
 
@@ -30,6 +31,7 @@ CHARTS: dict[str, Chart] = {
 def generated(name: str, size: int, variant: int) -> Array:
     from scenarios.leaves import dead_leaves
 
+    check_size("the scene", (size, size, GENERATED[name]), MAX_IMAGE_VALUES)
     return dead_leaves(size, GENERATED[name], stream(variant, "scene"))
 
 

@@ -42,7 +42,7 @@ def _record(scenario: Scenario, output: PathLike, progress: Progress | None) -> 
 
 def vectors(scenario: Scenario | PathLike, folder: PathLike, overrides: Mapping[str, Any] | None = None) -> None:
     """Write a block sensor's golden vectors and waveform into a folder."""
-    from camera_sim import GoldenVectors
+    from camera_sim.golden import GoldenVectors
 
     scenario, inputs = resolved(scenario, overrides)
     with filling(folder, inputs) as scratch:

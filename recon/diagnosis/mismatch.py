@@ -15,13 +15,14 @@ Roughness = Callable[[Array], float]  # of readings, measurements last: low if t
 _SAMPLED_READINGS = 2**15
 
 
-def mismatch(frame: Frame) -> str | None:
+def mismatch(frame: Frame, source_levels: Array | None) -> str | None:
     """What is wrong, if anything."""
     if not can_screen(frame):
         return None
     operator, (signal, valid, variance) = frame.setup.operator, signal_of(frame)
     if not valid.any() or not np.ptp(signal):
         return None
+    signal = signal if source_levels is None else signal / source_levels
     signal = np.where(valid, signal, np.median(signal, axis=-1, keepdims=True))
     if isinstance(operator, BlockOperator):
         return _of_blocks(operator, signal, variance)

@@ -15,7 +15,7 @@ def diagnose(frame: Frame) -> dict[str, Any]:
     found, facts, warnings = screen(frame), dict[str, Any](), []
     if found.wild is not None:
         frame = replace(frame, valid=~found.wild if frame.valid is None else frame.valid & ~found.wild)
-    if cause := mismatch(frame):
+    if cause := mismatch(frame, found.levels):
         return {"fits_patterns": False, "warnings": [f"The readings don't fit the patterns: {cause}."]}
     if found.levels is not None:
         facts["drift"] = drift = float(found.levels[-1] - 1)

@@ -35,7 +35,7 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
 def read_table(path: Path, column: str | None = None) -> Array:
     """The numbers of a table, [row, column], or one column, chosen by heading or by number from 1.
 
-    Titles, headings, comments and empty rows are passed over, and so are columns that hold nothing.
+    Titles, headings, comments and empty rows are passed over, and so are columns that hold no number, such as clock times.
     """
     rows = read_rows(path)
     width = len(rows[-1 if len(rows) < 3 else len(rows) // 2][1])
@@ -51,10 +51,14 @@ def read_table(path: Path, column: str | None = None) -> Array:
     if column is not None:
         index = _column_index(column, headings, len(rows[0][1]))
         rows = [(number, [cells[index]]) for number, cells in rows]
-    used = [index for index in range(len(rows[0][1])) if any(cells[index] for _, cells in rows)]
+    used = [
+        index
+        for index in range(len(rows[0][1]))
+        if column is not None or any(_NUMBER.fullmatch(cells[index]) for _, cells in rows)
+    ]
     if len(used) < len(rows[0][1]):
         rows = [(number, [cells[index] for index in used]) for number, cells in rows]
-    return numbers(rows)
+    return numbers(rows, ", or choose a column with --key")
 
 
 def _separator(sample: list[str]) -> str | None:
@@ -95,7 +99,7 @@ def _column_index(column: str, headings: list[str], width: int) -> int:
     raise InputError(unknown_name("column", column, names or map(str, range(1, width + 1))))
 
 
-def numbers(rows: list[tuple[int, list[str]]]) -> Array:
+def numbers(rows: list[tuple[int, list[str]]], advice: str = "") -> Array:
     """Cells as numbers, with either decimal mark."""
     try:
         return np.array([cells for _, cells in rows], float)
@@ -118,7 +122,7 @@ def numbers(rows: list[tuple[int, list[str]]]) -> Array:
             return float(cell.translate(cleaning))
         except ValueError:
             raise InputError(
-                f"line {line} has {f'{cell[:40]!r}' if cell else 'an empty cell'} where a number should be; mend it, or choose a column with --key"
+                f"line {line} has {f'{cell[:40]!r}' if cell else 'an empty cell'} where a number should be; mend it{advice}"
             ) from None
 
     return np.array([[number_in(line, cell) for cell in cells] for line, cells in rows])

@@ -56,6 +56,7 @@ def replacing(path: PathLike, durable: bool = True) -> Iterator[Path]:
         raise InputError(f"{path} is not an ordinary file; name a file to write")
     with _scratch(path, path.parent) as scratch:
         scratch.touch()  # fails now, not after the work, where the folder is read-only
+        scratch.unlink()  # ext4 starts writing to disk when a file that was truncated is closed
         yield scratch
         if durable:
             _sync(scratch)

@@ -105,13 +105,12 @@ def _reserve(file: h5py.File, name: str, array: Array) -> int:
     """
     layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    offsets = _offsets(
-        file.create_dataset(
-            name, array.shape, array.dtype, chunks=(1, *array.shape[1:]), dcpl=layout, fill_time="never"
-        )
+    dataset = file.create_dataset(
+        name, array.shape, array.dtype, chunks=(1, *array.shape[1:]), dcpl=layout, fill_time="never"
     )
-    assert (np.diff(offsets) == array[0].nbytes).all()
-    return int(offsets[0])
+    first, last = (dataset.id.get_chunk_info(at).byte_offset for at in (0, len(array) - 1))
+    assert last - first == array[1:].nbytes
+    return int(first)
 
 
 def _offsets(dataset: h5py.Dataset) -> Array:

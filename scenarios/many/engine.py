@@ -59,7 +59,7 @@ class Engine:
 
         if workers is not None and (scheduler or workers < 1):
             raise InputError("give either a number of local workers, 1 or more, or a scheduler")
-        self.workers, self.scheduler = workers or CPU_COUNT, scheduler
+        self.local_workers, self.scheduler = 1 if scheduler else workers or CPU_COUNT, scheduler
         self._stack = ExitStack()
         self._pool: ProcessPoolExecutor | None = None
         self._client: Any = None
@@ -80,8 +80,8 @@ class Engine:
             except (OSError, ValueError) as error:
                 self._stack.close()
                 raise InputError(f"no Dask scheduler with a worker answers at {self.scheduler} ({error})") from error
-        elif self.workers > 1:
-            self._pool = ProcessPoolExecutor(self.workers, multiprocessing.get_context("spawn"), _become_worker)
+        elif self.local_workers > 1:
+            self._pool = ProcessPoolExecutor(self.local_workers, multiprocessing.get_context("spawn"), _become_worker)
             self._stack.callback(self._pool.shutdown, cancel_futures=True)
         return self
 
@@ -116,7 +116,7 @@ class Engine:
             else dask.local.get_sync
         )
         callbacks = [(None, None, None, lambda _key, outcome, *_: finish(outcome), None)]
-        while window := list(itertools.islice(jobs, _WINDOW_PER_WORKER * self.workers)):
+        while window := list(itertools.islice(jobs, _WINDOW_PER_WORKER * self.local_workers)):
             graph = {
                 f"job-{len(window) - at:09d}": (call, job) for at, job in enumerate(window)
             }  # the highest goes first

@@ -112,6 +112,13 @@ def _sampler(scenario: Scenario, engine: Engine, progress: Progress | None) -> t
     )
 
 
+def _sizes(sampler: Sampler, _: int) -> tuple[int, int]:
+    """The bytes of a sample, and of a shard's other parts. A trial also shows whether the samples can be made at all."""
+    trial = sampler.samples(0, 4)
+    sample_bytes = sum(each.nbytes for each in (*trial.arrays.values(), *trial.columns.values())) // 4
+    return sample_bytes + _SAMPLE_OVERHEAD_BYTES, shards.setup_bytes(trial.setup) + _SHARD_OVERHEAD_BYTES
+
+
 def _check(scenario: Scenario) -> None:
     if scenario.dataset is None:
         raise InputError("the scenario needs a [dataset] table, with at least a count")
@@ -159,17 +166,18 @@ def dataset(
     workspace.check_resumable(folder, manifest)
     with Engine(workers, scheduler) as engine:
         sampler, manifest["sources"] = _sampler(scenario, engine, progress)
-        count, trial = sampler.settings.count, sampler.samples(0, 4)
-        sample_bytes = (
-            sum(each.nbytes for each in (*trial.arrays.values(), *trial.columns.values())) // 4 + _SAMPLE_OVERHEAD_BYTES
-        )
+        count, sizes = sampler.settings.count, list[int]()
+        engine.run(
+            partial(_sizes, sampler), range(engine.local_workers), lambda _, found: sizes.extend(found)
+        )  # all warm up at once
+        sample_bytes, setup_bytes = sizes[:2]
         size = max(1, min(_SHARD_BYTES // sample_bytes, max(16, -(-count // _LEAST_SHARDS))))
         size = sampler.settings.shard_samples or (size // sampler.batch * sampler.batch or size)
         check_size("a shard", (size, sample_bytes), MAX_ARRAY_BYTES // 4, "bytes")
         numbers = range(-(-count // size))
         _check_room(
             folder,
-            count * sample_bytes + len(numbers) * (_SHARD_OVERHEAD_BYTES + shards.setup_bytes(trial.setup)),
+            count * sample_bytes + len(numbers) * setup_bytes,
             count,
         )
         fingerprint = hashlib.sha256(json.dumps([manifest["scenario"], manifest["sources"]]).encode()).hexdigest()[:32]

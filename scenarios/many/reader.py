@@ -25,8 +25,7 @@ def shard_name(number: int) -> str:
 
 
 def file_crc32(path: Path) -> str:
-    with path.open("rb", buffering=0) as file:
-        return f"{checksum(iter(lambda: file.read(2**18), b'')):08x}"
+    return f"{checksum([np.memmap(path, mode='r')] if path.stat().st_size else []):08x}"
 
 
 class Dataset:

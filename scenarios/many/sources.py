@@ -86,9 +86,9 @@ def examined(scenario: Scenario, source: Source) -> tuple[str, tuple[int, ...]]:
             raise InputError("crop and augment are for cameras; a built-in phantom varies by itself")
         image = np.moveaxis(scenario.instrument.truth(settings.subject()), 0, -1)
     else:
-        image = (
+        image = picture_of(
             settings.model_copy(update={"size": settings.size or crop}) if source.is_generated else settings
-        ).load()
+        )
     if crop and min(image.shape[:2]) < crop:
         raise InputError(
             f"{source.path or source.builtin} is {dimensions(image.shape[:2])}, smaller than the crop of {crop}"

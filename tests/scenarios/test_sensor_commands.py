@@ -72,7 +72,7 @@ def test_one_circuit_parameter_shows_on_the_datasheet(fewphoton):
         ),
         ("simulate block-sensor --set instrument.kind=sensor", "did you mean 'block_sensor'"),
         ("simulate block-sensor --set scene.size=250", "240 or 256"),
-        ("simulate single-pixel --set scene.builtin=pan", "still scene"),
+        ("simulate single-pixel --set scene.builtin=cord", "a camera needs a picture"),
         ("characterize single-pixel", "block_sensor"),
     ],
 )
