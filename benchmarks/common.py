@@ -22,9 +22,7 @@ def process(code, *arguments, threads=1):
     """Run Python code alone. Returns what it printed, wall seconds, CPU seconds and peak megabytes. Needs Linux."""
     start = time.perf_counter()
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
-    peak = (
-        "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
-    )
+    peak = "import atexit; atexit.register(lambda: print(__import__('pathlib').Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0]))"
     command = [sys.executable, "-c", f"{peak}\n{code}", *map(str, arguments)]
     before = os.times()
     *printed, kilobytes = subprocess.run(

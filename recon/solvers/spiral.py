@@ -57,10 +57,15 @@ def of_variation(counts: Counts) -> Penalty:
 
 
 def minimise(
-    counts: Counts, penalty: Penalty, weight: float, iterations: int, tick: Callable[[float], None] = lambda _: None
+    counts: Counts,
+    penalty: Penalty,
+    weight: float,
+    iterations: int,
+    tick: Callable[[float], None] = lambda _: None,
+    start: Array | None = None,
 ) -> tuple[Array, list[float]]:
     """The best rows that were reached, and the objective by iteration. A row whose step fails tries again in the next."""
-    rows = counts.flat_rows()
+    rows = counts.flat_rows() if start is None else start
     signal = counts.project(rows)
     values, slopes = counts.deviance(signal)
     values += weight * penalty.size(rows)
@@ -120,13 +125,15 @@ def _solve(
 
     def from_counts(counts: Counts) -> float:
         trial = counts.central_band().holding_out()
-        weights = (_TRIED * _gradient_noise(trial)).tolist()
-        return best_penalty(
-            weights,
-            lambda weight: trial.held_out_error(
-                minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS))[0]
-            ),
-        )
+        last: list[Array] = []
+
+        def held_out_error(weight: float) -> float:
+            """A whole image converges slowly, so each of its trials goes on from the one before."""
+            start = None if by_block or not last else last.pop()
+            last[:] = [minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS), start=start)[0]]
+            return trial.held_out_error(last[0])
+
+        return best_penalty((_TRIED * _gradient_noise(trial)).tolist(), held_out_error)
 
     for index, frame in enumerate(measurement):
         counts = Counts.of(frame, by_block)
