@@ -23,6 +23,7 @@ _PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 300
 _MEMORY, _DECREASE, _STIFFEN = 10, 0.1, 2.0  # the paper's M, sigma and eta
 _TOLERANCE = 1e-7  # a run ends when `_MEMORY` iterations gain less than this share of the objective
 _TV_STEPS = 10
+_LEAN = 0.025  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
 _TRIED = 3.0 / 2.0 ** np.arange(9)  # penalties, in standard deviations of the gradient's noise
 
 
@@ -131,7 +132,7 @@ def _solve(
             """A whole image converges slowly, so each of its trials goes on from the one before."""
             start = None if by_block or not last else last.pop()
             last[:] = [minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS), start=start)[0]]
-            return trial.held_out_error(last[0])
+            return trial.held_out_error(last[0]) * (1 if by_block else weight**-_LEAN)
 
         return best_penalty((_TRIED * _gradient_noise(trial)).tolist(), held_out_error)
 
