@@ -24,8 +24,11 @@ def sampled_lines(echoes: int, lines: int, acceleration: float, centre: int | No
     masks = np.zeros((echoes, lines), bool)
     masks[:, np.argsort(distance)[:centre]] = True
     uses = rng.random(lines)
-    for mask, count in zip(masks, counts, strict=True):
-        due = np.where(mask, np.inf, (uses + 0.5 * rng.random(lines)) / density)
+    for echo, (mask, count) in enumerate(zip(masks, counts, strict=True)):
+        jitter = min(0.5, echo / 16) * rng.random(
+            lines
+        )  # from the start, it would keep outer lines from the first echoes
+        due = np.where(mask, np.inf, (uses + jitter) / density)
         mask[np.argsort(due)[: count - centre]] = True
         uses += mask
     return masks

@@ -99,7 +99,7 @@ def _tag(index: int, method: str) -> str:
 
 
 def _scores(outcomes: Sequence[Outcome], facts: dict[str, Any]) -> Section:
-    text = f"{facts['height']} x {facts['width']} pixels, from {facts['measurements_per_pixel']:.3g} measurements per pixel"
+    text = f"{facts['height']} x {facts['width']} pixels, from {facts['measurements_per_pixel']:#.3g} measurements per pixel"
     if "detected_photons_per_pixel" in facts:
         text += f" and {dict(worded(facts))['detected photons per pixel']} detected photons per pixel"
     if "scan_time_s" in facts:

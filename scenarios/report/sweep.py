@@ -124,7 +124,7 @@ def _verdict(
     target = best.mean - sign * near if target is None else target
     enough = [point for point in good if sign * point.mean >= sign * target]
     chosen = min(enough, key=lambda point: (cost(point), -sign * point.mean), default=best)
-    wanted = f"{label} of {target:.4g} or {'more' if sign > 0 else 'less'}"
+    wanted = f"{quality} of {target:.4g} or {'more' if sign > 0 else 'less'}"
     text = (
         f"The cheapest setting, by {' x '.join(costs) or 'quality alone'}, with a mean {wanted}:"
         if enough
@@ -173,6 +173,8 @@ def _curves(points: list[_Point], keys: list[str], quality: str, target: float |
             )
             if is_numeric and x.min() > 0 and x.max() > 15 * x.min():
                 axes.set_xscale("log")
+                axes.set_xticks(x[:: 1 + len(x) // 9], list(map(_word, x[:: 1 + len(x) // 9].tolist())))
+                axes.minorticks_off()
         if target is not None:
             axes.axhline(target, color="k", linestyle="--", linewidth=1, label="target")
 
