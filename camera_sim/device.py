@@ -25,6 +25,11 @@ _PATIENCE_S = (
 _LATENESS_MS = np.geomspace(1e-3, 1e7, 501).tolist()  # a histogram's edges, 5 % apart
 
 
+def counters_of(status: dict[str, Any]) -> dict[str, Any]:
+    """The part of a status that still means something once the acquisition is over."""
+    return {name: value for name, value in status.items() if name not in ("state", "pending", "waiting")}
+
+
 class Controls(ABC):
     """What a program can do with a camera, here or across the wire."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from recon.diagnosis.screening import Findings
+from recon.diagnosis.findings import Findings
 from recon.measurement import (
     Frame,
     GaussianNoise,

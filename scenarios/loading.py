@@ -57,19 +57,16 @@ def _load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = No
         values = _folded(_parsed(path.read_text("utf-8-sig")))
         for name, key in _PATHS:
             if isinstance(values.get(name), dict) and isinstance(text := values[name].get(key), str):
-                values[name][key] = path.parent / Path(text.replace("\\", "/")).expanduser()
+                values[name][key] = _beside(path.parent, text)
         if (
             isinstance(table := values.get("dataset"), dict)
             and isinstance(text := table.get("scenes"), str)
             and text.lower() not in (*BUILTINS, "phantoms")
         ):
-            table["scenes"] = str(Path(glob.escape(str(path.parent)), Path(text.replace("\\", "/")).expanduser()))
+            table["scenes"] = str(_beside(Path(glob.escape(str(path.parent))), text))
         for key, value in (overrides or {}).items():
             _override(values, _fold(key), value)
-        for key in _ARRAYS:
-            if isinstance(table := values.get("instrument"), dict) and isinstance(table.get(key), str | Path):
-                inputs.append(Path(table[key]))
-                table[key] = read_plain(inputs[-1])
+        inputs += _read_arrays(values)
         return Scenario.model_validate(values), inputs
     except ValidationError as error:
         raise InputError(f"{source}: {explained(error, list(KINDS))}") from error
@@ -79,8 +76,22 @@ def _load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = No
         raise InputError(f"{source}: {error}") from error
 
 
-def changed(scenario: Scenario, overrides: Mapping[str, Any]) -> Scenario:
-    """A scenario with some dotted keys set. Only the tables that hold them are checked again."""
+def _beside(folder: Path, text: str) -> Path:
+    return folder / Path(text.replace("\\", "/")).expanduser()
+
+
+def _read_arrays(values: dict[str, Any]) -> list[Path]:
+    """Put arrays in the place of the files that hold them, and return those."""
+    files = []
+    for key in _ARRAYS:
+        if isinstance(table := values.get("instrument"), dict) and isinstance(table.get(key), str | Path):
+            files.append(Path(table[key]))
+            table[key] = read_plain(files[-1])
+    return files
+
+
+def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Path()) -> Scenario:
+    """A scenario with some dotted keys set, whose paths are relative to `folder`. Only their tables are checked again."""
     if not overrides:
         return scenario
     values = dict(scenario)
@@ -90,7 +101,9 @@ def changed(scenario: Scenario, overrides: Mapping[str, Any]) -> Scenario:
                 {"kind": scenario.instrument.kind} if table == "instrument" else {}
             )
     for key, value in overrides.items():
-        _override(values, key, value)
+        is_path = isinstance(value, str) and tuple(key.split(".")) in _PATHS
+        _override(values, key, _beside(folder, value) if is_path else value)
+    _read_arrays(values)
     try:
         return Scenario.model_validate(values)
     except ValidationError as error:

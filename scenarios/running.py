@@ -36,7 +36,9 @@ def _record(scenario: Scenario, output: PathLike, progress: Progress | None) -> 
         if isinstance(subject, Phantom):
             recorder.add_tissues(subject.maps)
         if scenario.device or scenario.faults:
-            recorder.add_counters(subject.status())
+            from camera_sim.device import counters_of
+
+            recorder.add_counters(counters_of(subject.status()))
     return subject
 
 

@@ -69,9 +69,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
         }
     if count:
         facts |= {"least_reading": least, "mean_reading": total / count, "greatest_reading": most}
-    counters = {
-        name: value for name, value in read_counters(path).items() if name not in ("state", "pending", "waiting")
-    }
+    counters = read_counters(path)
     facts |= {"lost_frames": counters.get("produced", last + 1) - facts["frames"], **counters}
     facts["measurements_per_pixel"] = count / pixels
     if isinstance(noise, PoissonNoise):

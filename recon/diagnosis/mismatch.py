@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from recon.diagnosis.findings import SAMPLED_READINGS
 from recon.diagnosis.screening import can_screen, signal_of
 from recon.diagnosis.smooth_fit import SmoothFit
 from recon.measurement import BlockOperator, Frame, TransformOperator
@@ -12,7 +13,6 @@ from recon.measurement.operators import Array
 from recon.measurement.orders import ORDERED_HADAMARD, fineness, named_patterns
 
 Roughness = Callable[[Array], float]  # of readings, measurements last: low if they fit the patterns
-_SAMPLED_READINGS = 2**15
 
 
 def mismatch(frame: Frame, source_levels: Array | None) -> str | None:
@@ -60,7 +60,7 @@ def _slip(signal: Array, roughness: Roughness, margin: float) -> str | None:
 
 def _of_blocks(operator: BlockOperator, signal: Array, variance: Array | None) -> str | None:
     count = signal.shape[2]
-    blocks = slice(None, max(1, _SAMPLED_READINGS // count))
+    blocks = slice(None, max(1, SAMPLED_READINGS // count))
     fit, signal = SmoothFit.of(operator, 0, blocks), signal[0, blocks]
     constant = fit.rest(np.ones((len(signal), count, 1)))[..., 0]
     constant /= np.maximum(np.linalg.norm(constant, axis=1, keepdims=True), 1e-3)

@@ -11,6 +11,7 @@ import numpy as np
 from imagecodecs import deflate_crc32
 
 from recon.measurement import hdf5
+from recon.measurement.atomic import replacing
 from recon.measurement.errors import InputError
 from recon.measurement.operators import Array
 from recon.measurement.patterns import RandomPatterns
@@ -130,17 +131,18 @@ def write(path: Path, samples: Samples, scenario: str, **marks: Any) -> None:
         columns["operator/patterns_bits"] = np.full(
             len(samples), vars(samples.setup.operator)["patterns"].bits, np.uint8
         )
-    with hdf5.creating(path, durable=False, format=FORMAT, format_version=FORMAT_VERSION, **marks) as file:
-        store_scenario(file, scenario)
-        store_setup(file, samples.setup)
-        starts = [_reserve(file, name, array) for name, array in arrays.items()]
-        for name, column in columns.items():
-            hdf5.put(file, f"per_sample/{name}", column)
-        hdf5.put(file, "sample", marks["first"] + np.arange(len(samples))).make_scale("sample")
-        image, reading = ("sample", "y", "x", "channel"), ("sample", *samples.setup.operator.reading_axes)
-        for name in names:
-            add_scales(file, name, reading if name in ("readings", "valid") else image[: arrays[name].ndim])
-        with open(file.filename, "rb+") as plain:
+    with replacing(path, durable=False) as scratch:
+        with hdf5.creating(scratch, durable=False, format=FORMAT, format_version=FORMAT_VERSION, **marks) as file:
+            store_scenario(file, scenario)
+            store_setup(file, samples.setup)
+            starts = [_reserve(file, name, array) for name, array in arrays.items()]
+            for name, column in columns.items():
+                hdf5.put(file, f"per_sample/{name}", column)
+            hdf5.put(file, "sample", marks["first"] + np.arange(len(samples))).make_scale("sample")
+            image, reading = ("sample", "y", "x", "channel"), ("sample", *samples.setup.operator.reading_axes)
+            for name in names:
+                add_scales(file, name, reading if name in ("readings", "valid") else image[: arrays[name].ndim])
+        with scratch.open("rb+") as plain:  # only now, since on Windows HDF5's lock keeps other writers out
             for start, data in zip(starts, raw, strict=True):
                 plain.seek(start)
                 plain.write(data.data)

@@ -62,9 +62,10 @@ def visible(signals: Array, usable: Array) -> Array:
     echoes = signals.shape[-1]
     if echoes < 8 or not usable.any():
         return usable
-    late = signals[..., -min(8, echoes // 2) :][usable]
+    late = signals[..., -min(8, echoes - 3) :][usable]
     late = late[:: max(1, len(late) // _MOST_SAMPLES)]
-    noise = float(np.median(np.abs(np.diff(late, 2)))) / (0.6745 * np.sqrt(6))
+    bends = np.diff(late, 2), late[:, 4:] - 2 * late[:, 2:-2] + late[:, :-4]  # the second is blind to alternation
+    noise = min(float(np.median(np.abs(each))) for each in bends) / (0.6745 * np.sqrt(6))
     return np.asarray(np.nan_to_num(signals[..., :2]).mean(axis=-1) > _VISIBLE_FROM * noise)
 
 

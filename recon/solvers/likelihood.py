@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recon.diagnosis.screening import Findings
+from recon.diagnosis.findings import Findings
 from recon.measurement import Frame, GaussianNoise, InputError, Noise, PoissonNoise, SensorNoise
 from recon.measurement.operators import Array
 

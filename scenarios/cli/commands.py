@@ -9,6 +9,23 @@ import typer
 from typer import Argument, Option
 
 import scenarios
+from scenarios.cli.arguments import (
+    DENOISERS,
+    EFFORTS,
+    METHODS,
+    Folder,
+    MeasurementFile,
+    NewMeasurement,
+    Overrides,
+    Report,
+    Scheduler,
+    SolverOptions,
+    Source,
+    Workers,
+    overridden,
+    sides_of,
+    solver_options,
+)
 from scenarios.cli.terminal import progress_bar, show
 
 app = typer.Typer(
@@ -19,48 +36,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Source = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped example.")]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key: instrument.ratio=0.25.")
-]
-MeasurementFile = Annotated[Path, Argument(metavar="FILE.h5", help="A measurement file.")]
-NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", help="The measurement file to write.")]
-Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
-SolverOptions = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [solver]: penalty=1.")]
-Workers = Annotated[int | None, Option(metavar="N", min=1, help="Local processes. By default one for each core.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, to use instead.")]
-_DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
-_METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {_DENOISERS}"
-_EFFORTS = "fast|normal|best"
-
-
-def _overrides(texts: list[str] | None) -> dict[str, Any]:
-    if not texts:
-        return {}
-    from scenarios.loading import parse_override
-
-    return dict(map(parse_override, texts))
-
-
-def _solver_options(texts: list[str] | None) -> dict[str, Any]:
-    from recon import InputError
-    from recon.measurement.errors import unknown_name
-    from recon.solvers.options import Options
-
-    options = {key.strip().lower().removeprefix("solver."): value for key, value in _overrides(texts).items()}
-    for key in options.keys() - (known := [name for name in Options.model_fields if name != "effort"]):
-        raise InputError(f"--set: {unknown_name('key', key, known)}")
-    return options
-
-
-def _sides(shape: str | None) -> tuple[int, int] | None:
-    if shape is None:
-        return None
-    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX×,*]\s*(\d+)\s*", shape)):
-        raise typer.BadParameter(f"'{shape}' should be height x width, such as 64x64")
-    return int(sides[1]), int(sides[2])
 
 
 def _version(asked: bool) -> None:
@@ -84,15 +59,15 @@ def run(
     output: Folder,
     overrides: Overrides = None,
     method: Annotated[
-        list[str] | None, Option(metavar="NAME", help=f"Repeat it to compare several: {_METHODS}.")
+        list[str] | None, Option(metavar="NAME", help=f"Repeat it to compare several: {METHODS}.")
     ] = None,
-    effort: Annotated[str | None, Option(metavar=_EFFORTS, help="Time against quality.")] = None,
+    effort: Annotated[str | None, Option(metavar=EFFORTS, help="Time against quality.")] = None,
 ) -> None:
     """Simulate, reconstruct and write a report."""
     solver = {"solver.method": ",".join(method or ()), "solver.effort": effort}
     with progress_bar() as progress:
         metrics = scenarios.run(
-            scenario, output, _overrides(overrides) | {key: value for key, value in solver.items() if value}, progress
+            scenario, output, overridden(overrides) | {key: value for key, value in solver.items() if value}, progress
         )
     scored = [(name, each) for name, each in metrics["methods"].items() if each["psnr_db"] is not None]
     show([*((name, f"{each['psnr_db']:.2f} dB") for name, each in scored), ("report", str(output / "report.html"))])
@@ -102,13 +77,13 @@ def run(
 def simulate(scenario: Source, output: NewMeasurement, overrides: Overrides = None) -> None:
     """Write the measurement that a scenario describes."""
     with progress_bar() as progress:
-        scenarios.simulate(scenario, output, _overrides(overrides), progress)
+        scenarios.simulate(scenario, output, overridden(overrides), progress)
 
 
 @app.command()
 def characterize(scenario: Source, output: Folder, overrides: Overrides = None) -> None:
     """Measure a block sensor, and write its datasheet."""
-    scenarios.characterize(scenario, output, _overrides(overrides))
+    scenarios.characterize(scenario, output, overridden(overrides))
     show([("report", str(output / "report.html"))])
 
 
@@ -158,15 +133,15 @@ def import_(
         "patterns_key": patterns_key,
     }
     with progress_bar() as progress:
-        scenarios.import_files(readings, patterns, _sides(shape), output, report, progress, block=block, **options)
+        scenarios.import_files(readings, patterns, sides_of(shape), output, report, progress, block=block, **options)
 
 
 @app.command()
 def reconstruct(
     file: MeasurementFile,
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="A .npy, .npz, .mat, .tif or .png file.")],
-    method: Annotated[str, Option(metavar="NAME", help=f"{_METHODS}.")] = "auto",
-    effort: Annotated[str, Option(metavar=_EFFORTS, help="Time against quality.")] = "normal",
+    method: Annotated[str, Option(metavar="NAME", help=f"{METHODS}.")] = "auto",
+    effort: Annotated[str, Option(metavar=EFFORTS, help="Time against quality.")] = "normal",
     report: Report = None,
     options: SolverOptions = None,
     save_dictionary: Annotated[Path | None, Option(metavar="FILE.h5", help="Save the learned atoms.")] = None,
@@ -175,7 +150,7 @@ def reconstruct(
     """Recover the image from a measurement file."""
     with progress_bar() as progress:
         scenarios.reconstruct_file(
-            file, output, method, effort, report, progress, save_dictionary, uncertainty, **_solver_options(options)
+            file, output, method, effort, report, progress, save_dictionary, uncertainty, **solver_options(options)
         )
 
 
@@ -188,8 +163,8 @@ def denoise(
     output: Annotated[
         Path, Option("--output", "-o", metavar="OUT", help="Its suffix picks the format; none makes a folder.")
     ],
-    method: Annotated[str, Option(metavar="NAME", help=f"auto, {_DENOISERS}.")] = "auto",
-    effort: Annotated[str, Option(metavar=_EFFORTS, help="Time against quality.")] = "normal",
+    method: Annotated[str, Option(metavar="NAME", help=f"auto, {DENOISERS}.")] = "auto",
+    effort: Annotated[str, Option(metavar=EFFORTS, help="Time against quality.")] = "normal",
     sigma: Annotated[
         float | None, Option(metavar="S", help="The noise. Estimated for each channel if not given.")
     ] = None,
@@ -212,7 +187,7 @@ def denoise(
     given = {"sigma": sigma, "channel_axis": channel_axis, "noise": noise, "no_data": no_data, "bad_bands": bad_band}
     with progress_bar() as progress:
         scenarios.denoise_file(
-            stack, output, method, effort, report, progress, key=key, mask=mask, **given, **_solver_options(options)
+            stack, output, method, effort, report, progress, key=key, mask=mask, **given, **solver_options(options)
         )
 
 
@@ -246,7 +221,7 @@ def fit(
         listed = None if echo_times_ms is None else list(map(float, re.split(r"[\s,;]+", echo_times_ms.strip(" ,;[]"))))
     except ValueError:
         raise typer.BadParameter("should be numbers, such as 10,20,30", param_hint="--echo-times-ms") from None
-    keys = {key.strip().lower().removeprefix("fit."): value for key, value in _overrides(options).items()}
+    keys = {key.strip().lower().removeprefix("fit."): value for key, value in overridden(options).items()}
     settings = FitOptions.checked({"cutoff_s": cutoff_ms / 1e3, "refocusing_deg": refocusing_deg} | keys)
     with progress_bar() as progress:
         scenarios.fit_file(
@@ -280,7 +255,7 @@ def export(
     mirrors: Annotated[str | None, Option(metavar="HxW", help="The mirror array, such as 1080x1920.")] = None,
 ) -> None:
     """Write a scan for other tools, or a camera's patterns for its mirrors."""
-    scenarios.export(file, output, scale, _sides(mirrors))
+    scenarios.export(file, output, scale, sides_of(mirrors))
 
 
 @app.command()
@@ -290,7 +265,7 @@ def dataset(
     """Write a data set of truths and measurements, or finish one."""
     with progress_bar() as progress:
         samples = scenarios.dataset(
-            scenario, output, _overrides(overrides), progress, workers=workers, scheduler=scheduler
+            scenario, output, overridden(overrides), progress, workers=workers, scheduler=scheduler
         )
     show([("samples", f"{len(samples):,}"), ("contact sheet", str(output / "contact-sheet.png"))])
 
@@ -302,7 +277,7 @@ def sweep(
     """Try every combination of some keys' values, and plot the quality."""
     with progress_bar() as progress:
         metrics = scenarios.sweep(
-            scenario, output, _overrides(overrides), progress, workers=workers, scheduler=scheduler
+            scenario, output, overridden(overrides), progress, workers=workers, scheduler=scheduler
         )
     show(
         [
@@ -326,7 +301,7 @@ def serve(
     scenarios.serve(
         scenario,
         port,
-        _overrides(overrides),
+        overridden(overrides),
         host=host,
         paced=not virtual_time,
         ready=lambda at: print(f"serving on {at}", flush=True),
@@ -344,13 +319,13 @@ def capture(
 
     with progress_bar() as progress:
         status = scenarios.capture(address, output, frames, progress)
-    show(worded({name: value for name, value in status.items() if name not in ("state", "pending", "waiting")}))
+    show(worded(status))
 
 
 @app.command()
 def vectors(scenario: Source, output: Folder, overrides: Overrides = None) -> None:
     """Write a block sensor's golden vectors, and their waveform."""
-    scenarios.vectors(scenario, output, _overrides(overrides))
+    scenarios.vectors(scenario, output, overridden(overrides))
 
 
 @app.command()

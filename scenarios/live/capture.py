@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from camera_sim.device import counters_of
 from recon.measurement import InputError, SensorNoise
 from recon.measurement.atomic import PathLike
 from recon.measurement.writer import appending
@@ -25,5 +26,5 @@ def capture(address: str, output: PathLike, frames: int, progress: Progress | No
         status = camera.status()
         if not recorded:
             raise InputError(f"none of the {status['produced']} frames arrived from {address}")
-        recorder.add_counters(status)
-    return status | {"recorded": recorded}
+        recorder.add_counters(counters := counters_of(status))
+    return counters | {"recorded": recorded}

@@ -1,6 +1,7 @@
 """`serve`: one thread that keeps the camera's clock and answers requests. It never waits for a client."""
 
 import json
+import logging
 import math
 import threading
 import time
@@ -86,8 +87,10 @@ class _Server:
             for key in request.keys() - set(keys):
                 raise InputError(unknown_name("key", key[:80], ["command", *keys]))
             self._reply(envelope, {"ok": True, **(action(**request) or {})})
-        except (InputError, MemoryError) as error:
-            self._reply(envelope, {"ok": False, "error": str(error)[:1000] or "out of memory"})
+        except Exception as error:
+            if not isinstance(error, InputError):  # a fault of ours, but no reason to stop serving the others
+                logging.getLogger("fewphoton").exception("A request failed.")
+            self._reply(envelope, {"ok": False, "error": str(error)[:1000] or type(error).__name__})
 
     def _set(self, features: Any = None) -> dict[str, Any]:
         if not isinstance(features, dict):

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from scenarios.schema import Scenario
 
 _SHARD_BYTES = 2**26
 _LEAST_SHARDS = 16  # so that a small set, too, is shared among workers and can resume
-_EXAMINED_TOGETHER = 32
+_LEAST_EXAMINED = 32
 _SAMPLE_OVERHEAD_BYTES, _SHARD_OVERHEAD_BYTES = 100, 2**16
 
 
@@ -55,7 +55,8 @@ class _Plan:
             shard = shards.Shard(path, **marks)
             for at in range(len(shard)):
                 shard.read(at)
-            if _listed_crc32(self.folder, number) in (None, file_crc32(path)):
+            listed = _listed_crc32(self.folder, (self.folder / workspace.MANIFEST).stat().st_mtime_ns)
+            if not listed or listed[number] == file_crc32(path):
                 splits = shard.split
         if splits is None:
             samples = self.sampler.samples(first, min(first + self.shard_samples, self.sampler.settings.count))
@@ -65,16 +66,18 @@ class _Plan:
         return {"file": path.name, "samples": counts, "bytes": path.stat().st_size, "crc32": file_crc32(path)}
 
 
-def _listed_crc32(folder: Path, number: int) -> str | None:
+@lru_cache(maxsize=1)
+def _listed_crc32(folder: Path, _modified_ns: int) -> list[str]:
     """A finished data set's manifest knows each shard's checksum, which covers its metadata too."""
-    listed = workspace.read_manifest(folder, FORMAT).get("shards")
-    return listed[number]["crc32"] if listed else None
+    return [entry["crc32"] for entry in workspace.read_manifest(folder, FORMAT).get("shards", ())]
 
 
-def _examine(scenario: Scenario, sources: list[Source], job: int) -> list[tuple[str, tuple[int, ...]] | str]:
+def _examine(
+    scenario: Scenario, sources: list[Source], together: int, job: int
+) -> list[tuple[str, tuple[int, ...]] | str]:
     """For each source, what `examined` finds, or why it can't be used."""
     found: list[tuple[str, tuple[int, ...]] | str] = []
-    for source in sources[job * _EXAMINED_TOGETHER :][:_EXAMINED_TOGETHER]:
+    for source in sources[job * together : (job + 1) * together]:
         try:
             found.append(examined(scenario, source))
         except (InputError, OSError) as error:
@@ -86,8 +89,9 @@ def _sampler(scenario: Scenario, engine: Engine, progress: Progress | None) -> t
     """Read every source through. Returns the sampler, and each source's digest."""
     settings, sources = scenario.dataset, find_sources(scenario)
     assert settings is not None
-    work, batches = partial(_examine, scenario, list(sources.values())), {}
-    jobs = range(-(-len(sources) // _EXAMINED_TOGETHER))
+    together = max(_LEAST_EXAMINED, len(sources) // 100)  # every job carries the whole list
+    work, batches = partial(_examine, scenario, list(sources.values()), together), {}
+    jobs = range(-(-len(sources) // together))
 
     def done(job: int, found: Any) -> None:
         batches[job] = found

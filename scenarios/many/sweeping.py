@@ -19,7 +19,7 @@ from recon.measurement.atomic import PathLike, filling
 from recon.measurement.errors import InputError
 from recon.solve import solve_frames
 from recon.solvers.estimate import Progress
-from scenarios.loading import changed, resolved
+from scenarios.loading import changed, locate, resolved
 from scenarios.many import workspace
 from scenarios.many.engine import Engine
 from scenarios.many.settings import SweepSettings
@@ -34,6 +34,7 @@ Row = dict[str, Any]
 class _Plan:
     scenario: Scenario
     settings: SweepSettings
+    home: Path  # of the scenario's file
 
     @property
     def runs(self) -> tuple[int, ...]:
@@ -50,10 +51,10 @@ class _Plan:
         for row, (key, value) in itertools.product(rows, point.items()):
             row[key] = _as_number(value)
         try:
-            scenario = changed(self.scenario, point | {"seed": self.scenario.seed + repeat})
+            scenario = changed(self.scenario, point | {"seed": self.scenario.seed + repeat}, self.home)
             scene, source = scenario.simulation()
             frames, truths = zip(*source, strict=True)
-        except (InputError, MemoryError) as error:
+        except (InputError, OSError, MemoryError) as error:
             return [row | {"error": str(error) or "out of memory"} for row in rows]
         measurement = recon.Measurement.of(frames)
         for row in rows:
@@ -98,8 +99,8 @@ def _check_keys(plan: _Plan) -> None:
         errors = []
         for value in values:
             try:
-                changed(plan.scenario, {key: value})
-            except InputError as error:
+                changed(plan.scenario, {key: value}, plan.home)
+            except (InputError, OSError) as error:
                 errors.append(str(error))
         if len(errors) == len(values) and ("unknown key" in errors[0] or len(plan.settings.values) == 1):
             raise InputError(f"sweep: {errors[0]}")
@@ -122,10 +123,11 @@ def sweep(
     """
     from scenarios.report.sweep import write_sweep_report
 
+    home = Path() if isinstance(scenario, Scenario) else locate(scenario).parent
     (scenario, inputs), folder = resolved(scenario, overrides), Path(folder)
     if scenario.sweep is None:
         raise InputError("the scenario needs a [sweep] table, such as instrument.ratio = [0.1, 0.25, 0.5]")
-    _check_keys(plan := _Plan(scenario, scenario.sweep))
+    _check_keys(plan := _Plan(scenario, scenario.sweep, home.absolute()))
     manifest, jobs = workspace.new_plan(FORMAT, scenario.toml()), range(int(np.prod(plan.runs)))
     manifest["sources"] = {
         path.name: hashlib.sha256(path.read_bytes()).hexdigest()

@@ -78,7 +78,8 @@ def claimed(folder: Path, plan: Mapping[str, Any]) -> Iterator[None]:
         if not (folder / MANIFEST).exists():
             write_manifest(folder, plan)
         for scratch in folder.glob(f"*.{'[0-9a-f]' * 8}.tmp"):  # what a killed command left half written
-            shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
+            if scratch.name.startswith(("shard-", MANIFEST, "contact-sheet", folder.resolve().name)):
+                shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
         yield
 
 

@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import scenarios
@@ -52,6 +53,18 @@ def test_a_sweep_resumes_from_a_cut_journal_and_refuses_changes(fewphoton):
     assert table("out")[0] == before[0]
     assert [row["psnr_db"] for row in table("out")] == [row["psnr_db"] for row in before]
     assert "sweep.repeats was 2" in fewphoton("sweep", "s.toml", "-o", "out", "--set=sweep.repeats=3", status=2)
+
+
+def test_swept_files_lie_beside_the_scenario(tmp_path):
+    np.save(tmp_path / "a.npy", np.eye(16))
+    (tmp_path / "s.toml").write_text(
+        SWEEP.partition("[sweep]")[0] + '[sweep]\nscene.path = ["a.npy", "b.npy"]\nrepeats = 1'
+    )
+    scenarios.sweep(tmp_path / "s.toml", tmp_path / "out", workers=1)
+    assert [(row["scene.path"], bool(row["error"])) for row in table(tmp_path / "out")] == [
+        ("a.npy", False),
+        ("b.npy", True),
+    ]
 
 
 def test_a_mistyped_key_is_refused(fewphoton):
