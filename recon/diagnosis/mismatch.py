@@ -13,6 +13,8 @@ from recon.measurement.operators import Array
 from recon.measurement.orders import ORDERED_HADAMARD, fineness, named_patterns
 
 Roughness = Callable[[Array], float]  # of readings, measurements last: low if they fit the patterns
+_DECISIVE = 30.0  # a gain in log-likelihood
+_MOST_COEFFICIENTS = 2**16
 
 
 def mismatch(frame: Frame, source_levels: Array | None) -> str | None:
@@ -67,21 +69,33 @@ def _of_blocks(operator: BlockOperator, signal: Array, variance: Array | None) -
     spread = signal - signal.mean(axis=1, keepdims=True)
     limit = 6 * np.median(np.abs(spread), axis=1, keepdims=True)  # so that wild readings decide nothing
     signal = np.clip(spread, -limit, limit)
+    if not (lit := signal.any(axis=1)).any():
+        return None
 
     def unexplained(values: Array) -> float:
         rest = fit.rest(values[..., None])[..., 0]
         left = np.sum(rest**2, axis=1) - np.sum(rest * constant, axis=1) ** 2
-        return float(np.mean((left + 1e-300) / (count * values.var(axis=1) + 1e-300)))
+        return float(np.mean(left / (count * values.var(axis=1) + 1e-300), where=lit))
 
     chance = 1 - fit.responses.shape[2] / (count - 1)
-    if cause := _slip(signal, unexplained, min(0.85, 1 - 6 / math.sqrt(signal.size))):
+    if cause := _slip(signal, unexplained, min(0.85, 1 - 6 / math.sqrt(signal[lit].size))):
         return cause
     is_noise = variance is not None and signal.var(axis=1).mean() < 2 * variance[0, blocks].mean()
-    if is_noise or unexplained(signal) < chance - 4 * math.sqrt(2 * (1 - chance) / signal.size):
+    if is_noise or unexplained(signal) < chance - 4 * math.sqrt(2 * (1 - chance) / signal[lit].size):
+        return None
+    if _brightest(operator.levels(0, blocks), signal) > 1.5 * _brightest(
+        operator.levels(0, blocks), np.roll(signal, 7, axis=1)
+    ):
         return None
     if unexplained(signal[:, ::-1]) < 0.8 * chance:
         return "the readings are in reverse order"
     return "no smooth picture explains them; the patterns may be others, or in another order, or --shape may be wrong"
+
+
+def _brightest(levels: Array, centred: Array) -> float:
+    """How much of the readings a block's one best pixel explains, which is much for a scene of points."""
+    pulls = np.einsum("...mp,...m->...p", levels, centred)
+    return float(np.sum(np.max(pulls, axis=1) ** 2 / (np.sum(centred**2, axis=1) + 1e-300)))
 
 
 def _of_transform(operator: TransformOperator, signal: Array) -> str | None:
@@ -111,49 +125,40 @@ def _of_transform(operator: TransformOperator, signal: Array) -> str | None:
     if operator.basis == "raster":
         return None
     coefficients = signal[:even:2] - signal[1:even:2] if operator.is_paired else signal - np.median(signal)
-    if (
-        operator.basis == "hadamard"
-        and operator.positions is None
-        and not shape[1] & (shape[1] - 1)
-        and not shape[2] & (shape[2] - 1)
-    ):
-        own = _surprise(coefficients, fineness(operator)[:even:2] if operator.is_paired else fineness(operator))
-        best, name = min(
-            (_surprise(coefficients, fineness(named_patterns(name, shape, len(coefficients)))), name)
-            for name in ORDERED_HADAMARD
-        )
-        if best < own - 30:
+    fine = fineness(operator)[:even:2] if operator.is_paired else fineness(operator)
+    is_ordered = operator.basis == "hadamard" and operator.positions is None and operator.size == shape[1] * shape[2]
+    if is_ordered:
+        own = _surprise(coefficients, fine)
+        orders = ((name, fineness(named_patterns(name, shape, len(coefficients)))) for name in ORDERED_HADAMARD)
+        best, name = min((_surprise(coefficients, other), name) for name, other in orders)
+        if best < own - _DECISIVE:
             return f"their sizes suggest the order {name}"
-    if operator.is_paired:
-        return (
-            "neighbouring readings don't add up to the same, so they may not be pairs"
-            if unpaired(signal) > 0.35 and _is_structured(coefficients)
-            else None
-        )
-    flat = operator.forward(np.ones(operator.shape))[0]
-    return _slip(signal, lambda values: _variation(operator, values - np.median(values) * 2 * flat / flat.max()), 0.9)
+    if operator.is_paired and unpaired(signal) > 0.35 and _is_structured(coefficients):
+        return "neighbouring readings don't add up to the same, so they may not be pairs"
+    if (
+        operator.is_paired or not is_ordered or (np.diff(operator.rows) != 1).any()
+    ):  # only the natural order shows a slip
+        return None
+
+    def surprise(values: Array) -> float:
+        return math.exp(_surprise(values, fine, (0.6,), (0.3, 1)) / min(count, _MOST_COEFFICIENTS))
+
+    return _slip(coefficients, surprise, math.exp(-_DECISIVE / count - 0.012))
 
 
 def _is_structured(coefficients: Array) -> bool:
     """Whether they are far from noise, which has no outliers."""
-    return bool(np.quantile(np.abs(coefficients), 0.98) > 8 * np.median(np.abs(coefficients)))
+    return bool(np.quantile(np.abs(coefficients), 0.98) > 8 * np.median(np.abs(coefficients)) > 0)
 
 
-def _surprise(coefficients: Array, fine: Array) -> float:
-    """Minus the log-likelihood of Cauchy coefficients that fade with their pattern's fineness, down to a floor."""
-    size, fine = np.abs(coefficients[1:]) + 1e-300, fine[1:]
-    step = max(1, len(size) // 2**16)
-    size, fine = size[: len(size) // step], fine[: len(size) // step]
-    scales = (
-        np.hypot(np.median(size) * floor, size.max() * peak / fine)
-        for floor in (0.3, 0.6, 1)
-        for peak in (0, 0.1, 0.3, 1, 3)
-    )
+def _surprise(
+    coefficients: Array,
+    fine: Array,
+    floors: tuple[float, ...] = (0.3, 0.6, 1),
+    peaks: tuple[float, ...] = (0, 0.1, 0.3, 1, 3),
+) -> float:
+    """Minus the log-likelihood of Cauchy coefficients that fade with their pattern's fineness, at the best floor and peak."""
+    size, fine = np.abs(coefficients[1:_MOST_COEFFICIENTS]), fine[1:_MOST_COEFFICIENTS]
+    largest, typical = size.max() or 1, max(float(np.median(size)), 1e-6 * size.max()) or 1
+    scales = (np.hypot(floor * typical, peak * largest / fine) for floor in floors for peak in peaks)
     return min(float(np.sum(np.log(scale + size**2 / scale))) for scale in scales)
-
-
-def _variation(operator: TransformOperator, coefficients: Array) -> float:
-    """The back-projection's total variation, for its size."""
-    coefficients = np.where(np.arange(len(coefficients)) < 3, 0, coefficients - coefficients[3:].mean())
-    image = operator.adjoint(np.broadcast_to(coefficients, operator.reading_shape))[0]
-    return float(sum(np.sqrt(np.abs(np.diff(image, axis=axis))).mean() for axis in (0, 1)) ** 2 / (image.std() or 1))

@@ -23,9 +23,7 @@ from recon.measurement.operators import Array
 
 def screen_blocks(operator: BlockOperator, signal: Array, valid: Array, variance: Array | None) -> Findings:
     channels, blocks, count = signal.shape
-    if (
-        channels > operator.patterns.shape[0]
-    ):  # channels share their detail, so they are no more evidence than their sum
+    if channels > operator.patterns.shape[0]:  # channels share their detail, so only their sum is evidence
         total = None if variance is None else variance.sum(axis=0, keepdims=True)
         found = screen_blocks(
             operator, signal.sum(axis=0, keepdims=True), np.asarray(valid.all(axis=0, keepdims=True)), total
@@ -43,14 +41,18 @@ def screen_blocks(operator: BlockOperator, signal: Array, valid: Array, variance
         rest, mended, wild[at] = _without_wild(fit, signal[at], valid[at], np.median(stated[at], axis=1, keepdims=True))
         picked = slice(None, None, every)
         fit = SmoothFit(fit.responses[picked])
-        scatter = np.sum(rest[picked] ** 2, axis=1) / (count - functions)
-        smooth = (mended - rest)[picked, :, None]
+        rest, mended, bright = rest[picked], mended[picked], stated[at][picked].mean(axis=1)
+        ratios.append(np.sum(rest**2, axis=1)[bright > 10] / (count - functions) / bright[bright > 10])
+        pooled = len(rest) if operator.shared else 1  # blocks that are alike err alike behind the same patterns
+        rest, mended = (each.reshape(-1, pooled, count).mean(axis=1) for each in (rest, mended))
+        scatter, smooth = np.sum(rest**2, axis=1) / (count - functions), (mended - rest)[..., None]
         effects = fit.rest(np.concatenate([np.ones_like(smooth), smooth * curves], axis=2))
-        weights = 1 / np.sqrt(np.maximum(scatter, np.median(scatter) / 4) + 1e-14 * np.mean(signal[at] ** 2) + 1e-300)
-        columns.append((effects * weights[:, None, None]).reshape(-1, effects.shape[2]))
-        values.append((rest[picked] * weights[:, None]).ravel())
-        bright = stated[at][picked].mean(axis=1)
-        ratios.append(scatter[bright > 10] / bright[bright > 10])
+        if (lit := scatter > 1e-14 * np.mean(signal[at] ** 2)).any():  # dark blocks would pass for perfect fits
+            weights = 1 / np.sqrt(np.maximum(scatter[lit], np.quantile(scatter[lit], 0.1)))
+            columns.append((effects[lit] * weights[:, None, None]).reshape(-1, effects.shape[2]))
+            values.append((rest[lit] * weights[:, None]).ravel())
+    if not columns:
+        return Findings(if_few(wild))
     coefficients, errors, _ = regress(np.concatenate(columns), np.concatenate(values), 1)
     background = float(coefficients[0])
     # Patterns that all pass as much light can't tell a background from the scene, and then rounding is all that is fitted.

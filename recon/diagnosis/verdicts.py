@@ -29,6 +29,8 @@ def diagnose(frame: Frame) -> dict[str, Any]:
             if found.dispersion > 1
             else "dead time, averaging or scaling"
         )
+        if found.dispersion > 1 and not getattr(frame.setup.operator, "is_paired", False):
+            cause += "; without pairs, a scene of even, fine texture looks the same"
         warnings.append(
             f"The counts aren't Poisson: their variance is {found.dispersion:.3g} times their mean. The likely cause is {cause}."
         )

@@ -87,7 +87,7 @@ def screen_single(operator: TransformOperator, signal: Array, valid: Array, vari
     halves = total / np.maximum(2 * flat, 1e-3)
     away = (halves - running_median(halves)) * 2 * flat
     by_fineness = np.flatnonzero(others)[np.argsort(fine[others], kind="stable")]
-    coarse, middle, finest = by_fineness[: max(8, len(by_fineness) // 32)], *np.array_split(by_fineness, 3)[1:]
+    coarse, finest = by_fineness[: max(8, len(by_fineness) // 32)], np.array_split(by_fineness, 3)[2]
     floor = max(float(np.std(away[finest])), 1e-7 * float(np.median(total)))
     excess = float(spread_of(away[coarse] * fine[coarse])) if operator.positions is None else 0.0
     weights = 1 / np.hypot(floor, excess / fine)
@@ -113,14 +113,19 @@ def screen_single(operator: TransformOperator, signal: Array, valid: Array, vari
         elif not _can_be_light(operator, total - background, others, first):
             background, wild = 0.0, wild | is_on
     dispersion = None
-    if (
-        variance is not None
-        and spread_of(away[middle]) < 1.15 * spread_of(away[finest])
-        and (operator.positions is None and spread_of(away[coarse]) > 2 * floor)
-    ):
+    if variance is not None and spread_of(away[coarse]) > 2 * floor and _is_flat(away[others], fine[others]):
         dispersion = floor**2 / float(variance.sum(axis=0)[finest].mean() or math.inf)
     levels = levels_of(curves, coefficients[1 + octaves :] / (light - 2 * background or math.inf))
     return Findings(wild if wild.any() else None, levels, background / len(signal), dispersion)
+
+
+def _is_flat(coefficients: Array, fine: Array) -> bool:
+    """Whether the finer half are as noise is: Gaussian, and no smaller than far coarser ones. A picture's fade."""
+    typical = np.median(fine)
+    coarser, finer = coefficients[(fine > typical / 3) & (fine < 0.6 * typical)], coefficients[fine >= typical]
+    if len(coarser) < 32 or not finer.any():
+        return False
+    return bool(np.std(coarser) < 1.25 * np.std(finer) and np.mean(finer**4) < 3.6 * np.mean(finer**2) ** 2)
 
 
 def _can_be_light(operator: TransformOperator, signal: Array, others: Array, first: int) -> bool:

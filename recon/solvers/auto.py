@@ -6,16 +6,18 @@ strong to faint. Both ends of that schedule are measured from the readings.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from recon.diagnosis.findings import Findings
 from recon.diagnosis.screening import screen
-from recon.measurement import BlockOperator, Measurement
+from recon.measurement import BlockOperator, Frame, Measurement
 from recon.measurement.operators import Array
 from recon.priors.channels import ChannelBasis
 from recon.priors.demosaic import demosaiced
 from recon.priors.nonlocal_filter import denoise
-from recon.solvers.blind import NoiseWatch
+from recon.solvers.blind import NoiseWatch, held_out
 from recon.solvers.components import Components
 from recon.solvers.data_step import DataStep
 from recon.solvers.efforts import EFFORTS, Effort
@@ -72,7 +74,7 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
     tracker = None
     for run in np.array_split(np.arange(len(measurement)), math.ceil(len(measurement) / longest)):
         batch = [next(frames) for _ in run]
-        data = [Likelihood(frame, None, screen(frame)) for frame in batch]
+        data = [Likelihood(frame, None, _confirmed(frame, screen(frame))) for frame in batch]
         unit = max(each.unit for each in data)
         data = [
             each if each.unit == unit else Likelihood(frame, unit, each.findings)
@@ -95,6 +97,20 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
         for each, image in zip(data, images, strict=True):
             image = as_image((np.maximum(image, 0) if each.is_light else image) * unit)
             yield Estimate(image, each.fitted_noise(), source_levels=each.findings.levels)
+
+
+def _confirmed(frame: Frame, findings: Findings) -> Findings:
+    """In random blocks, an even texture passes for excess noise. Readings that a quick solve isn't shown tell them apart."""
+    if (findings.dispersion or 1) <= 1 or not isinstance(frame.setup.operator, BlockOperator):
+        return findings
+    errors = {}
+    for each in (findings, replace(findings, dispersion=None)):
+        data = Likelihood(frame, None, each)
+        data.valid = data.valid & ~(held := held_out(data))
+        for _ in _iterate([track := _Track(data, EFFORTS["fast"])]):
+            pass
+        errors[each] = float(np.sum(np.square(data.misfit(track.image)), where=held))
+    return min(errors, key=errors.__getitem__)
 
 
 def _iterate(tracks: list[_Track]) -> Iterator[float]:

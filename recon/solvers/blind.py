@@ -11,13 +11,18 @@ _MOST_HELD = 2000  # enough to fix sigma within 2 %
 _SIGNIFICANT = 4.0  # standard errors by which a background must differ from the stated one
 
 
+def held_out(data: Likelihood) -> Array:
+    """Marks a random few of the valid readings."""
+    share = min(_HELD_SHARE, _MOST_HELD / max(1, int(data.valid.sum())))
+    return np.asarray(data.valid & (stream(0, "held out").random(data.valid.shape) < share))
+
+
 class NoiseWatch:
     """Keeps `likelihood.sigma` and `.offset` up to date. `used` marks the readings that the solver may fit."""
 
     def __init__(self, likelihood: Likelihood) -> None:
         data = self.data = likelihood
-        share = min(_HELD_SHARE, _MOST_HELD / max(1, int(data.valid.sum())))
-        self.held = data.valid & (stream(0, "held out").random(data.valid.shape) < share)
+        self.held = held_out(data)
         self.used = data.valid & ~self.held
         # A background mostly looks like a brighter image. Only what that leaves unexplained can tell them apart.
         ones = np.ones_like(data.target)

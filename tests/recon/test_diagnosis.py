@@ -75,6 +75,13 @@ def test_counts_that_are_not_poisson_are_reported(scene, name, photons):
     assert score(amplified, 20 * scene) > score(plain, scene) - 0.5
 
 
+@pytest.mark.parametrize("camera", [{"patterns": "hadamard", "ratio": 0.1}, {}, {"shared_patterns": True}])
+def test_detail_is_not_taken_for_a_fault(scene, camera):
+    for picture in (scene, 1.0 * (np.indices((64, 64)).sum(axis=0) // 4 % 2)):
+        stated = SinglePixelCamera(**camera, photons_per_pixel=1e8).acquire(picture)
+        assert score(replace(stated, noise=PoissonNoise()), picture) > score(stated, picture) - 0.01
+
+
 @pytest.mark.parametrize("name", ["pairs", "natural", "random"])
 def test_a_dropped_trigger_is_located(scene, name):
     plain = measured(scene, name, 1e7)
