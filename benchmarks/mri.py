@@ -171,7 +171,8 @@ def speed():
         ),
         "qmrpy: neither": plain.fit,
     }.items():
-        compare("fit", peer, timed(list, map(each, signals[:3]))[1] / 3, ours / len(signals))
+        count = 2 if each == full.fit else 50
+        compare("fit", peer, timed(list, map(each, signals[:count]))[1] / count, ours / len(signals))
 
 
 def maps():

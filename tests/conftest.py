@@ -27,6 +27,7 @@ def rng():
 def fewphoton(tmp_path, monkeypatch, capsys):
     """Run the command in an empty folder, check its exit status, and return what it printed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
 
     def run(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["fewphoton", *map(str, arguments)])

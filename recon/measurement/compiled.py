@@ -7,7 +7,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -22,7 +23,10 @@ _REORDER = {"contract", "reassoc", "nsz", "arcp"}  # lets sums vectorise, and ke
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
-    return numba.njit(**_OPTIONS, fastmath=_REORDER, cache=True)(function)
+    compiled: Any = numba.njit(**_OPTIONS, fastmath=_REORDER)(function)
+    with suppress(RuntimeError):  # with no folder to write to, not even the user's, each run compiles
+        compiled.enable_caching()
+    return cast(Callable[..., Any], compiled)
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:

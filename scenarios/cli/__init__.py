@@ -1,9 +1,11 @@
 """The `fewphoton` command. Nothing heavy is imported until a command runs."""
 
+import _thread
 import gc
 import logging
 import signal
 import sys
+import threading
 
 from scenarios.cli.commands import app
 
@@ -15,6 +17,7 @@ def main() -> None:
     """Run the command line. Bad input ends in one message and exit status 2."""
     logging.basicConfig(format="%(message)s", handlers=[logging.StreamHandler()])
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so no partial output stays
+    sys.unraisablehook = _signal_again
     try:
         app(prog_name="fewphoton")
     except OSError as error:
@@ -33,6 +36,16 @@ def main() -> None:
         _fail(str(error))
     finally:
         gc.freeze()  # or Python spends a tenth of a short run collecting numba's objects on its way out
+
+
+def _signal_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a clean-up callback, and h5py runs many of those."""
+    if lost.exc_type not in (KeyboardInterrupt, SystemExit):
+        sys.__unraisablehook__(lost)
+        return
+    threading.Timer(
+        0.01, _thread.interrupt_main, [signal.SIGTERM if lost.exc_type is SystemExit else signal.SIGINT]
+    ).start()
 
 
 def _fail(message: str, status: int = _BAD_INPUT) -> None:

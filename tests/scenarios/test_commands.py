@@ -162,3 +162,19 @@ def test_methods_stand_side_by_side_and_a_dictionary_is_used_again(fewphoton):
     assert recon.read_dictionary("next.h5").shape == (100, 7, 7, 1)
     assert "also an input" in fewphoton(*again, "--save-dictionary", "out/dictionary.h5", status=2)
     assert "did you mean 'penalty'" in fewphoton(*again, "--set", "penalt=1", status=2)
+
+
+def test_a_ctrl_c_inside_a_destructor_still_stops_the_command(python):
+    code = """
+import time, scenarios.cli
+class Unlucky:
+    def __del__(self):
+        raise KeyboardInterrupt
+def simulate(*_):
+    Unlucky()
+    for _ in range(1000):
+        time.sleep(0.01)
+scenarios.simulate = simulate
+scenarios.cli.main()
+"""
+    assert python(code, "simulate", "video", "-o", "m.h5").returncode == 130
