@@ -2,17 +2,21 @@
 
 import functools
 import math
-from typing import Annotated
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from camera_sim.poisson import expansion
-from recon.measurement import GaussianNoise
+from recon.measurement import GaussianNoise, PoissonNoise
+from recon.measurement.errors import check_size
 from recon.measurement.operators import Array
 from recon.measurement.settings import NonNegative, Positive, Settings, Whole
 
 _EXPANSION_FROM = 1000  # where it is within 1e-7 of Poisson, at a third of the cost of NumPy's draws
+_MOST_RATE = 4 * 10**18  # within a 64-bit count
 _MOST_IN_FLOAT32 = 2**23  # beyond it, not every count can be told from the next
 _HEADROOM = 0.9  # of the ADC's range that the default gain gives to the brightest reading
 
@@ -27,10 +31,11 @@ def count(rates: Array, dead_share: float, rng: np.random.Generator) -> Array:
         small = rates < _EXPANSION_FROM
         if small.all():
             return np.asarray(rng.poisson(rates))
-        counts = expansion(np.maximum(rates, _EXPANSION_FROM, dtype=float), rng.standard_normal(rates.shape)).astype(
-            np.int64
-        )
-        counts[small] = rng.poisson(rates[small])
+        counts = expansion(
+            np.maximum(rates, _EXPANSION_FROM, dtype=float), rng.standard_normal(rates.shape, np.float32)
+        ).astype(np.int64)
+        if small.any():
+            counts[small] = rng.poisson(rates[small])
         return np.asarray(counts)
     low, high = (
         np.zeros(rates.shape, np.int64),
@@ -62,6 +67,32 @@ def count_quickly(rates: Array, background: float, rng: np.random.Generator) -> 
     return counts
 
 
+@dataclass(frozen=True)
+class Detector:
+    """`gain` is the reading of one photoelectron, and `top` the largest reading."""
+
+    noise: PoissonNoise | GaussianNoise
+    gain: float
+    top: int
+    draw: Callable[[Array, np.random.Generator], Array]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint16 if self.top < 2**16 else np.uint32 if self.top < 2**32 else np.uint64)
+
+    def read(self, rates: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(np.minimum(self.draw(rates, rng), self.top), self.dtype)
+
+
+def counter(background: float, dead_share: float, most_rate: float) -> Detector:
+    """A photon counter that is wide enough for this rate."""
+    check_size("a reading", [int(most_rate)], _MOST_RATE, "photons")
+    top = next(2**bits - 1 for bits in (16, 32, 63) if 1.05 * most_rate + 3000 < 2**bits)
+    return Detector(
+        PoissonNoise(background, dead_share, 1.0), 1.0, top, lambda rates, rng: count(rates, dead_share, rng)
+    )
+
+
 class Photodiode(Settings):
     """code = round(gain (Poisson(electrons) + read noise) + offset), within the ADC's range"""
 
@@ -72,14 +103,16 @@ class Photodiode(Settings):
     read_noise_e: NonNegative = Field(100.0, description="Of one reading.")
     bits: Annotated[Whole, Field(ge=2, le=32)] = Field(16, description="Of the ADC.")
 
-    def model(self, brightest_e: float, background_e: float) -> GaussianNoise:
-        """The noise that its datasheet and a dark reading would state."""
+    def detector(self, brightest_e: float, background_e: float) -> Detector:
+        """With the noise that its datasheet and a dark reading would state."""
         top = 2**self.bits - 1
         gain = self.gain_codes_per_e or _HEADROOM * top / brightest_e
         offset = round(0.02 * top) if self.offset_codes is None else self.offset_codes
         sigma = math.sqrt(gain**2 * (self.read_noise_e**2 + background_e) + 1 / 12)
-        return GaussianNoise(sigma, offset + gain * background_e, gain, top)
 
-    def read(self, rates: Array, noise: GaussianNoise, background_e: float, rng: np.random.Generator) -> Array:
-        electrons = rng.poisson(rates) - background_e + self.read_noise_e * rng.standard_normal(rates.shape)
-        return np.clip(np.rint(noise.background + noise.shot_gain * electrons), 0, 2**self.bits - 1)
+        def draw(rates: Array, rng: np.random.Generator) -> Array:
+            electrons = count(rates, 0, rng) + self.read_noise_e * rng.standard_normal(rates.shape)
+            return np.maximum(np.rint(offset + gain * electrons), 0)
+
+        check_size("a reading", [int(brightest_e)], _MOST_RATE, "photons")
+        return Detector(GaussianNoise(sigma, offset + gain * background_e, gain, top), gain, top, draw)

@@ -53,7 +53,7 @@ class Mode:
         def acquire(number: int) -> tuple[Frame, Array | None]:
             readings, flux = self.capture(number, number * self.period)
             frame = Frame(readings, self.setup, None, number, self.nanoseconds(number * self.period))
-            return frame, None if self.is_still and number else np.moveaxis(flux, 0, -1)
+            return frame, None if self.is_still and number else flux.transpose(1, 2, 0)
 
         if frames == 1:  # spares a short run the import of numba
             yield acquire(0)

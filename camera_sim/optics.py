@@ -10,14 +10,13 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from camera_sim.detectors import Photodiode, count, count_quickly
+from camera_sim.detectors import Photodiode, count, count_quickly, counter
 from camera_sim.gating import gated_readings
 from camera_sim.mode import Mode
 from camera_sim.scene import Scene, Still, as_scene
 from recon.measurement import (
     BlockOperator,
     Frame,
-    GaussianNoise,
     Measurement,
     PixelOperator,
     PoissonNoise,
@@ -37,7 +36,6 @@ _DEFAULT_PHOTONS, _DEFAULT_BLOCK = 1e4, 8
 _DEFAULT_RATIOS = {"raster": 1.0, "binned": 0.25}
 _CLOCK_HZ = 10**9
 _HEADROOM = 1000  # in the counts' type, for light that may grow
-_MOST_RATE = 1e18  # within a 64-bit count
 Photons = Annotated[Positive, Field(le=1e12)]
 PatternName = Annotated[
     str, one_of("patterns", *_RANDOM_BITS, *orders.NAMES), BeforeValidator(lambda name: orders.folded(str(name)))
@@ -136,7 +134,7 @@ class SinglePixelCamera(Settings):
     def _shares(self, shape: tuple[int, ...]) -> int:
         """Flux splitting: a pixel's photons are divided among all the measurements that can see it."""
         grid = self._grid(shape)
-        return self._count(grid.pixels) * grid.cover
+        return self._count(grid.pixels) * (grid.cover if self.stride else 1)
 
     def _peak(self, shape: tuple[int, ...]) -> float:
         return self.peak or (self.photons_per_pixel or _DEFAULT_PHOTONS) / self._shares(shape)
@@ -172,22 +170,13 @@ class SinglePixelCamera(Settings):
         longer = gate / round(self.gate_s * _CLOCK_HZ)
         optics, grid = self.operator(light.shape, seed, light.full_scale / longer), self._grid(light.shape)
         patterns, peak = optics.reading_shape[-1], self.efficiency * self._peak(light.shape) * longer
-        light = light.paced(patterns * (dark + gate) / _CLOCK_HZ, self.frames)
+        period = patterns * (dark + gate)
+        light = light.paced(period / _CLOCK_HZ, self.frames)
         background = longer * (self.efficiency * self.background_photons + self.dark_counts)
-        brightest = peak * (
-            getattr(optics, "bin", 1) ** 2 if self.patterns in ("raster", "binned") and not self.pairs else grid.pixels
+        is_scanned = self.patterns in ("raster", "binned") and not self.pairs
+        white = peak * (
+            getattr(optics, "bin", 1) ** 2 + grid.pixels / (self.contrast or math.inf) if is_scanned else grid.pixels
         )
-        check_size("a reading", [int(brightest + background)], int(_MOST_RATE), "photons")
-        diode, dead_share = self.photodiode or Photodiode.model_validate({}), self.dead_time_s * _CLOCK_HZ / gate
-        noise: PoissonNoise | GaussianNoise = PoissonNoise(background, dead_share, 1.0)
-        excess = (
-            max(1.0, light.flux.max() / light.full_scale) if isinstance(light, Still) and not self.drift else _HEADROOM
-        )
-        operator, most = optics, 1.05 * (brightest * excess + background) + 3000
-        if self.detector == "photodiode":
-            noise = diode.model((brightest + background) / longer, background)
-            operator, most = replace(optics, gain=optics.gain * noise.shot_gain), 2**diode.bits - 1
-        dtype = np.promote_types(np.min_scalar_type(min(int(most), 2**64 - 1)), np.uint16)
 
         def signal(flux: Array) -> Array:
             flux = _blurred(flux, self.blur_px)
@@ -197,39 +186,30 @@ class SinglePixelCamera(Settings):
                 rates += (totals.reshape(*rates.shape[:-1], 1) - rates) / self.contrast
             return rates
 
-        steady = functools.cache(lambda: signal(light.mean(0, 0)))
+        steady = np.maximum(signal(light.flux), 0) + background if isinstance(light, Still) and not self.drift else None
+        if self.detector == "photodiode":
+            detector = (self.photodiode or Photodiode.checked({})).detector((white + background) / longer, background)
+        else:
+            most = _HEADROOM * white + background if steady is None else max(white + background, float(steady.max()))
+            detector = counter(background, self.dead_time_s * _CLOCK_HZ / gate, most)
 
         def capture(number: int, start: int) -> tuple[Array, Array]:
-            if isinstance(light, Still) and not self.drift:
-                rates, flux = steady(), light.flux
-            else:
-                opening = start + dark + (dark + gate) * np.arange(patterns, dtype=float)
-                rates, flux = gated_readings(signal, light, opening / _CLOCK_HZ, gate / _CLOCK_HZ)
-                rates *= 1 + self.drift * opening / (patterns * (dark + gate))
-            rates, rng = np.maximum(rates, 0) + background, stream(seed, "counts", 0, number)
-            readings = (
-                diode.read(rates, noise, background, rng)
-                if isinstance(noise, GaussianNoise)
-                else count(rates, dead_share, rng)
-            )
-            return np.minimum(readings, np.iinfo(dtype).max >> (dtype.itemsize == 8)).astype(dtype), flux
+            rng = stream(seed, "counts", 0, number)
+            if steady is not None:
+                return detector.read(steady, rng), light.mean(0, 0)
+            opening = start + dark + (dark + gate) * np.arange(patterns, dtype=float)
+            rates, flux = gated_readings(signal, light, opening / _CLOCK_HZ, gate / _CLOCK_HZ)
+            return detector.read(np.maximum(rates * (1 + self.drift * opening / period), 0) + background, rng), flux
 
         settings = {
             "exposure_s": gate / _CLOCK_HZ,
-            "frame_rate_hz": _CLOCK_HZ / (patterns * (dark + gate)),
+            "frame_rate_hz": _CLOCK_HZ / period,
             "ratio": patterns / grid.pixels,
             "patterns": self.patterns,
         }
-        clock_hz = fractions.Fraction(_CLOCK_HZ)
-        return Mode(
-            Setup(operator, noise, settings),
-            clock_hz,
-            patterns * (dark + gate),
-            0,
-            dtype,
-            capture,
-            isinstance(light, Still),
-        )
+        operator = optics if detector.gain == 1 else replace(optics, gain=optics.gain * detector.gain)
+        setup = Setup(operator, detector.noise, settings)
+        return Mode(setup, fractions.Fraction(_CLOCK_HZ), period, 0, detector.dtype, capture, isinstance(light, Still))
 
     def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
         """Yield each frame with its truth, in bounded memory. A still scene's truth comes only with the first."""

@@ -188,7 +188,7 @@ def as_planes(image: Any, what: str = "the scene") -> Array:
         raise InputError(
             f"{what} must be numbers, height x width or height x width x channel, not {dimensions(image.shape)} of {image.dtype}"
         )
-    return np.moveaxis(np.atleast_3d(image), -1, 0)
+    return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
 
 
 def narrowest(integers: Array) -> Array:
