@@ -26,8 +26,8 @@ from scenarios.many.sampling import Sampler
 from scenarios.many.sources import Source, assign_splits, examined, find_sources
 from scenarios.schema import Scenario
 
-_SHARD_BYTES = 2**26
-_LEAST_SHARDS = 16  # so that a small set, too, is shared among workers and can resume
+_SHARD_BYTES = 2**25
+_LEAST_SHARDS = 8  # so that a small set, too, is shared among workers and can resume
 _LEAST_EXAMINED = 32
 _SAMPLE_OVERHEAD_BYTES, _SHARD_OVERHEAD_BYTES = 100, 2**16
 

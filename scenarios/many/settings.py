@@ -68,7 +68,7 @@ class DatasetSettings(Settings):
         description="Keys to draw for each sample: `instrument.peak = {log_uniform = [1, 100]}`; or `uniform`, `integers`, `choice`.",
     )
     shard_samples: Annotated[Count, Field(le=2**20)] | None = Field(
-        None, description="In one file. By default up to 64 MB of them."
+        None, description="In one file. By default up to 32 MB of them."
     )
 
     @model_validator(mode="after")
