@@ -13,7 +13,7 @@ def sampled_lines(echoes: int, lines: int, acceleration: float, centre: int | No
     """[echo, ky], true where read. All echoes share the centre, and take the other lines in turn, the inner ones more often."""
     total = round(echoes * lines / acceleration)
     counts = total // echoes + (np.arange(echoes) < total % echoes)
-    centre = max(1, min(_USUAL_CENTRE, round(0.4 * counts.min()))) if centre is None else centre
+    centre = min(_USUAL_CENTRE, max(round(0.4 * counts.min()), min(4, counts.min()))) if centre is None else centre
     if not counts.min() >= max(1, centre):
         raise InputError(
             f"acceleration {acceleration:g} leaves an echo {counts.min()} of {lines} lines, fewer than the "

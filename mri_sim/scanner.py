@@ -29,7 +29,7 @@ class CpmgScanner(Cpmg):
     coil_correlation: Annotated[Fraction, Field(le=0.9)] = Field(0.2, description="Of the noise in neighbouring coils.")
     acceleration: Annotated[Real, Field(ge=1)] = Field(1.0, description="All lines / those that an echo reads.")
     calibration_lines: Annotated[Whole, Field(ge=1)] | None = Field(
-        None, description="Central lines that every echo reads. By default 40 % of an echo's, and at most 24."
+        None, description="Central lines that every echo reads. By default 40 % of an echo's, from 4 to 24."
     )
     noise_sigma: NonNegative | None = Field(
         None,

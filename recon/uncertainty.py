@@ -11,15 +11,14 @@ from recon.measurement import (
     Frame,
     GaussianNoise,
     Measurement,
-    Operator,
     PoissonNoise,
     SensorNoise,
     Setup,
-    TransformOperator,
 )
 from recon.measurement.operators import Array
 from recon.measurement.record import as_planes
 from recon.measurement.streams import stream
+from recon.measurement.transforms import is_coarse_first
 from recon.solvers.estimate import Estimate, as_image
 from recon.solvers.likelihood import Likelihood
 
@@ -32,11 +31,6 @@ _POWERS = {  # by `is_coarse_first`
 _NEAR_PX, _WIDE_PX = 1.2, 5.0
 _MOVES = (((1, 2), (3, 5)), ((1,), (5, 2)), ((2,), (7, -1)))  # axes to flip, and a shift
 Solve = Callable[[Measurement], Estimate]
-
-
-def is_coarse_first(operator: Operator) -> bool:
-    """Whether fine detail goes unmeasured, rather than mixed in with the rest."""
-    return isinstance(operator, TransformOperator) and operator.basis != "raster" and operator.positions is None
 
 
 def _rehearsal(frame: Frame, setup: Setup, image: Array, turn: int, solve: Solve) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from recon.measurement.operators import Array
 _MOST_CENTRE = 32
 _KERNEL = 6
 _CONTRASTS = 3  # combinations of the echoes that are used: each shows the same coils on another image
-_LEAST_SHARE = 2e-6  # of the strongest kernel's energy; weaker ones would fill the space with the object's ringing
+_LEAST_SHARE = 2e-5  # of the strongest kernel's energy; weaker ones would fill the space with the object's ringing
 _SQUARINGS = 5  # the power method reaches the 32nd power
 _MOST_GRID = 48  # maps are smooth, so they are found on a grid of this side and interpolated
 

@@ -170,3 +170,8 @@ class TransformOperator(Operator):
         if self.positions is None:
             return vectors.reshape(count, -1, power_of_two(width))[:, :height, :width]
         return vectors[:, self.positions].reshape(count, height, width)
+
+
+def is_coarse_first(operator: Operator) -> bool:
+    """Whether fine detail goes unmeasured, rather than mixed in with the rest."""
+    return isinstance(operator, TransformOperator) and operator.basis != "raster" and operator.positions is None

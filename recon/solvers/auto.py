@@ -14,9 +14,11 @@ from recon.diagnosis.findings import Findings
 from recon.diagnosis.screening import screen
 from recon.measurement import BlockOperator, Frame, Measurement
 from recon.measurement.operators import Array
+from recon.measurement.transforms import is_coarse_first
 from recon.priors.channels import ChannelBasis
 from recon.priors.demosaic import demosaiced
 from recon.priors.nonlocal_filter import denoise
+from recon.priors.proximal import flat_non_negative
 from recon.solvers.blind import NoiseWatch, held_out
 from recon.solvers.components import Components
 from recon.solvers.data_step import DataStep
@@ -28,6 +30,8 @@ from recon.solvers.schedule import WINDOW, Schedule
 from recon.solvers.tracking import Tracker
 
 _MOST_RUN_VALUES = 2**22  # of the frames that are solved together, which bounds memory
+_SMALL_PIXELS = 96**2
+_FLAT_SHARE, _FLAT_WEIGHT = 0.45, 0.3  # more of either helps in bright light, and blurs in dim light
 _DEMOSAIC_UNTIL = 0.5  # of the turns; until then, colours that the filters block come from interpolation alone
 
 
@@ -113,6 +117,12 @@ def _confirmed(frame: Frame, findings: Findings) -> Findings:
     return min(errors, key=errors.__getitem__)
 
 
+def _flattened(noisy: Array, variance: float) -> Array:
+    """Denoised by total variation. A small picture has few like patches, and this does more for the edges that were not measured."""
+    floor, dual = noisy.min(), np.zeros((2, *noisy.shape), np.float32)
+    return np.asarray(flat_non_negative(noisy - floor, _FLAT_WEIGHT * math.sqrt(variance), dual, 15) + floor)
+
+
 def _iterate(tracks: list[_Track]) -> Iterator[float]:
     """Improve the tracks' images together, yielding the share of the work that is done."""
     effort = tracks[0].effort
@@ -124,6 +134,9 @@ def _iterate(tracks: list[_Track]) -> Iterator[float]:
         guide = images + effort.guide_noise * (noisy - images) if turn else noisy
         basis = ChannelBasis.of(images)
         images = basis.restore(denoise(basis.project(noisy), variance, basis.project(guide, 1), effort.prior, turn))
+        operator = tracks[0].data.operator
+        if len(tracks) == operator.shape[0] == 1 and images.size <= _SMALL_PIXELS and is_coarse_first(operator):
+            images += _FLAT_SHARE * (_flattened(noisy[:, 0], float(variance.mean()))[:, None] - images)
         for index, track in enumerate(tracks):
             track.image, track.dual = images[:, index], noisy[:, index] - images[:, index]
         yield (turn + 1) / effort.iterations

@@ -63,7 +63,10 @@ def fit_outcomes(
         times = measurement.settings["echo_times_s"]
         series = {each.method: scanned(each.estimate.image, measurement, []) for each in outcomes}
     mask = None if tissues is None else tissues.filled()
-    fitted = {name: recon.fit(each.images, times, mask, progress, **dict(options)) for name, each in series.items()}
+    try:
+        fitted = {name: recon.fit(each.images, times, mask, progress, **dict(options)) for name, each in series.items()}
+    except recon.InputError as error:  # as when noise buries the decay; the images are still worth having
+        return [Section("Maps", f"The echoes can't be fitted: {error}.")], {}
     first = series[outcomes[0].method]
     write_maps(folder, fitted[outcomes[0].method], first.like)
     return map_sections(fitted, first.images, tissues), {

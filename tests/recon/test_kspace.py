@@ -15,7 +15,9 @@ def scanned(size=48, **settings):
     return recon.Measurement.of([frame]), truth
 
 
-@pytest.mark.parametrize(("coils", "acceleration", "snr"), [(8, 4, 50), (1, 2, 50), (16, 3, 1e9), (4, 1, 20)])
+@pytest.mark.parametrize(
+    ("coils", "acceleration", "snr"), [(8, 4, 50), (1, 2, 50), (16, 3, 1e9), (2, 2, 1e9), (4, 1, 20)]
+)
 def test_auto_is_far_above_linear(coils, acceleration, snr):
     measurement, truth = scanned(coils=coils, acceleration=acceleration, snr=snr)
     auto, linear = (psnr(recon.reconstruct(measurement, method).image, truth) for method in ("auto", "linear"))
