@@ -28,6 +28,8 @@ _POWERS = {  # by `is_coarse_first`
     False: (0.65, 0.33, 0.04, 0.15, 0.1, 0.14, -0.1, 0.05, -0.16, 0.5, 0.27),
     True: (0.61, 0.26, -0.11, 0.03, 0.56, 0.11, 0.08, 0.22, -0.26, 0.2, 0.07),
 }
+# Below this size, pictures from coarse-first patterns err less than those powers say, by a power of the size.
+_SMALL_PIXELS, _SIZE_POWER = 128**2, 0.18
 _NEAR_PX, _WIDE_PX = 1.2, 5.0
 _MOVES = (((1, 2), (3, 5)), ((1,), (5, 2)), ((2,), (7, -1)))  # axes to flip, and a shift
 Solve = Callable[[Measurement], Estimate]
@@ -83,7 +85,9 @@ def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Arr
 def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
     """A standard deviation for each value of the estimate: 90 % of true values lie within 1.645 of them."""
     variance, terms = bootstrap_terms(frame, estimate, solve)
-    return as_image(np.sqrt(variance) * np.exp(np.tensordot(_POWERS[is_coarse_first(frame.setup.operator)], terms, 1)))
+    coarse_first = is_coarse_first(frame.setup.operator)
+    scale = min(variance[0].size / _SMALL_PIXELS, 1) ** _SIZE_POWER if coarse_first else 1
+    return as_image(scale * np.sqrt(variance) * np.exp(np.tensordot(_POWERS[coarse_first], terms, 1)))
 
 
 def _drawn(setup: Setup, scene: Array, rng: np.random.Generator) -> Array:

@@ -23,7 +23,7 @@ _PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 300
 _MEMORY, _DECREASE, _STIFFEN = 10, 0.1, 2.0  # the paper's M, sigma and eta
 _TOLERANCE = 1e-7  # a run ends when `_MEMORY` iterations gain less than this share of the objective
 _TV_STEPS = 10
-_LEAN = 0.025  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
+_LEAN = 0.07  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
 _TRIED = 3.0 / 2.0 ** np.arange(9)  # penalties, in standard deviations of the gradient's noise
 
 
