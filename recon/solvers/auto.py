@@ -125,7 +125,9 @@ def _flattened(noisy: Array, variance: float) -> Array:
 
 def _iterate(tracks: list[_Track]) -> Iterator[float]:
     """Improve the tracks' images together, yielding the share of the work that is done."""
-    effort = tracks[0].effort
+    effort, operator = tracks[0].effort, tracks[0].data.operator
+    is_small_grey_still = len(tracks) == operator.shape[0] == 1 and math.prod(operator.shape) <= _SMALL_PIXELS
+    flattens = is_small_grey_still and is_coarse_first(operator)
     for turn in range(effort.iterations):
         fits = [track.fit(turn / (effort.iterations - 1)) for track in tracks]
         noisy, variance = np.stack([fit[0] for fit in fits], axis=1), np.stack([fit[1] for fit in fits])
@@ -134,8 +136,7 @@ def _iterate(tracks: list[_Track]) -> Iterator[float]:
         guide = images + effort.guide_noise * (noisy - images) if turn else noisy
         basis = ChannelBasis.of(images)
         images = basis.restore(denoise(basis.project(noisy), variance, basis.project(guide, 1), effort.prior, turn))
-        operator = tracks[0].data.operator
-        if len(tracks) == operator.shape[0] == 1 and images.size <= _SMALL_PIXELS and is_coarse_first(operator):
+        if flattens:
             images += _FLAT_SHARE * (_flattened(noisy[:, 0], float(variance.mean()))[:, None] - images)
         for index, track in enumerate(tracks):
             track.image, track.dual = images[:, index], noisy[:, index] - images[:, index]

@@ -21,7 +21,7 @@ from recon.solvers.options import Options
 
 _PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 300
 _MEMORY, _DECREASE, _STIFFEN = 10, 0.1, 2.0  # the paper's M, sigma and eta
-_TOLERANCE = 1e-7  # a run ends when `_MEMORY` iterations gain less than this share of the objective
+_TOLERANCE = 1e-7  # a run ends when 3 x `_MEMORY` iterations gain less than this share of the objective
 _TV_STEPS = 10
 _LEAN = 0.07  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
 _TRIED = 3.0 / 2.0 ** np.arange(9)  # penalties, in standard deviations of the gradient's noise
@@ -126,13 +126,14 @@ def _solve(
 
     def from_counts(counts: Counts) -> float:
         trial = counts.central_band().holding_out()
-        last: list[Array] = []
+        rows: Array | None = None
 
         def held_out_error(weight: float) -> float:
             """A whole image converges slowly, so each of its trials goes on from the one before."""
-            start = None if by_block or not last else last.pop()
-            last[:] = [minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS), start=start)[0]]
-            return trial.held_out_error(last[0]) * (1 if by_block else weight**-_LEAN)
+            nonlocal rows
+            start = None if by_block else rows
+            rows, _ = minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS), start=start)
+            return trial.held_out_error(rows) * (1 if by_block else weight**-_LEAN)
 
         return best_penalty((_TRIED * _gradient_noise(trial)).tolist(), held_out_error)
 
