@@ -39,7 +39,7 @@ def fewphoton(*arguments, threads=1):
 
 def picture(path, grey=True):
     """A picture with its brightest value at 1."""
-    from scenarios.scenes import SceneSettings
+    from scenarios.config.scenes import SceneSettings
 
     return SceneSettings(path=Path(path), grey=grey).load().squeeze()
 

@@ -26,7 +26,7 @@ from camera_sim import SinglePixelCamera
 from recon.diagnosis.verdicts import diagnose
 from recon.formats.output import write_frames
 from recon.formats.stacks import read_stack
-from recon.measurement.grid import Grid
+from recon.measurement.operators.grid import Grid
 from recon.metrics import psnr
 from scenarios.pictures import squared
 

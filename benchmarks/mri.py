@@ -19,7 +19,7 @@ import numpy as np
 
 import recon
 from mri_sim import CpmgScanner, echo_trains, phantom
-from recon.measurement.echoes import trains_at
+from recon.measurement.echoes.trains import trains_at
 from recon.metrics import psnr, ssim
 from recon.relaxometry.fitting import spectrum_times
 

@@ -17,8 +17,8 @@ import skimage.data
 import recon
 from camera_sim import SinglePixelCamera
 from recon.metrics import psnr
-from recon.solvers.counts import Counts
-from recon.solvers.poisson_dl import PENALTIES
+from recon.solvers.published.counts import Counts
+from recon.solvers.published.poisson_dl import PENALTIES
 
 PAPER = {  # its method and SPIRAL-TAP, for peaks 3, 7 and 10, each at ratios 0.2, 0.5 and 0.8
     "house": (

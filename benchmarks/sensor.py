@@ -9,7 +9,7 @@ import numpy as np
 
 import recon
 from camera_sim import BlockSensor, Pan
-from camera_sim.block_sensor import RATIOS
+from camera_sim.sensor.block_sensor import RATIOS
 from recon.metrics import psnr
 
 FLAWS = {

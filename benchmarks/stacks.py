@@ -8,7 +8,7 @@ import spams
 from numpy.lib.stride_tricks import sliding_window_view
 
 from recon.priors.transforms import haar_and_dct
-from recon.stacks.group_coding import code_patches
+from recon.solvers.published.group_coding import code_patches
 from scenarios.pictures import builtin
 
 

@@ -19,8 +19,8 @@ from scipy.ndimage import gaussian_filter
 import recon
 from camera_sim import SinglePixelCamera
 from recon.measurement import BlockOperator, GaussianNoise, Measurement
-from recon.solvers import auto
-from recon.solvers.efforts import EFFORTS
+from recon.solvers.auto import cameras as auto
+from recon.solvers.auto.efforts import EFFORTS
 
 SIDE = 128
 CROPS = [  # name, scale, top, left
@@ -37,17 +37,23 @@ CROPS = [  # name, scale, top, left
     ("astronaut", 1.0, 0, 330),
     ("coffee", 1.0, 200, 200),
 ]
-FACTORS = {"rank_strength": 0.3, "wiener_strength": 0.3, "coarse_strength": 0.3, "doubt_start": 0.5, "doubt_end": 0.6}
+FACTORS = {
+    "rank_strength": 0.3,
+    "wiener_strength": 0.3,
+    "coarse_strength": 0.3,
+    "start_over_error": 0.5,
+    "end_over_error": 0.6,
+}
 FACTORS |= {
-    "noise_end": 0.6,
+    "end_over_noise": 0.6,
     "peak_share": 0.3,
     "pace": 0.2,
-    "trust": 0.3,
-    "trust_end": 0.4,
+    "step_size": 0.3,
+    "last_step_size": 0.4,
     "wiener_share": 0.25,
     "coarse_share": 0.25,
 }
-FACTORS |= {"relaxation": 0.1, "guide_noise": 0.25}  # each constant's first step, as a logarithm
+FACTORS |= {"relaxation": 0.1, "matched_noise": 0.25}  # each constant's first step, as a logarithm
 
 
 def pictures():

@@ -3,6 +3,6 @@
 from mri_sim.anatomy import phantom
 from mri_sim.phantoms import Phantom, Pool, Tissue
 from mri_sim.scanner import CpmgScanner
-from recon.measurement.echoes import echo_trains
+from recon.measurement.echoes.trains import echo_trains
 
 __all__ = ["CpmgScanner", "Phantom", "Pool", "Tissue", "echo_trains", "phantom"]

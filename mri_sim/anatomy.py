@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mri_sim.phantoms import Phantom, Pool, Tissue
-from recon.measurement.errors import InputError, check_size, unknown_name
-from recon.measurement.operators import Array
-from recon.measurement.streams import stream
+from recon.measurement.basics import Array, InputError, check_size, stream, unknown_name
 
 _FINE = 4  # anatomy is drawn this much finer than the image
 _MOST_SIZE = 1024

@@ -6,11 +6,10 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from mri_sim.fields import bowl
-from recon.measurement.echoes import train_positions, trains_at
-from recon.measurement.errors import InputError, dimensions
-from recon.measurement.operators import Array
-from recon.measurement.settings import Count, Fraction, Positive, Real, Settings
-from recon.measurement.tissues import TissueMaps
+from recon.measurement.basics import Array, InputError, dimensions
+from recon.measurement.basics.settings import Count, Fraction, Positive, Real, Settings
+from recon.measurement.echoes.tissues import TissueMaps
+from recon.measurement.echoes.trains import train_positions, trains_at
 
 _B1_LEVELS = 257  # trains are computed at these and interpolated, to better than 1e-4
 _PAPER_SPACING_S, _PAPER_FIRST_S = 0.006738, 0.006728

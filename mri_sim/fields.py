@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
 
 _COIL_RADIUS = 1.5  # of the ring of coils, in half widths of the image
 _LOOP_RADIUS = 0.9  # smaller loops see less deep, and tell voxels apart better

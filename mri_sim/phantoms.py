@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recon.measurement.errors import MAX_IMAGE_VALUES, InputError, check_size, dimensions
-from recon.measurement.operators import Array
-from recon.measurement.tissues import TissueMaps
+from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, check_size, dimensions
+from recon.measurement.echoes.tissues import TissueMaps
 
 MYELIN_BELOW_S = 0.025  # the pools that `scaled` takes for myelin water
 

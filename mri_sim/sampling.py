@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from recon.measurement.errors import InputError
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, InputError
 
 _USUAL_CENTRE = 24
 _HALF_DENSITY_AT = 0.35  # of the way to the edge of k-space

@@ -11,18 +11,23 @@ from mri_sim import fields
 from mri_sim.cpmg import Cpmg
 from mri_sim.phantoms import Phantom
 from mri_sim.sampling import sampled_lines
-from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Measurement, Setup
-from recon.measurement.operators import Array, to_kspace
-from recon.measurement.record import as_planes
-from recon.measurement.settings import Count, Fraction, NonNegative, Positive, Real, Whole
-from recon.measurement.streams import stream
+from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Setup
+from recon.measurement.basics import Array, as_planes, stream
+from recon.measurement.basics.settings import Count, Fraction, NonNegative, Positive, Real, Whole
+from recon.measurement.echoes.tissues import TissueMaps
+from recon.measurement.instrument import Instrument, Scenes
+from recon.measurement.operators import Shape
+from recon.measurement.operators.fourier import to_kspace
 
 _DEFAULT_SNR = 100.0
 _OBJECT_FROM = 0.2  # of the brightest voxel: what counts as the object when an SNR is stated
 
 
-class CpmgScanner(Cpmg):
-    """A Cartesian multi-echo scan of one slice. docs/mri.md has the equations."""
+class CpmgScanner(Instrument, Cpmg):
+    """A Cartesian multi-echo scan of one slice. It takes a `Phantom`, or echo images [y, x, echo]. docs/mri.md has the equations."""
+
+    tables = ("fit",)
+    scene_keys = ("t2_scale", "myelin_scale")
 
     kind: Literal["cpmg"] = "cpmg"
     coils: Annotated[Count, Field(le=128)] = Field(1, description="Receive coils, on a ring.")
@@ -50,7 +55,9 @@ class CpmgScanner(Cpmg):
     def truth(self, scene: Any) -> Array:
         """The complex images [echo, y, x] of a phantom, with the brightest at 1, or of echo images [y, x, echo]."""
         if isinstance(scene, Phantom):
-            FourierOperator((self.echoes, *scene.shape), self.coils)  # refuses what is too large, before the work
+            FourierOperator(
+                Shape((self.echoes, *scene.shape)), self.coils
+            )  # refuses what is too large, before the work
             images = self.images(scene.maps)
             images /= np.abs(images).max() or 1
         else:
@@ -69,7 +76,7 @@ class CpmgScanner(Cpmg):
     def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
         """The one frame, with its truth."""
         truth = self.truth(scene)
-        operator = FourierOperator(truth.shape, self.coils)
+        operator = FourierOperator(Shape(truth.shape), self.coils)
         _, height, width = truth.shape
         sigma = self._sigma(truth)
         lines = sampled_lines(self.echoes, height, self.acceleration, self.calibration_lines, stream(seed, "lines"))
@@ -93,9 +100,14 @@ class CpmgScanner(Cpmg):
         setup = Setup(operator, GaussianNoise(sigma / math.sqrt(self.averages)), settings)
         yield Frame(readings, setup, valid), np.moveaxis(truth, 0, -1)
 
-    def acquire(self, scene: Any, seed: int = 0) -> Measurement:
-        """Scan a `Phantom`, or echo images [y, x, echo], whose units the estimate keeps."""
-        return Measurement.of(frame for frame, _ in self.stream(scene, seed))
+    def scene_from(self, scenes: Scenes) -> Any:
+        return scenes.specimen()
+
+    def tissues(self, scene: Any) -> TissueMaps | None:
+        return scene.maps if isinstance(scene, Phantom) else None
+
+    def sample_arrays(self, frame: Frame, truth: Array) -> dict[str, Array]:
+        return {"readings": frame.readings, "truth": truth, "valid": frame.used.astype(np.uint8)}
 
     def _sigma(self, truth: Array) -> float:
         if self.noise_sigma is not None:

@@ -1,8 +1,7 @@
 from . import metrics as metrics
 from .denoiser import denoise as denoise
-from .dictionaries import read_dictionary as read_dictionary
-from .dictionaries import write_dictionary as write_dictionary
-from .importing import import_readings as import_readings
+from .estimate import Estimate as Estimate
+from .formats.lab.readings import import_readings as import_readings
 from .measurement import InputError as InputError
 from .measurement import Measurement as Measurement
 from .measurement import read as read
@@ -11,9 +10,10 @@ from .measurement import read_truth as read_truth
 from .measurement import recording as recording
 from .measurement import streaming as streaming
 from .measurement import write as write
+from .measurement.io.dictionaries import read_dictionary as read_dictionary
+from .measurement.io.dictionaries import write_dictionary as write_dictionary
 from .relaxometry.fitting import Maps as Maps
 from .relaxometry.fitting import fit as fit
 from .solve import reconstruct as reconstruct
 from .solve import reconstruct_frames as reconstruct_frames
-from .solvers.estimate import Estimate as Estimate
 from .stacks.denoising import Denoised as Denoised

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from recon.measurement import FourierOperator, InputError, Measurement, Setup
-from recon.measurement.operators import Array
+from recon.measurement import InputError, Measurement
+from recon.measurement.basics import Array, Progress
 from recon.solve import check_method, check_options, reconstruct
-from recon.solvers import suitability
-from recon.solvers.estimate import Progress
+from recon.solvers import needs
+from recon.solvers.denoisers import DENOISERS, bound
 from recon.stacks.denoising import Denoised, denoise_array
-from recon.stacks.methods import DENOISERS, bound
 
 
-def noisy_image(measurement: Measurement) -> tuple[Array, int]:
-    """The image that a measurement's readings are, and its channel axis."""
-    lacking = suitability.complete(Setup(measurement.operator, measurement.noise))
-    if lacking or measurement.changes or not suitability.is_whole(measurement):
+def noisy_image(measurement: Measurement) -> tuple[Array, int, float | None]:
+    """The image that a measurement's readings are, its channel axis, and its noise if the measurement states that."""
+    if not measurement.operator.is_complete or measurement.changes or not needs.has_all_readings(measurement):
         raise InputError("this measurement doesn't read every pixel, so there is no image to denoise; use reconstruct")
-    if isinstance(measurement.operator, FourierOperator) and measurement.operator.coils > 1:
+    scan = needs.scan_of(measurement.operator)
+    if scan and scan.coils > 1:
         raise InputError("this scan has several coils, which must be combined; use reconstruct, with the same --method")
-    return reconstruct(measurement, "linear").image, 2 + (len(measurement) > 1)
+    sigma = measurement.noise.level if scan else None  # its transform is orthonormal
+    return reconstruct(measurement, "linear").image, 2 + (len(measurement) > 1), sigma
 
 
 def denoise(
@@ -53,9 +53,8 @@ def denoise(
     name = check_method(method, DENOISERS)
     run = bound(name, check_options([name], options | {"effort": effort}))
     if isinstance(stack, Measurement):
-        if sigma is None and isinstance(stack.operator, FourierOperator):
-            sigma = getattr(stack.noise, "sigma", None)
-        stack, channel_axis = noisy_image(stack)
+        stack, channel_axis, stated = noisy_image(stack)
+        sigma = stated if sigma is None else sigma
 
     def tick(share: float) -> None:
         if progress:

@@ -1,17 +1,13 @@
 """Scores of an estimate: against the truth, and against the readings."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from recon.measurement import BlockOperator, FourierOperator, Frame, Noise, PoissonNoise, SensorNoise
-from recon.measurement.operators import Array
-from recon.measurement.record import as_planes
-from recon.measurement.streams import stream
+from recon.measurement import Frame, Noise
+from recon.measurement.basics import Array, as_planes, stream
 
 _MOST_RESIDUALS = 200_000
-_FARTHEST = 1e-9  # tail probability at which a residual is cut off: 6 sigma
 
 
 def _real(image: Array) -> Array:
@@ -36,40 +32,23 @@ def ssim(estimate: Array, truth: Array, peak: float | None = None) -> float:
     return float(structural_similarity(estimate, truth, data_range=peak or float(truth.max()) or 1.0, **options))
 
 
+def score(estimate: Array, truth: Array) -> dict[str, float]:
+    return {"psnr_db": psnr(estimate, truth), "ssim": ssim(estimate, truth)}
+
+
 def residuals(frame: Frame, estimate: Array, noise: Noise, source_levels: Array | None = None) -> Array:
     """The readings' misfits, scaled to be standard normal if `estimate` is the scene and `noise` is right.
 
-    Counts give randomised quantile residuals (Dunn and Smyth, 1996), which are normal at any rate.
     There are none if the readings are stated to be free of noise, or the coils are unknown.
     """
-    from scipy.special import ndtri, pdtr
-
-    operator, image = frame.setup.operator, as_planes(estimate).astype(np.result_type(estimate, np.float64))
-    if isinstance(operator, FourierOperator) and not operator.is_known:
+    operator = frame.setup.operator
+    if not operator.is_known:
         return np.empty(0)
-    predicted = operator.forward(noise.pixel_gain * image if isinstance(noise, SensorNoise) else image)
-    if source_levels is not None:
-        predicted = predicted * source_levels
-    used = np.ones(predicted.shape, bool) if frame.valid is None else frame.valid
+    image = as_planes(estimate).astype(np.result_type(estimate, np.float64))
+    mean = operator.forward(noise.pixel_gain * image) * (1 if source_levels is None else source_levels)
+    shared = noise.pixel_variance(image)
     rng = stream(0, "residuals")
-    used = used & (rng.random(used.shape, np.float32) * used.sum() < _MOST_RESIDUALS)
-    readings = frame.readings[used]
-    if isinstance(noise, PoissonNoise):
-        counts, rates = noise.rates(readings.astype(float)), np.maximum(predicted[used], 0) + noise.background
-        if noise.dead_share or noise.dispersion not in (None, 1):
-            return np.asarray(
-                (counts - rates) / np.sqrt((noise.dispersion or 1) * (rates + 1e-3) * (1 + noise.dead_share * rates))
-            )
-        low, high = np.where(counts > 0, pdtr(counts - 1, rates), 0), pdtr(counts, rates)
-        return ndtri(np.clip(low + (high - low) * rng.random(len(counts)), _FARTHEST, 1 - _FARTHEST))
-    if isinstance(noise, SensorNoise):
-        if not isinstance(operator, BlockOperator) or not isinstance(operator.patterns, np.ndarray):
-            return np.empty(0)
-        squared = replace(operator, patterns=np.square(operator.patterns, dtype=float), gain=operator.gain**2)
-        spread = np.sqrt(noise.read_variance + noise.reading_gain**2 * squared.forward(noise.shot_variance(image)))
-        scaled = (frame.readings - noise.background - noise.reading_gain * predicted) / spread
-        return scaled[used & (frame.readings > 0) & (frame.readings < noise.top_code)]
-    if not noise.sigma:
-        return np.empty(0)
-    spread = np.sqrt(noise.sigma**2 + noise.shot_gain * np.abs(predicted[used]))
-    return ((readings - predicted[used] - noise.background) / spread).view(float)
+    used = frame.used
+    places = [1 if axis == "coil" else side for axis, side in zip(operator.reading_axes, used.shape, strict=True)]
+    used = used & (rng.random(places, np.float32) * used.sum() < _MOST_RESIDUALS)
+    return noise.residuals(frame.readings, mean, 0.0 if shared is None else operator.propagate(shared), used, rng)

@@ -1,44 +1,45 @@
 """From a measurement to an estimate, by any method."""
 
-import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from recon.measurement import FourierOperator, InputError, Measurement, Setup
-from recon.measurement.errors import unknown_name
-from recon.solvers import suitability
-from recon.solvers.estimate import Estimate, Progress
+from recon.estimate import Estimate
+from recon.measurement import InputError, Measurement, Setup
+from recon.measurement.basics import Progress, unknown_name
+from recon.solvers import needs
 from recon.solvers.options import Options
 
 
 @dataclass(frozen=True)
 class _Method:
-    """Where a solver lives, so that it is imported only when used; why it can't take a setup; what it may be told."""
+    """A solver in `recon.solvers`, imported only when used; why it can't take a measurement; the options that it heeds."""
 
-    module: str
-    function: str = "solve"
+    solver: str
     objection: Callable[[Setup], str | None] = lambda _: None
     options: tuple[str, ...] = ()
 
 
 _SPARSE = ("penalty", "iterations")
+_LEARNED = (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
+_DENOISER = "denoisers:solve"
+_SCANS = "scans:solve"
 METHODS = {
-    "auto": _Method("solvers.auto"),
-    "linear": _Method("solvers.linear"),
-    "poisson-dl": _Method(
-        "solvers.poisson_dl", "solve", suitability.counted_patches, (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
-    ),
-    "spiral-dct": _Method("solvers.spiral", "solve_dct", suitability.counted_patches, _SPARSE),
-    "spiral-haar": _Method("solvers.spiral", "solve_haar", suitability.counted_dyadic_patches, _SPARSE),
-    "spiral-tv": _Method("solvers.spiral", "solve_tv", suitability.counted, _SPARSE),
-    "joint-dl": _Method("stacks.methods", "solve_joint_dl", suitability.complete, (*_SPARSE, "channels")),
-    "ksvd": _Method("stacks.methods", "solve_ksvd", suitability.complete, ("iterations", "channels")),
-    "kronecker": _Method("stacks.methods", "solve_kronecker", suitability.complete, ("penalty", "channels")),
-    "joint-wavelet": _Method("stacks.methods", "solve_joint_wavelet", suitability.complete, ("penalty", "channels")),
+    "auto": _Method("auto.cameras:solve"),
+    "linear": _Method("linear:solve"),
+    "poisson-dl": _Method("published.poisson_dl:solve", needs.counted_patches, _LEARNED),
+    "spiral-dct": _Method("published.spiral:solve_dct", needs.counted_patches, _SPARSE),
+    "spiral-haar": _Method("published.spiral:solve_haar", needs.counted_dyadic_patches, _SPARSE),
+    "spiral-tv": _Method("published.spiral:solve_tv", needs.counted, _SPARSE),
+    "joint-dl": _Method(_DENOISER, needs.every_pixel, (*_SPARSE, "channels")),
+    "ksvd": _Method(_DENOISER, needs.every_pixel, ("iterations", "channels")),
+    "kronecker": _Method(_DENOISER, needs.every_pixel, ("penalty", "channels")),
+    "joint-wavelet": _Method(_DENOISER, needs.every_pixel, ("penalty", "channels")),
 }
 
 
@@ -66,10 +67,8 @@ def check_fit(method: str, measurement: Measurement) -> None:
     """Refuse a method that can't take this measurement, naming those that can."""
     setups = [Setup(measurement.operator, measurement.noise), *measurement.changes.values()]
     objections = {name: next(filter(None, map(each.objection, setups)), None) for name, each in METHODS.items()}
-    if isinstance(measurement.operator, FourierOperator) and not suitability.is_whole(measurement):
-        objections |= {
-            name: suitability.WHOLE for name, each in METHODS.items() if each.objection is suitability.complete
-        }
+    if needs.scan_of(measurement.operator) and not needs.has_all_readings(measurement):
+        objections |= {name: needs.EVERY_PIXEL for name, each in METHODS.items() if each.solver == _DENOISER}
     if objections[method]:
         able = [name for name, objection in objections.items() if not objection]
         raise InputError(
@@ -82,24 +81,24 @@ def solve_frames(
 ) -> Iterator[Estimate]:
     """Run a solver whose name and options have been checked."""
     if uncertainty:
-        from recon.uncertainty import with_uncertainty
+        from recon.uncertainty import uncertainty as error_bars
 
-        return (
-            with_uncertainty(frame, estimate, lambda again: next(solve_frames(again, method, options, None)))
-            for frame, estimate in zip(measurement, solve_frames(measurement, method, options, progress), strict=True)
-        )
+        def solve_again(drawn: Measurement) -> Estimate:
+            return next(solve_frames(drawn, method, options, None))
+
+        pairs = zip(measurement, solve_frames(measurement, method, options, progress), strict=True)
+        return (replace(estimate, sigma=error_bars(frame, estimate, solve_again)) for frame, estimate in pairs)
 
     def tick(frames: float) -> None:
         if progress:
             progress(method, frames / len(measurement))
 
     check_fit(method, measurement)
-    if isinstance(measurement.operator, FourierOperator):
-        from recon.kspace.methods import solve
-
-        return _with_one_blas_thread(solve(method, measurement, tick, options))
-    module = importlib.import_module(f"recon.{METHODS[method].module}")
-    return _with_one_blas_thread(getattr(module, METHODS[method].function)(measurement, tick, options))
+    solver = _SCANS if needs.scan_of(measurement.operator) else METHODS[method].solver
+    solve = resolve_name(f"recon.solvers.{solver}")
+    if solver in (_DENOISER, _SCANS):  # each serves several methods
+        solve = partial(solve, method)
+    return _with_one_blas_thread(solve(measurement, tick, options))
 
 
 def _with_one_blas_thread(estimates: Iterator[Estimate]) -> Iterator[Estimate]:

@@ -7,20 +7,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from recon.diagnosis.findings import Findings
-from recon.measurement import (
-    Frame,
-    GaussianNoise,
-    Measurement,
-    PoissonNoise,
-    SensorNoise,
-    Setup,
-)
-from recon.measurement.operators import Array
-from recon.measurement.record import as_planes
-from recon.measurement.streams import stream
-from recon.measurement.transforms import is_coarse_first
-from recon.solvers.estimate import Estimate, as_image
-from recon.solvers.likelihood import Likelihood
+from recon.estimate import Estimate, as_image
+from recon.measurement import Frame, Measurement, Setup
+from recon.measurement.basics import Array, as_planes, stream
+from recon.solvers.terms.likelihood import Likelihood
 
 # The estimate lacks the detail that the solver lost, so it is easier than the scene, and its errors are too small.
 # A product of powers makes up for that. benchmarks/uncertainty.py fits them on scikit-image's pictures.
@@ -35,13 +25,14 @@ _MOVES = (((1, 2), (3, 5)), ((1,), (5, 2)), ((2,), (7, -1)))  # axes to flip, an
 Solve = Callable[[Measurement], Estimate]
 
 
-def _rehearsal(frame: Frame, setup: Setup, image: Array, turn: int, solve: Solve) -> tuple[Array, Array]:
+def _replicate(frame: Frame, setup: Setup, image: Array, number: int, solve: Solve) -> tuple[Array, Array]:
     """The estimate of `image` from new readings, and their misfit.
 
     The image is flipped and shifted for it, since as it is, it has nothing in the patterns' blind spots.
     """
-    axes, shift = _MOVES[turn]
-    readings = _drawn(setup, np.roll(np.flip(image, axes), shift, (1, 2)), stream(0, "bootstrap", turn))
+    axes, shift = _MOVES[number]
+    moved = np.roll(np.flip(image, axes), shift, (1, 2))
+    readings = setup.noise.sample(setup.operator, moved, stream(0, "bootstrap", number))
     again = replace(frame, readings=readings, setup=setup)
     found = as_planes(solve(Measurement.of([again])).image)
     found, misfit = (
@@ -52,16 +43,18 @@ def _rehearsal(frame: Frame, setup: Setup, image: Array, turn: int, solve: Solve
 
 def _misfit(frame: Frame, image: Array, findings: Findings | None = None) -> Array:
     """The square of what the readings hold beyond an image, traced back to the pixels."""
-    data = Likelihood(frame, 1.0, findings)
+    data = Likelihood(frame, findings, 1.0)
     return np.abs(data.adjoint(data.detail_of(data.misfit(image) * data.valid) * data.valid)) ** 2
 
 
 def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Array, Array]:
-    """The rehearsals' squared error around each pixel, and the logarithms of what corrects it, [term, channel, y, x]."""
+    """The replicates' squared error around each pixel, and the logarithms of what corrects it, [term, channel, y, x]."""
     image, setup = as_planes(estimate.image), Setup(estimate.operator or frame.setup.operator, estimate.noise)
-    (first, first_misfit), (second, second_misfit) = (_rehearsal(frame, setup, image, turn, solve) for turn in (0, 1))
+    (first, first_misfit), (second, second_misfit) = (
+        _replicate(frame, setup, image, number, solve) for number in (0, 1)
+    )
     error = (np.abs(first - image) ** 2 + np.abs(second - image) ** 2) / 2
-    later = np.abs(_rehearsal(frame, setup, first, 2, solve)[0] - first) ** 2  # how fast the errors shrink, once more
+    later = np.abs(_replicate(frame, setup, first, 2, solve)[0] - first) ** 2  # how fast the errors shrink, once more
     misfit = _misfit(replace(frame, setup=setup), image, Findings(levels=estimate.source_levels))
     detail = np.abs(image - gaussian_filter(image, 1, axes=(1, 2))) ** 2
 
@@ -75,7 +68,7 @@ def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Arr
     own = logs(error)
     shrinking = np.clip(own - logs(later), -1, 2)
     excess = np.clip(logs(misfit) - logs((first_misfit + second_misfit) / 2), -1, 2)
-    bias = logs(np.abs(first + second - 2 * image) ** 2 / 4) - own  # higher where both rehearsals err alike
+    bias = logs(np.abs(first + second - 2 * image) ** 2 / 4) - own  # higher where both replicates err alike
     texture = np.clip(logs(detail) - own, -5, 5)
     return np.exp(own[1]), np.stack(
         [np.ones(image.shape), own[0] - own[1], own[2] - own[1], *shrinking[1:], *excess[1:], *texture[:2], *bias[1:]]
@@ -85,29 +78,6 @@ def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Arr
 def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
     """A standard deviation for each value of the estimate: 90 % of true values lie within 1.645 of them."""
     variance, terms = bootstrap_terms(frame, estimate, solve)
-    coarse_first = is_coarse_first(frame.setup.operator)
+    coarse_first = frame.setup.operator.is_coarse_first
     scale = min(variance[0].size / _SMALL_PIXELS, 1) ** _SIZE_POWER if coarse_first else 1
     return as_image(scale * np.sqrt(variance) * np.exp(np.tensordot(_POWERS[coarse_first], terms, 1)))
-
-
-def _drawn(setup: Setup, scene: Array, rng: np.random.Generator) -> Array:
-    """Readings of a scene, by the noise model."""
-    operator, noise = setup.operator, setup.noise
-    if isinstance(noise, SensorNoise):
-        exposed = noise.pixel_gain * scene + np.sqrt(noise.shot_variance(scene)) * rng.standard_normal(scene.shape)
-        mean = noise.background + noise.reading_gain * operator.forward(exposed)
-        return np.clip(rng.normal(mean, np.sqrt(noise.read_variance)), 0, noise.top_code)
-    mean = operator.forward(scene.astype(np.result_type(scene, float)))
-    if isinstance(noise, PoissonNoise):
-        rates, spread = np.maximum(mean, 0) + noise.background, noise.dispersion or 1
-        counts = spread * rng.poisson(rates / spread)
-        return np.asarray(np.rint(counts / (1 + noise.dead_share * counts)))
-    assert isinstance(noise, GaussianNoise)
-    draws = rng.standard_normal((*mean.shape, 2)) @ ([1, 1j] if np.iscomplexobj(mean) else [1, 0])
-    return np.asarray(
-        mean + noise.background + np.sqrt((noise.sigma or 0) ** 2 + noise.shot_gain * np.abs(mean)) * draws
-    )
-
-
-def with_uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Estimate:
-    return replace(estimate, sigma=uncertainty(frame, estimate, solve))

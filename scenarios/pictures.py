@@ -1,12 +1,9 @@
 """Built-in scenes: photographs that scikit-image ships, test charts, and generated ones."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from recon.measurement.errors import MAX_IMAGE_VALUES, check_size
-from recon.measurement.operators import Array
-from recon.measurement.streams import stream
+from camera_sim.scenes.charts import CHARTS, chart
+from recon.measurement.basics import MAX_IMAGE_VALUES, Array, check_size, stream
 
 PHOTOGRAPHS = {
     "camera": "camera",
@@ -17,19 +14,10 @@ PHOTOGRAPHS = {
     "moon": "moon",
 }
 GENERATED = {"leaves": 1, "colour-leaves": 3, "cube": 31}  # with their channels
-_SPOKES = 24
-_FINE = 4  # charts are drawn this much finer, so that a pixel averages over its area
-
-Chart = Callable[[Array, Array], Array]
-CHARTS: dict[str, Chart] = {
-    "flat": lambda y, x: np.ones_like(y + x),
-    "ramp": lambda y, x: (x + 1) / 2 + 0 * y,
-    "star": lambda y, x: np.where(np.hypot(y, x) < 0.9, 0.1 + 0.9 * (np.sin(_SPOKES * np.arctan2(y, x)) > 0), 0.5),
-}
 
 
 def generated(name: str, size: int, variant: int) -> Array:
-    from scenarios.leaves import dead_leaves
+    from camera_sim.scenes.leaves import dead_leaves
 
     check_size("the scene", (size, size, GENERATED[name]), MAX_IMAGE_VALUES)
     return dead_leaves(size, GENERATED[name], stream(variant, "scene"))
@@ -38,8 +26,7 @@ def generated(name: str, size: int, variant: int) -> Array:
 def builtin(name: str, size: int, variant: int = 0) -> Array:
     """A built-in scene, `size` pixels square."""
     if name in CHARTS:
-        line = ((np.arange(size)[:, None] + (np.arange(_FINE) + 0.5) / _FINE) * 2 / size - 1).T
-        return sum((CHARTS[name](y[:, None], x) for y in line for x in line), np.zeros(())) / _FINE**2
+        return chart(name, size)
     if name in GENERATED:
         return generated(name, size, variant)
     import skimage.data

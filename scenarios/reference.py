@@ -3,13 +3,13 @@
 import json
 
 from camera_sim import Converter, Faults, Interface, Photodiode, Pixels
-from recon.measurement.settings import Settings
+from recon.measurement.basics.settings import Settings
 from recon.relaxometry.options import FitOptions
-from scenarios.loading import EXAMPLES
-from scenarios.many.settings import DatasetSettings, SweepSettings
-from scenarios.scenes import SceneSettings
-from scenarios.schema import KINDS, Scenario
-from scenarios.solver_settings import SolverSettings
+from scenarios.config.batch import DatasetSettings, SweepSettings
+from scenarios.config.loading import EXAMPLES
+from scenarios.config.scenes import SceneSettings
+from scenarios.config.schema import KINDS, Scenario
+from scenarios.config.solver import SolverSettings
 
 _TABLES: dict[str, type[Settings]] = {
     "At the top": Scenario,

@@ -10,7 +10,7 @@ import pytest
 
 import recon
 import scenarios
-from recon.measurement.reader import read_tissues
+from recon.measurement.io.reader import read_tissues
 
 FOLDER = Path(__file__).with_name("format-1")
 

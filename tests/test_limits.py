@@ -24,7 +24,7 @@ COMMANDS = [
     "export small.h5 --mirrors=100000x100000 -o dmd",
 ]
 CAPPED = """
-import contextlib, io, resource, sys, psutil, scipy.ndimage, scenarios.cli, scenarios.leaves
+import contextlib, io, resource, sys, psutil, scipy.ndimage, scenarios.cli, camera_sim.scenes.leaves
 scenarios.simulate("hadamard", "small.h5", {"scene.size": 8})
 cap = psutil.Process().memory_info().vms + 2**29
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

@@ -1,15 +1,26 @@
 """What screening finds, and the statistics that it finds it by."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
 
 SIGNIFICANT = 6.0  # standard errors
 WILD = 8.0  # standard deviations
 SAMPLED_READINGS = 2**15
+_MEDIAN_TO_SIGMA = 1.4826
+_TERM_COST = 6.0  # in chi-square, that each further term of a regression must gain
 _MOST_WILD = 0.05  # of the readings; more than this is a wrong model, not a few accidents
+
+
+class Readings(NamedTuple):
+    """A frame's signal, which of it counts, and its stated variance if there is one."""
+
+    signal: Array
+    valid: Array
+    variance: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +32,21 @@ class Findings:
         levels: [measurement], the source over its value at the start.
         background: In each reading, beyond the stated one.
         dispersion: The noise's variance over the stated one, if they differ. Where none is stated, over 1.
+        from_pairs: Whether the dispersion comes from the sums of pairs, which hold none of the scene's detail.
+        needs_trial: Whether an even texture would give the same dispersion, so that only a solve can tell.
     """
 
     wild: Array | None = None
     levels: Array | None = None
     background: float = 0.0
     dispersion: float | None = None
+    from_pairs: bool = False
+    needs_trial: bool = False
 
 
 def spread_of(values: Array, axis: int | None = None) -> Array:
     """A standard deviation about 0 that wild values don't move."""
-    return np.asarray(1.4826 * np.median(np.abs(values), axis=axis, keepdims=axis is not None))
+    return np.asarray(_MEDIAN_TO_SIGMA * np.median(np.abs(values), axis=axis, keepdims=axis is not None))
 
 
 def drift_curves(count: int, terms: int) -> Array:
@@ -50,7 +65,8 @@ def regress(columns: Array, values: Array, fixed: int) -> tuple[Array, Array, fl
     gains = np.cumsum(np.linalg.solve(np.linalg.cholesky(gram), pull) ** 2)
     variance = max(total - gains[-1], 1e-14 * total, 1e-300) / (len(values) - len(gains))
     extra = np.arange(len(gains) - fixed + 1)
-    used = fixed + int(np.argmax(gains[fixed - 1 :] / variance - 6 * extra - (SIGNIFICANT**2 - 12) * (extra > 0)))
+    costs = _TERM_COST * extra + (SIGNIFICANT**2 - 2 * _TERM_COST) * (extra > 0)
+    used = fixed + int(np.argmax(gains[fixed - 1 :] / variance - costs))
     inverse = np.linalg.inv(gram[:used, :used])
     return inverse @ pull[:used], np.sqrt(np.diag(inverse) * variance), variance
 

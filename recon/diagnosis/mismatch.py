@@ -5,35 +5,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recon.diagnosis.findings import SAMPLED_READINGS
-from recon.diagnosis.screening import can_screen, signal_of
+from recon.diagnosis.findings import SAMPLED_READINGS, Readings
 from recon.diagnosis.smooth_fit import SmoothFit
-from recon.measurement import BlockOperator, Frame, TransformOperator
-from recon.measurement.operators import Array
-from recon.measurement.orders import ORDERED_HADAMARD, fineness, named_patterns
+from recon.measurement import BlockOperator, TransformOperator
+from recon.measurement.basics import Array
+from recon.measurement.operators.orders import ORDERED_HADAMARD, fineness, named_patterns
 
 Roughness = Callable[[Array], float]  # of readings, measurements last: low if they fit the patterns
 _DECISIVE = 30.0  # a gain in log-likelihood
 _MOST_COEFFICIENTS = 2**16
+_SLIPS = {1: "a trigger was dropped", 2: "two triggers were dropped"}
+_SLIPS |= {-1: "there is a reading too many", -2: "there are two readings too many"}
+_LARGEST = 0.98  # the quantile of sizes above which readings may be wild
+_PAIRED_BELOW = 0.05  # of `_unpaired`
+_UNPAIRED_ABOVE = 0.35
 
 
-def mismatch(frame: Frame, source_levels: Array | None) -> str | None:
-    """What is wrong, if anything."""
-    if not can_screen(frame):
-        return None
-    operator, (signal, valid, variance) = frame.setup.operator, signal_of(frame)
-    if not valid.any() or not np.ptp(signal):
-        return None
-    signal = signal if source_levels is None else signal / source_levels
-    signal = np.where(valid, signal, np.median(signal, axis=-1, keepdims=True))
-    if isinstance(operator, BlockOperator):
-        return _of_blocks(operator, signal, variance)
-    assert isinstance(operator, TransformOperator)
-    return _of_transform(operator, signal.sum(axis=0))
-
-
-def _slip(signal: Array, roughness: Roughness, margin: float) -> str | None:
-    """Look for a place from which the readings fit far better when they are moved along by one or two."""
+def _slip(signal: Array, roughness: Roughness, margin: float) -> tuple[int, int] | None:
+    """A place from which the readings fit far better when they are moved along, and by how many."""
     count = signal.shape[-1]
 
     def moved(place: int, by: int) -> float:
@@ -41,26 +30,22 @@ def _slip(signal: Array, roughness: Roughness, margin: float) -> str | None:
         return roughness(signal[..., np.clip(np.where(index < place, index, index - by), 0, count - 1)])
 
     step = -(-count // 8)
-    best, place, by = min((moved(place, by), place, by) for by in (1, -1, 2, -2) for place in range(0, count, step))
+    best, place, by = min((moved(place, by), place, by) for by in _SLIPS for place in range(0, count, step))
     if not best < (1 + margin) / 2 * (before := roughness(signal)):
         return None
     while step > 1:
         step = -(-step // 3)
-        best, place = min(
-            (moved(near, by), near) for near in range(max(0, place - 2 * step), min(count, place + 3 * step), step)
-        )
-    if not best < margin * before:
-        return None
-    what = (
-        "a trigger was dropped",
-        "two triggers were dropped",
-        "there are two readings too many",
-        "there is a reading too many",
-    )
-    return f"{what[(1, 2, -2, -1).index(by)]} near reading {place + 1:,}, so the later ones belong to other patterns"
+        nearby = range(max(0, place - 2 * step), min(count, place + 3 * step), step)
+        best, place = min((moved(near, by), near) for near in nearby)
+    return (place, by) if best < margin * before else None
 
 
-def _of_blocks(operator: BlockOperator, signal: Array, variance: Array | None) -> str | None:
+def _slipped(place: int, by: int, what: str | None = None) -> str:
+    return f"{what or _SLIPS[by]} near reading {place + 1:,}, so the later ones belong to other patterns"
+
+
+def of_blocks(operator: BlockOperator, readings: Readings) -> str | None:
+    signal, _, variance = readings
     count = signal.shape[2]
     blocks = slice(None, max(1, SAMPLED_READINGS // count))
     fit, signal = SmoothFit.of(operator, 0, blocks), signal[0, blocks]
@@ -78,14 +63,13 @@ def _of_blocks(operator: BlockOperator, signal: Array, variance: Array | None) -
         return float(np.mean(left / (count * values.var(axis=1) + 1e-300), where=lit))
 
     chance = 1 - fit.responses.shape[2] / (count - 1)
-    if cause := _slip(signal, unexplained, min(0.85, 1 - 6 / math.sqrt(signal[lit].size))):
-        return cause
+    if slip := _slip(signal, unexplained, min(0.85, 1 - 6 / math.sqrt(signal[lit].size))):
+        return _slipped(*slip)
     is_noise = variance is not None and signal.var(axis=1).mean() < 2 * variance[0, blocks].mean()
     if is_noise or unexplained(signal) < chance - 4 * math.sqrt(2 * (1 - chance) / signal[lit].size):
         return None
-    if _brightest(operator.levels(0, blocks), signal) > 1.5 * _brightest(
-        operator.levels(0, blocks), np.roll(signal, 7, axis=1)
-    ):
+    levels = operator.levels(0, blocks)
+    if _brightest(levels, signal) > 1.5 * _brightest(levels, np.roll(signal, 7, axis=1)):
         return None
     if unexplained(signal[:, ::-1]) < 0.8 * chance:
         return "the readings are in reverse order"
@@ -98,57 +82,66 @@ def _brightest(levels: Array, centred: Array) -> float:
     return float(np.sum(np.max(pulls, axis=1) ** 2 / (np.sum(centred**2, axis=1) + 1e-300)))
 
 
-def _of_transform(operator: TransformOperator, signal: Array) -> str | None:
-    count, shape = len(signal), (1, *operator.shape[1:])
-    even = count // 2 * 2
+def of_transform(operator: TransformOperator, readings: Readings) -> str | None:
+    signal = readings.signal.sum(axis=0)
+    return _of_pairs(operator, signal) if operator.is_paired else _of_singles(operator, signal)
 
-    def unpaired(values: Array) -> float:
-        """The scatter of neighbours' sums over that of their differences, over the patterns that stand out."""
-        sums, differences = values[2:even:2] + values[3:even:2], np.abs(values[2:even:2] - values[3:even:2])
-        away = np.abs(
-            sums
-            - np.interp(np.arange(len(sums)), [0, len(sums)], [np.median(part) for part in (sums[:16], sums[-16:])])
-        )
-        steps = np.minimum(np.minimum(away, np.abs(np.diff(sums, prepend=sums[1]))), np.quantile(differences, 0.98))
-        return float(
-            (np.mean(steps**2) + 1e-300)
-            / (np.mean(np.minimum(differences, np.quantile(differences, 0.98)) ** 2) + 1e-300)
-        )
 
-    if operator.is_paired:
-        if cause := _slip(signal, unpaired, 0.6):  # sums can't tell one reading too many from one too few
-            return f"a trigger was dropped or doubled {cause[cause.index('near') :]}"
-        if unpaired(signal[:even].reshape(2, -1).T.ravel()) < unpaired(signal) / 4:
-            return "all patterns come first and all complements after them; interleave the readings"
-    elif unpaired(signal) < 0.05:
-        return "neighbouring readings add up to the same, so they are complementary pairs; import them with --pairs"
+def _of_pairs(operator: TransformOperator, signal: Array) -> str | None:
+    even = len(signal) // 2 * 2
+    if slip := _slip(signal, _unpaired, 0.6):  # sums can't tell one reading too many from one too few
+        return _slipped(*slip, "a trigger was dropped or doubled")
+    if _unpaired(signal[:even].reshape(2, -1).T.ravel()) < _unpaired(signal) / 4:
+        return "all patterns come first and all complements after them; interleave the readings"
     if operator.basis == "raster":
         return None
-    coefficients = signal[:even:2] - signal[1:even:2] if operator.is_paired else signal - np.median(signal)
-    fine = fineness(operator)[:even:2] if operator.is_paired else fineness(operator)
-    is_ordered = operator.basis == "hadamard" and operator.positions is None and operator.size == shape[1] * shape[2]
-    if is_ordered:
-        own = _surprise(coefficients, fine)
-        orders = ((name, fineness(named_patterns(name, shape, len(coefficients)))) for name in ORDERED_HADAMARD)
-        best, name = min((_surprise(coefficients, other), name) for name, other in orders)
-        if best < own - _DECISIVE:
-            return f"their sizes suggest the order {name}"
-    if operator.is_paired and unpaired(signal) > 0.35 and _is_structured(coefficients):
+    coefficients = signal[:even:2] - signal[1:even:2]
+    if cause := _other_order(operator, coefficients, fineness(operator)[:even:2]):
+        return cause
+    is_structured = np.quantile(np.abs(coefficients), _LARGEST) > 8 * np.median(np.abs(coefficients)) > 0
+    if is_structured and _unpaired(signal) > _UNPAIRED_ABOVE:
         return "neighbouring readings don't add up to the same, so they may not be pairs"
-    if (
-        operator.is_paired or not is_ordered or (np.diff(operator.rows) != 1).any()
-    ):  # only the natural order shows a slip
+    return None
+
+
+def _of_singles(operator: TransformOperator, signal: Array) -> str | None:
+    if _unpaired(signal) < _PAIRED_BELOW:
+        return "neighbouring readings add up to the same, so they are complementary pairs; import them with --pairs"
+    coefficients = signal - np.median(signal)
+    fine = fineness(operator)
+    if cause := _other_order(operator, coefficients, fine):
+        return cause
+    if not _is_ordered(operator) or (np.diff(operator.rows) != 1).any():  # only the natural order shows a slip
         return None
 
     def surprise(values: Array) -> float:
-        return math.exp(_surprise(values, fine, (0.6,), (0.3, 1)) / min(count, _MOST_COEFFICIENTS))
+        return math.exp(_surprise(values, fine, (0.6,), (0.3, 1)) / min(len(signal), _MOST_COEFFICIENTS))
 
-    return _slip(coefficients, surprise, math.exp(-_DECISIVE / count - 0.012))
+    slip = _slip(coefficients, surprise, math.exp(-_DECISIVE / len(signal) - 0.012))
+    return _slipped(*slip) if slip else None
 
 
-def _is_structured(coefficients: Array) -> bool:
-    """Whether they are far from noise, which has no outliers."""
-    return bool(np.quantile(np.abs(coefficients), 0.98) > 8 * np.median(np.abs(coefficients)) > 0)
+def _unpaired(values: Array) -> float:
+    """The scatter of neighbours' sums over that of their differences, over the patterns that stand out."""
+    first, second = values[2 : len(values) // 2 * 2].reshape(-1, 2).T
+    sums = first + second
+    differences = np.abs(first - second)
+    trend = np.interp(np.arange(len(sums)), [0, len(sums)], [np.median(sums[:16]), np.median(sums[-16:])])
+    limit = np.quantile(differences, _LARGEST)
+    steps = np.minimum(np.minimum(np.abs(sums - trend), np.abs(np.diff(sums, prepend=sums[1]))), limit)
+    return float((np.mean(steps**2) + 1e-300) / (np.mean(np.minimum(differences, limit) ** 2) + 1e-300))
+
+
+def _is_ordered(operator: TransformOperator) -> bool:
+    return operator.basis == "hadamard" and operator.positions is None and operator.size == operator.shape.pixels
+
+
+def _other_order(operator: TransformOperator, coefficients: Array, fine: Array) -> str | None:
+    if not _is_ordered(operator):
+        return None
+    sets = {name: named_patterns(name, operator.shape.with_channels(1), len(coefficients)) for name in ORDERED_HADAMARD}
+    best, name = min((_surprise(coefficients, fineness(each)), name) for name, each in sets.items())
+    return f"their sizes suggest the order {name}" if best < _surprise(coefficients, fine) - _DECISIVE else None
 
 
 def _surprise(

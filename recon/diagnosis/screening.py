@@ -4,59 +4,78 @@ Complementary pairs show all four exactly, in their sums. Otherwise the scene's 
 being absent from the finest patterns or the plainest blocks.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from recon.diagnosis.findings import Findings
+from recon.diagnosis import mismatch
+from recon.diagnosis.findings import Findings, Readings
 from recon.diagnosis.random_patterns import screen_blocks
 from recon.diagnosis.smooth_fit import SmoothFit
 from recon.diagnosis.whole_image import screen_pairs, screen_single
-from recon.measurement import BlockOperator, Frame, GaussianNoise, PoissonNoise, TransformOperator
-from recon.measurement.operators import Array
+from recon.measurement import BlockOperator, Frame, TransformOperator
+from recon.measurement.basics import Array
 
 _EXCESS = 1.4  # the least dispersion that is taken for excess noise where detail could be its cause
+_LEAST_PATTERNS = 64
+_LEAST_COUNT = 10  # in the mean reading, for its scatter to be judged
 
 
-def signal_of(frame: Frame) -> tuple[Array, Array, Array | None]:
-    """The readings less dead time and the stated background, which of them count, and their stated variance if there is one."""
-    noise, readings = frame.setup.noise, frame.readings.astype(float)
-    valid = np.ones(readings.shape, bool) if frame.valid is None else frame.valid
-    readings = np.where(valid, readings, 0)
-    if isinstance(noise, PoissonNoise):
-        rates = noise.rates(readings)
-        return rates - noise.background, valid, (rates + 1) * (1 + noise.dead_share * rates)
-    assert isinstance(noise, GaussianNoise)
-    if noise.top_code:
-        valid = valid & (readings > 0) & (readings < noise.top_code)
-    signal = readings - noise.background
-    return signal, valid, None if noise.sigma is None else noise.sigma**2 + noise.shot_gain * np.abs(signal)
+class Checks(NamedTuple):
+    """How one kind of patterns is examined: for faults, and for readings that don't belong to it."""
+
+    screen: Callable[[Readings], Findings]
+    mismatch: Callable[[Readings], str | None]
 
 
-def can_screen(frame: Frame) -> bool:
+def checks_for(frame: Frame) -> Checks | None:
+    """None if this frame's patterns or noise allow no diagnosis."""
     operator = frame.setup.operator
-    if not isinstance(frame.setup.noise, PoissonNoise | GaussianNoise) or np.iscomplexobj(frame.readings):
-        return False
-    if isinstance(operator, TransformOperator):
-        return len(operator.rows) >= 64 and (operator.is_paired or (operator.basis != "raster" and not operator.signed))
-    return isinstance(operator, BlockOperator) and SmoothFit.suits(operator)
+    if not frame.setup.noise.is_independent or np.iscomplexobj(frame.readings):
+        return None
+    if isinstance(operator, BlockOperator) and SmoothFit.suits(operator):
+        return Checks(partial(screen_blocks, operator), partial(mismatch.of_blocks, operator))
+    if not isinstance(operator, TransformOperator) or len(operator.rows) < _LEAST_PATTERNS:
+        return None
+    if not operator.is_paired and (operator.basis == "raster" or operator.signed):
+        return None
+    screen = screen_pairs if operator.is_paired else screen_single
+    return Checks(partial(screen, operator), partial(mismatch.of_transform, operator))
+
+
+def readings_of(frame: Frame) -> Readings:
+    noise = frame.setup.noise
+    valid = frame.used & (noise.bounds(frame.readings) == 0)
+    signal = noise.signal(np.where(frame.used, frame.readings, 0).astype(float))
+    variance = np.broadcast_to(noise.variance(signal + noise.quantum), signal.shape) if noise.is_known else None
+    return Readings(signal, valid, variance)
 
 
 def screen(frame: Frame) -> Findings:
-    if not can_screen(frame):
+    if not (checks := checks_for(frame)):
         return Findings()
-    operator, noise = frame.setup.operator, frame.setup.noise
-    signal, valid, variance = signal_of(frame)
-    if valid.mean() < 0.5 or not signal.any():
+    noise = frame.setup.noise
+    readings = readings_of(frame)
+    if readings.valid.mean() < 0.5 or not readings.signal.any():
         return Findings()
-    if isinstance(operator, TransformOperator) and operator.is_paired:
-        return screen_pairs(operator, signal, valid, variance)
-    if isinstance(operator, TransformOperator):
-        found = screen_single(operator, signal, valid, variance)
-    else:
-        assert isinstance(operator, BlockOperator)
-        found = screen_blocks(operator, signal, valid, variance)
-    in_doubt = isinstance(noise, PoissonNoise) and noise.dispersion is None and noise.rates(signal[valid]).mean() > 10
-    return (
-        found if in_doubt and not 1 / _EXCESS < (found.dispersion or 1) < _EXCESS else replace(found, dispersion=None)
+    found = checks.screen(readings)
+    if noise.revised(found.background, found.dispersion) is noise:  # the model has no place for them
+        return Findings(found.wild, found.levels)
+    is_open = noise.is_assumed and readings.signal[readings.valid].mean() > _LEAST_COUNT * noise.quantum
+    is_clear = found.from_pairs or (is_open and not 1 / _EXCESS < (found.dispersion or 1) < _EXCESS)
+    return found if is_clear else replace(found, dispersion=None)
+
+
+def find_mismatch(frame: Frame, source_levels: Array | None) -> str | None:
+    """Why the readings don't belong to their patterns, if they don't."""
+    checks = checks_for(frame)
+    signal, valid, variance = readings_of(frame)
+    if not checks or not valid.any() or not np.ptp(signal):
+        return None
+    signal = signal if source_levels is None else signal / source_levels
+    return checks.mismatch(
+        Readings(np.where(valid, signal, np.median(signal, axis=-1, keepdims=True)), valid, variance)
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recon.measurement import BlockOperator
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
 
 _MOST_FUNCTIONS = 256
 _PIECE_VALUES = 2**22
@@ -46,7 +46,7 @@ class SmoothFit:
     @classmethod
     def suits(cls, operator: BlockOperator) -> bool:
         """Whether the patterns mix the pixels at random. Structured ones put real detail into single readings."""
-        if cls.functions(operator) < 2 or operator.mosaic or operator.reading_shape[2] * _MOST_FUNCTIONS > 2**25:
+        if cls.functions(operator) < 2 or operator.reading_shape[2] * _MOST_FUNCTIONS > 2**25:
             return False
         first = operator.levels(0, slice(1))[0, :64].astype(float)
         first = first[np.ptp(first, axis=1) > 0]

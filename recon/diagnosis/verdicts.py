@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recon.diagnosis.mismatch import mismatch
-from recon.diagnosis.screening import screen
-from recon.measurement import Frame, PoissonNoise
+from recon.diagnosis.screening import find_mismatch, screen
+from recon.measurement import Frame
 
 
 def diagnose(frame: Frame) -> dict[str, Any]:
@@ -15,24 +14,24 @@ def diagnose(frame: Frame) -> dict[str, Any]:
     found, facts, warnings = screen(frame), dict[str, Any](), []
     if found.wild is not None:
         frame = replace(frame, valid=~found.wild if frame.valid is None else frame.valid & ~found.wild)
-    if cause := mismatch(frame, found.levels):
+    if cause := find_mismatch(frame, found.levels):
         return {"fits_patterns": False, "warnings": [f"The readings don't fit the patterns: {cause}."]}
     if found.levels is not None:
         facts["drift"] = drift = float(found.levels[-1] - 1)
         warnings.append(
             f"The source drifts: by {drift:+.2%} over the run, within a range of {np.ptp(found.levels):.2%}. auto corrects it."
         )
-    if found.dispersion and isinstance(frame.setup.noise, PoissonNoise):
+    if found.dispersion and frame.setup.noise.quantum:
         facts["dispersion"] = found.dispersion
         cause = (
             "an analogue detector's gain, or a noisy source"
             if found.dispersion > 1
             else "dead time, averaging or scaling"
         )
-        if found.dispersion > 1 and not getattr(frame.setup.operator, "is_paired", False):
+        if found.dispersion > 1 and not found.from_pairs:
             cause += "; without pairs, a scene of even, fine texture looks the same"
         warnings.append(
-            f"The counts aren't Poisson: their variance is {found.dispersion:.3g} times their mean. The likely cause is {cause}."
+            f"The counts aren't Poisson: their variance is {found.dispersion:.3g} times the stated one. The likely cause is {cause}."
         )
     if found.wild is not None:
         facts["wild_readings"] = int(found.wild.sum())

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from recon.measurement import Measurement
-from recon.measurement.atomic import replacing
+from recon.measurement.io.atomic import replacing
 
 
 def write(path: Path, measurement: Measurement) -> None:
@@ -16,5 +16,5 @@ def write(path: Path, measurement: Measurement) -> None:
         header.write_text(f"# Dimensions\n{' '.join(map(str, sizes))}\n", newline="\n")
         with data.open("wb") as file:
             for frame in measurement:
-                kspace = frame.readings if frame.valid is None else np.where(frame.valid, frame.readings, 0)
+                kspace = np.where(frame.used, frame.readings, 0)
                 file.write(np.ascontiguousarray(kspace, "<c8").data)

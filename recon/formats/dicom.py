@@ -9,8 +9,7 @@ import numpy as np
 
 from recon.formats.extras import optional
 from recon.formats.failures import parsing
-from recon.measurement.errors import MAX_ARRAY_BYTES, InputError, check_size
-from recon.measurement.operators import Array
+from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size
 
 _PREAMBLE = 128
 _NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from recon.formats import dicom, nifti
-from recon.formats.arrays import ARRAY_SUFFIXES, array_shapes, read_array
+from recon.formats.arrays import array_shapes, read_array
 from recon.formats.failures import parsing
-from recon.measurement.errors import InputError, check_size, dimensions, unknown_name
-from recon.measurement.operators import Array
+from recon.formats.suffixes import ARRAYS, is_format, suffixes
+from recon.measurement.basics import Array, InputError, check_size, dimensions, unknown_name
 
 _TIME_NAME = re.compile(r"(te|echo_?time)s?(?:_(m?s))?", re.IGNORECASE)
 _NOT_MAGNITUDE = re.compile(r"part-(phase|real|imag)|_(ph|real|imaginary)$", re.IGNORECASE)
@@ -40,7 +40,7 @@ def read_series(path: Path, key: str | None = None) -> Series:
         if nifti.stem(path):
             stack, times = nifti.read(path), _sidecar_times(path)
             return Series(stack.array, times, [path], stack.header)
-        if path.suffix.lower() in ARRAY_SUFFIXES:
+        if is_format(path, *ARRAYS):
             return _read_variables(path, key)
         files = sorted(file for file in path.iterdir() if not file.name.startswith(".")) if path.is_dir() else [path]
         if volumes := [file for file in files if (name := nifti.stem(file)) and not _NOT_MAGNITUDE.search(name)]:
@@ -51,7 +51,7 @@ def read_series(path: Path, key: str | None = None) -> Series:
         if path.is_dir():
             raise InputError("holds neither NIfTI nor DICOM files")
         raise InputError(
-            unknown_name("kind of series", path.suffix.lower(), (".h5", ".nii", ".nii.gz", ".dcm", *ARRAY_SUFFIXES))
+            unknown_name("kind of series", path.suffix.lower(), [".dcm", *suffixes("hdf5", "nifti", *ARRAYS)])
         )
 
 

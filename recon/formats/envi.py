@@ -8,27 +8,25 @@ import numpy as np
 
 from recon.formats.extras import optional
 from recon.formats.stack import Stack
-from recon.measurement.atomic import filling
-from recon.measurement.errors import MAX_ARRAY_BYTES, InputError, check_size
-from recon.measurement.operators import Array
-
-DATA_SUFFIXES = (".img", ".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", "")
+from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size
+from recon.measurement.io.atomic import filling
 
 
 def _library() -> Any:
     return optional("spectral.io.envi", "envi")
 
 
-def header_of(path: Path) -> Path | None:
-    """The header that goes with a path, if that is a header or raw data."""
+def _header_of(path: Path) -> Path:
     if path.suffix.lower() == ".hdr":
         return path
-    names = {f"{path.stem}.hdr".lower(), f"{path.name}.hdr".lower()} if path.suffix.lower() in DATA_SUFFIXES else set()
-    return next((file for file in path.parent.iterdir() if file.name.lower() in names), None) if names else None
+    for file in path.parent.iterdir():
+        if file.name.lower() in (f"{path.stem}.hdr".lower(), f"{path.name}.hdr".lower()):
+            return file
+    raise InputError(f"is taken for an ENVI cube's values, but {path.stem}.hdr is not beside it")
 
 
 def read(path: Path) -> Stack:
-    header = header_of(path)
+    header = _header_of(path)
     with warnings.catch_warnings(action="ignore"):  # about keys in capitals, which it reads
         image = _library().open(str(header), None if header == path else str(path))
     image.fid.close()
@@ -42,7 +40,7 @@ def read(path: Path) -> Stack:
     return Stack(
         image.open_memmap(interleave="bip"),
         "envi",
-        [Path(str(header)), Path(image.filename)],
+        [header, Path(image.filename)],
         fields,
         channel_axis=2,
         no_data=float(fields["data ignore value"]) if "data ignore value" in fields else None,

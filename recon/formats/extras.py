@@ -4,7 +4,7 @@ import importlib
 import warnings
 from typing import Any
 
-from recon.measurement.errors import InputError
+from recon.measurement.basics import InputError
 
 
 def optional(module: str, extra: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from recon.measurement.errors import InputError
+from recon.measurement.basics import InputError
 
 
 @contextmanager

@@ -9,9 +9,11 @@ import numpy as np
 
 from recon.formats.extras import optional
 from recon.formats.failures import parsing
-from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Measurement, Setup, hdf5
-from recon.measurement.errors import MAX_ARRAY_BYTES, check_size
-from recon.measurement.operators import Array, from_kspace, to_kspace
+from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Measurement, Setup
+from recon.measurement.basics import MAX_ARRAY_BYTES, Array, check_size
+from recon.measurement.io import hdf5, reader
+from recon.measurement.operators import Shape
+from recon.measurement.operators.fourier import from_kspace, to_kspace
 
 _NOT_IMAGING = (
     "NOISE_MEASUREMENT",
@@ -33,6 +35,11 @@ def is_ismrmrd(path: Path) -> bool:
         return False
     with hdf5.opening(path) as file:
         return bool(_groups(file))
+
+
+def read_any(path: Path) -> Measurement:
+    """An ISMRMRD file, or one of our own."""
+    return read(path) if is_ismrmrd(path) else reader.read(path)
 
 
 def _groups(file: h5py.File) -> list[h5py.Group]:
@@ -78,7 +85,7 @@ def _frames(header: Any, records: Array) -> Iterator[Frame]:
         settings["echo_times_s"] = tuple(times[contrast] / 1e3 for contrast in contrasts)
     if (affine := _affine(head, frame_of, voxel_mm, (height, kept))) is not None:
         settings["affine"] = tuple(affine.ravel().tolist())
-    setup = Setup(FourierOperator((len(contrasts), height, kept), coils), GaussianNoise(), settings)
+    setup = Setup(FourierOperator(Shape((len(contrasts), height, kept)), coils), GaussianNoise(), settings)
     for number in range(len(slices)):
         sums = np.zeros((len(contrasts), coils, height, width), np.complex64)
         counts = np.zeros((len(contrasts), 1, height, width), np.float32)
@@ -136,7 +143,7 @@ def write(path: Path, measurement: Measurement) -> None:
         group.create_dataset("xml", data=[_header(library.xsd, measurement).encode()], dtype=h5py.string_dtype("ascii"))
         stored = group.create_dataset("data", (0,), library.hdf5.acquisition_dtype, maxshape=(None,), chunks=(256,))
         for number, frame in enumerate(measurement):
-            valid = np.ones(frame.readings.shape, bool) if frame.valid is None else frame.valid
+            valid = frame.used
             echoes, rows = np.nonzero(valid.any(axis=(1, 3)))
             columns = np.flatnonzero(valid.any(axis=(0, 1, 2)))
             if not valid[echoes, :, rows, columns[0] : columns[-1] + 1].all():

@@ -1,16 +1,15 @@
 """NIfTI: three axes of space, then echoes or time."""
 
 import gzip
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from recon.formats.stack import Stack
-from recon.measurement.atomic import replacing
-from recon.measurement.errors import MAX_ARRAY_BYTES, check_size
-from recon.measurement.operators import Array
+from recon.formats.suffixes import is_format, suffix_of
+from recon.measurement.basics import MAX_ARRAY_BYTES, Array, check_size
+from recon.measurement.io.atomic import replacing
 
 
 def read(path: Path) -> Stack:
@@ -25,8 +24,7 @@ def read(path: Path) -> Stack:
 
 def stem(path: Path) -> str | None:
     """A NIfTI file's name without its suffixes; None for any other file."""
-    found = re.fullmatch(r"(.*)\.nii(\.gz)?", path.name, re.IGNORECASE)
-    return found[1] if found else None
+    return path.name[: -len(suffix_of(path))] if is_format(path, "nifti") else None
 
 
 def placed(affine: Array) -> Any:

@@ -8,33 +8,46 @@ from typing import Any
 import numpy as np
 
 from recon.formats.failures import parsing
-from recon.measurement.errors import MAX_IMAGE_VALUES, InputError, check_size
-from recon.measurement.operators import Array
+from recon.formats.stack import Stack
+from recon.formats.suffixes import PICTURES, is_format, suffixes
+from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, check_size
+from recon.measurement.io.atomic import replacing
 
-TIFF_SUFFIXES = (".tif", ".tiff")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".webp", *TIFF_SUFFIXES)
 _PNG_DEPTH_AT = 24  # the byte of a PNG's header that holds its bit depth
 
 
 def read_picture(path: Path) -> Array:
     """One upright picture at its own bit depth, [y, x] or [y, x, 3]. What is transparent sends no light."""
     with parsing(path):
-        pixels = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_pillow(path)
+        pixels = _read_tiff(path) if is_format(path, "tiff") else _read_with_pillow(path)
     if pixels.ndim == 3 and pixels.shape[2] in (1, 3) and (pixels == pixels[..., :1]).all():
         return pixels[..., 0]
     return pixels
 
 
+def read(path: Path) -> Stack:
+    return Stack(read_picture(path), "picture", [path], channel_axis=2)
+
+
+def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
+    """A PNG with the depth of the picture that was read."""
+    import imagecodecs
+
+    dtype = like.array.dtype
+    depth = np.uint8 if dtype == np.uint8 or (dtype.kind == "f" and array.max() < 256) else np.uint16
+    with replacing(path) as scratch:
+        scratch.write_bytes(
+            imagecodecs.png_encode(np.ascontiguousarray(np.clip(np.round(array), 0, np.iinfo(depth).max), depth))
+        )
+
+
 def pictures_in(folder: Path) -> list[Path]:
     """A folder's pictures in natural order, 2 before 10, without the hidden files that systems leave."""
-    files = [
-        file for file in folder.iterdir() if file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".")
-    ]
+    files = [file for file in folder.iterdir() if is_format(file, *PICTURES) and not file.name.startswith(".")]
     if not files:
-        raise InputError(f"{folder} holds no pictures ({', '.join(PICTURE_SUFFIXES)})")
+        raise InputError(f"{folder} holds no pictures ({', '.join(suffixes(*PICTURES))})")
     return sorted(
-        files,
-        key=lambda file: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.stem.lower())],
+        files, key=lambda file: [int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", file.stem.lower())]
     )
 
 

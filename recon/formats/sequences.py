@@ -5,9 +5,9 @@ import weakref
 from pathlib import Path
 
 from recon.formats.failures import parsing
-from recon.formats.pictures import TIFF_SUFFIXES, pictures_in, read_picture, read_tiff_page
-from recon.measurement.errors import InputError
-from recon.measurement.operators import Array
+from recon.formats.pictures import pictures_in, read_picture, read_tiff_page
+from recon.formats.suffixes import is_format
+from recon.measurement.basics import Array, InputError
 
 
 class FolderOfPictures:
@@ -45,7 +45,7 @@ def open_sequence(path: Path) -> FolderOfPictures | TiffStack | None:
     """The pictures at `path`, or None if it is a single picture or no picture at all."""
     if path.is_dir():
         return FolderOfPictures(path)
-    if path.suffix.lower() not in TIFF_SUFFIXES:
+    if not is_format(path, "tiff"):
         return None
     with parsing(path):
         stack = TiffStack(path)

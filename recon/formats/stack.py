@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,7 @@ class Stack:
     header: Any = None
     channel_axis: int | None = None
     no_data: float | None = None
+    sigma: float | None = None
     bad_bands: list[int] = field(default_factory=list)
     wavelengths: list[float] | None = None
     wavelength_units: str | None = None

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recon.measurement.errors import InputError, check_size, unknown_name
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, InputError, check_size, unknown_name
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 MAX_TABLE_BYTES = 2**30
 _NUMBER = re.compile(r"[-+]?(([\d.,'  ]*\d[.,]?)([eE][-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")

@@ -5,29 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from recon.formats.pictures import read_picture
+from recon.formats import pictures
 from recon.formats.stack import Stack
-from recon.measurement.atomic import replacing
-from recon.measurement.errors import MAX_ARRAY_BYTES, InputError, check_size
-from recon.measurement.operators import Array
+from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size
+from recon.measurement.io.atomic import replacing
 
 _NO_DATA_TAG = 42113
-_KEPT_TAGS = (
-    269,
-    271,
-    272,
-    306,
-    315,
-    33432,
-    33550,
-    33922,
-    34264,
-    34735,
-    34736,
-    34737,
-    42112,
-    _NO_DATA_TAG,
-)  # provenance, maps
+_PROVENANCE_TAGS = (269, 271, 272, 306, 315, 33432)
+_MAP_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42112)
+_KEPT_TAGS = (*_PROVENANCE_TAGS, *_MAP_TAGS, _NO_DATA_TAG)
 
 
 def read(path: Path) -> Stack:
@@ -38,7 +24,7 @@ def read(path: Path) -> Stack:
         check_size("the stack", (*series.shape, series.dtype.itemsize), MAX_ARRAY_BYTES, "bytes")
         plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
         if not plain or {1, 2} & set(page.extrasamples) or page.tags.valueof("Orientation", 1) != 1:
-            return Stack(read_picture(path), "picture", [path], channel_axis=2)
+            return pictures.read(path)
         shapes = {each.shape for each in file.series}
         if len(shapes) > 1:
             raise InputError(

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from recon.measurement.errors import InputError
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, InputError
 
 _MOST_CENTRE = 32
 _KERNEL = 6

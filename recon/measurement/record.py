@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.errors import MAX_FRAMES, InputError, check_size, dimensions
-from recon.measurement.noise import Noise, PoissonNoise, SensorNoise
-from recon.measurement.operators import Array, Operator
+from recon.measurement.basics import MAX_FRAMES, Array, InputError, check_size, dimensions
+from recon.measurement.noise.base import Noise
+from recon.measurement.operators.base import Operator
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,9 @@ class Setup:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if isinstance(noise := self.noise, SensorNoise):
-            readings, image = self.operator.reading_shape, self.operator.shape
-            for array, shape in (
-                (noise.background, readings),
-                (noise.reading_gain, readings),
-                (noise.pixel_gain, image),
-            ):
-                if np.shape(array) not in ((), shape, (1, *shape[1:])):
-                    raise InputError(
-                        f"a calibration array is {dimensions(np.shape(array))}, where {dimensions(shape)} is needed"
-                    )
+        if "slice" in self.operator.shape.axes:
+            raise InputError("a frame holds one slice; give a volume's slices as frames")
+        self.noise.check_operator(self.operator)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +36,7 @@ class Frame:
     timestamp_ns: int = 0
 
     def __post_init__(self) -> None:
-        operator, noise = self.setup.operator, self.setup.noise
+        operator = self.setup.operator
         if self.readings.dtype.kind not in "iufc":
             raise InputError(f"readings must be numbers, not {self.readings.dtype}")
         for name, array in (("readings", self.readings), ("valid", self.valid)):
@@ -56,22 +48,13 @@ class Frame:
         used = self.readings if self.valid is None else self.readings[self.valid]
         if used.dtype.kind in "fc" and not np.isfinite(used).all():
             raise InputError(f"{np.count_nonzero(~np.isfinite(used))} of the readings are NaN or infinite")
-        if isinstance(noise, PoissonNoise):
-            _check_counts(used, operator)
+        self.setup.noise.check_readings(used, operator)
 
-
-def _check_counts(counts: Array, operator: Operator) -> None:
-    if counts.dtype.kind == "c" or (counts.dtype.kind != "u" and counts.min(initial=0) < 0):
-        problem = "complex" if counts.dtype.kind == "c" else f"negative, down to {counts.min():g}"
-    elif counts.dtype.kind == "f" and (counts != np.round(counts)).any():
-        problem = "not whole numbers"
-    elif getattr(operator, "signed", False):
-        problem = "from patterns with negative values"
-    else:
-        return
-    raise InputError(
-        f"the readings are {problem}, so they aren't Poisson counts; for analogue readings, use gaussian noise"
-    )
+    @property
+    def used(self) -> Array:
+        """Marks the readings that count: those that are valid, and that the operator takes."""
+        valid = np.ones(self.readings.shape, bool) if self.valid is None else self.valid
+        return self.setup.operator.taken(valid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +78,10 @@ class Measurement:
     timestamps_ns: Array | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.operator, Operator) or not isinstance(self.noise, Noise):
+            raise InputError("a measurement takes readings, an operator and a noise model, in that order")
+        if isinstance(self.readings, list | tuple):
+            raise InputError("the readings must be a NumPy array")
         axes = ("frame", *self.operator.reading_axes)
         if self.readings.ndim != len(axes) or not len(self):
             raise InputError(f"readings are {dimensions(self.readings.shape)}, but should be {' x '.join(axes)}")
@@ -174,27 +161,3 @@ class Measurement:
 def filled(shape: tuple[int, ...]) -> tuple[slice, ...]:
     """The corner of a padded frame that readings of this shape fill."""
     return tuple(slice(side) for side in shape)
-
-
-def as_users_see(frames: Array) -> Array:
-    """[frame, y, x, channel] without the first or last axis where its length is 1."""
-    return frames.squeeze(tuple(axis for axis in (0, 3) if frames.shape[axis] == 1))
-
-
-def as_planes(image: Any, what: str = "the scene") -> Array:
-    """A picture, [y, x] or [y, x, channel], as [channel, y, x]."""
-    image = np.asarray(image)
-    if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "biufc":
-        raise InputError(
-            f"{what} must be numbers, height x width or height x width x channel, not {dimensions(image.shape)} of {image.dtype}"
-        )
-    return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
-
-
-def narrowest(integers: Array) -> Array:
-    """The same values in the smallest type, of 16 bits or more, that holds them all."""
-    low, high = integers.min(), integers.max()
-    kinds = ("u2", "i2", "u4", "i4", "i8", "u8")
-    return integers.astype(
-        next(kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max), copy=False
-    )

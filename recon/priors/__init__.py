@@ -1,1 +1,1 @@
-"""What images are assumed to be like."""
+"""The prior seam is `base.Prior`."""

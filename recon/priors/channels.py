@@ -4,9 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
+from recon.priors.base import Prior
 
 _MOST_SAMPLES = 2**14  # pixels from which the basis is learned
+
+
+@dataclass(frozen=True)
+class InPrincipalComponents:
+    """A prior that is applied to the principal components of the guide's channels. It takes complex stacks too."""
+
+    prior: Prior
+
+    def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
+        basis = ChannelBasis.of(guide)
+        return basis.restore(self.prior(basis.project(noisy), variance, basis.project(guide), iteration))
 
 
 @dataclass(frozen=True)
@@ -27,8 +39,8 @@ class ChannelBasis:
         detail = np.concatenate([np.diff(sampled, axis=axis).reshape(len(sampled), -1) for axis in (-2, -1)], axis=1)
         return cls(np.linalg.eigh(detail @ detail.T)[1].T[::-1].astype(np.float32), is_complex)
 
-    def project(self, stack: Array, components: int | None = None) -> Array:
-        return stack if len(self.rows) == 1 else np.tensordot(self.rows[:components], _real(stack), 1)
+    def project(self, stack: Array) -> Array:
+        return stack if len(self.rows) == 1 else np.tensordot(self.rows, _real(stack), 1)
 
     def restore(self, components: Array) -> Array:
         stack = components if len(self.rows) == 1 else np.tensordot(self.rows.T, components, 1)

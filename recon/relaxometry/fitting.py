@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.echoes import train_positions, trains_at
-from recon.measurement.errors import InputError, dimensions
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, InputError, Progress, dimensions
+from recon.measurement.echoes.trains import train_positions, trains_at
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import check_decay, checked_times, real_signals, visible
-from recon.solvers.estimate import Progress
 
 _SPECTRUM_POINTS, _LONGEST_S = 40, 2.0
 _SINGLE_T2_S = np.geomspace(0.002, 5.0, 240)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from recon.measurement.basics import Array
 from recon.measurement.compiled import helper, kernel
-from recon.measurement.operators import Array
 
 _RIDGE = 1e-11  # keeps the factorisation positive when neighbouring T2s are both in use
 _SIGNIFICANT = 9.0  # an F statistic that noise reaches in about one voxel of 300

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from recon.measurement.settings import Real, Settings
+from recon.measurement.basics.settings import Real, Settings
 
 
 class FitOptions(Settings):

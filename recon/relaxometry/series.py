@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.errors import InputError, check_size, dimensions
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, InputError, check_size, dimensions
 
+LEAST_ECHOES = 3
 MOST_ECHOES = 1024
 _FIRST_ECHO_S = (0.0006, 0.5)  # less than a factor of 1,000 apart, so no other unit can pass
 _VISIBLE_FROM = 5.0  # times the scatter of the last echoes
@@ -25,8 +25,8 @@ def checked_times(echo_times_s: Any, shape: tuple[int, ...]) -> Array:
         raise InputError(
             f"there are {len(times)} echo times, but the series is {dimensions(shape)}, with the echoes last; give one time for each"
         )
-    if len(times) < 3:
-        raise InputError(f"a fit needs at least 3 echoes, not {len(times)}")
+    if len(times) < LEAST_ECHOES:
+        raise InputError(f"a fit needs at least {LEAST_ECHOES} echoes, not {len(times)}")
     check_size("the series", [len(times)], MOST_ECHOES, "echoes")
     steps = np.diff(np.sort(times))
     if not is_plausible(times) or 0 < steps.min() < _FIRST_ECHO_S[0] or steps.min() > _FIRST_ECHO_S[1]:

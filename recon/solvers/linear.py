@@ -1,17 +1,20 @@
-"""The baseline with no prior: of the least-squares images, the one nearest to flat blocks."""
+"""The baseline with no prior: among the images that fit the readings best, the one that is flattest in each block."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from recon.estimate import Estimate, as_image
 from recon.measurement import Measurement
-from recon.solvers.data_step import DataStep
-from recon.solvers.estimate import Estimate, Tick, as_image
-from recon.solvers.likelihood import Likelihood, Variances
+from recon.measurement.basics import Tick
 from recon.solvers.options import Options
+from recon.solvers.terms.data_steps import DataStep
+from recon.solvers.terms.likelihood import Likelihood
+from recon.solvers.terms.weighted import Variances
 
 _ROUNDS = 4  # each resolves all but a thousandth of the misfit, along directions that are measured well
 _GRADIENT_STEPS = 30
+_NO_NOISE = Variances(np.zeros((), np.float32))
 
 
 def solve(measurement: Measurement, tick: Tick, _: Options) -> Iterator[Estimate]:
@@ -19,6 +22,6 @@ def solve(measurement: Measurement, tick: Tick, _: Options) -> Iterator[Estimate
         data = Likelihood(frame)
         image = data.level(data.target)
         for _round in range(_ROUNDS):
-            image = DataStep(data, _GRADIENT_STEPS)(image, 1.0, Variances(np.zeros((), np.float32)), data.valid)
+            image = image + DataStep(data, _GRADIENT_STEPS).change(data.misfit(image), 1.0, _NO_NOISE, data.valid)
         tick(index + 1)
         yield Estimate(as_image(image * data.unit), data.noise)

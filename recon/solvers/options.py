@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from recon.measurement.settings import Count, Fraction, NonNegative, Settings, one_of
+from recon.measurement.basics.settings import Count, Fraction, NonNegative, Settings, one_of
 
 
 class Options(Settings):

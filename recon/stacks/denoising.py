@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.errors import InputError, unknown_name
-from recon.measurement.operators import Array
-from recon.solvers.estimate import Learning, Tick
+from recon.estimate import Learning
+from recon.measurement.basics import Array, InputError, Tick, unknown_name
 from recon.stacks import rician
 from recon.stacks.holes import Holes
 from recon.stacks.layout import Layout

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.measurement.errors import InputError
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, InputError
 
 _PIECE_VALUES = 2**20  # copied at a time, so that moving the channel axis stays in the cache
 _BLANK_FROM = 4  # channels; a pixel that is exactly 0 in this many was blanked, not measured

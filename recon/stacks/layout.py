@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.measurement.errors import MAX_IMAGE_VALUES, InputError, check_size, dimensions
-from recon.measurement.operators import Array
+from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, check_size, dimensions
 
 _MOST_CHANNELS = 4096
 _MOST_VALUES = 4 * MAX_IMAGE_VALUES

@@ -9,8 +9,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from recon.measurement.operators import Array
-from recon.measurement.streams import stream
+from recon.measurement.basics import Array, stream
 
 _SPECTRA_FROM = 10  # channels; with fewer, patches make up the dimensions
 _PATCH_VALUES = 100

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
 
 _FINE, _COARSE = 3.0, 12.0  # pixels
 _FINE_FROM = 3.0  # standard deviations of the smoothed noise; a fainter signal takes the coarse phase

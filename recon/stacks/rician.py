@@ -4,8 +4,7 @@ import functools
 
 import numpy as np
 
-from recon.measurement.operators import Array
-from recon.solvers.likelihood import smoothed
+from recon.measurement.basics import Array, smoothed
 
 _MOST_SAMPLES = 200_000
 _FAINT_SHARE = 0.002  # of the values within one sigma of 0; with fewer the bias is too small to matter

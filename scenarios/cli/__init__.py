@@ -29,7 +29,7 @@ def main() -> None:
     except MemoryError:
         _fail("out of memory; try a smaller image, or fewer measurements")
     except ValueError as error:
-        from recon.measurement.errors import InputError
+        from recon.measurement.basics import InputError
 
         if not isinstance(error, InputError):
             raise

@@ -26,14 +26,14 @@ EFFORTS = "fast|normal|best"
 def overridden(texts: list[str] | None) -> dict[str, Any]:
     if not texts:
         return {}
-    from scenarios.loading import parse_override
+    from scenarios.config.loading import parse_override
 
     return dict(map(parse_override, texts))
 
 
 def solver_options(texts: list[str] | None) -> dict[str, Any]:
     from recon import InputError
-    from recon.measurement.errors import unknown_name
+    from recon.measurement.basics import unknown_name
     from recon.solvers.options import Options
 
     options = {key.strip().lower().removeprefix("solver."): value for key, value in overridden(texts).items()}

@@ -315,7 +315,7 @@ def capture(
     output: NewMeasurement,
 ) -> None:
     """Start a served camera, and record its frames."""
-    from scenarios.summary import worded
+    from scenarios.commands.summary import worded
 
     with progress_bar() as progress:
         status = scenarios.capture(address, output, frames, progress)
@@ -334,7 +334,7 @@ def inspect(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Describe, verify and diagnose a measurement file or a data set."""
-    from scenarios.summary import worded
+    from scenarios.commands.summary import worded
 
     facts = scenarios.inspect(file)
     if as_json:

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from camera_sim.device import counters_of
-from recon.measurement import InputError, SensorNoise
-from recon.measurement.atomic import PathLike
-from recon.measurement.writer import appending
-from recon.solvers.estimate import Progress
+from camera_sim.device.device import counters_of
+from recon.measurement import InputError
+from recon.measurement.basics import PathLike, Progress
+from recon.measurement.io.writer import appending
 from scenarios.live.client import RemoteCamera
 
 
@@ -17,7 +16,7 @@ def capture(address: str, output: PathLike, frames: int, progress: Progress | No
     with RemoteCamera(address) as camera, appending(output, camera.scenario) as recorder:
         recorded = 0
         for frame in camera.frames(frames):
-            if not isinstance(frame.setup.noise, SensorNoise):  # a longer gate may come, with larger counts
+            if frame.setup.noise.top_code is None:  # a longer gate may come, with larger counts
                 recorder.dtype = np.promote_types(frame.readings.dtype, np.uint32)
             recorder.append(frame)
             recorded += 1

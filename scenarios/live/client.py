@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from camera_sim.device import Controls
+from camera_sim.device.device import Controls
 from recon.formats.extras import optional
 from recon.measurement import Frame, InputError, Setup
 from scenarios.live import wire

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 import recon
-from camera_sim.device import Controls
+from camera_sim.device.device import Controls
 from recon.formats.extras import optional
-from recon.measurement.atomic import PathLike
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, PathLike
+from scenarios.config.loading import resolved
+from scenarios.config.schema import Scenario
 from scenarios.live.client import RemoteCamera
-from scenarios.loading import resolved
-from scenarios.schema import Scenario
 
 _ATTEMPTS = 100
 _FULL_SCALE = 2**14  # leaves room for four times the scenario's exposure

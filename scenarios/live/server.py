@@ -14,12 +14,11 @@ from pydantic import Field
 from camera_sim import Device
 from recon.formats.extras import optional
 from recon.measurement import InputError, Setup
-from recon.measurement.atomic import PathLike
-from recon.measurement.errors import check_size, unknown_name
-from recon.measurement.settings import Count, NonNegative, Settings, Whole
+from recon.measurement.basics import PathLike, check_size, unknown_name
+from recon.measurement.basics.settings import Count, NonNegative, Settings, Whole
+from scenarios.config.loading import resolved
+from scenarios.config.schema import Scenario
 from scenarios.live import wire
-from scenarios.loading import resolved
-from scenarios.schema import Scenario
 
 _IDLE_S = 0.05  # the longest sleep, which bounds how long a shutdown takes
 _BATCH_S = 0.02  # the longest spent on one reply, beyond its first frame

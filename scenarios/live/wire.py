@@ -9,9 +9,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from camera_sim.link import Transfer, packet_count
-from recon.measurement import InputError, Setup, hdf5
-from recon.measurement.setups import load_setup, store_setup
+from camera_sim.device.link import Transfer, packet_count
+from recon.measurement import InputError, Setup
+from recon.measurement.io import hdf5
+from recon.measurement.io.setups import load_setup, store_setup
 
 PROTOCOL = 1
 MOST_REQUEST_BYTES = 2**22

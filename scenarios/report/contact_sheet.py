@@ -5,8 +5,8 @@ import math
 import numpy as np
 from PIL import Image
 
-from recon.measurement.operators import Array
-from scenarios.many.reader import Dataset
+from recon.measurement.basics import Array
+from scenarios.batch.reader import Dataset
 from scenarios.report.pictures import png_of, shown
 
 _COLUMNS, _ROWS, _SIDE, _GAP = 8, 3, 128, 6

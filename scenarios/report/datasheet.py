@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from camera_sim import BlockSensor
-from camera_sim.characterize import Linearity, PhotonTransfer, linearity, modes, photon_transfer
+from camera_sim.sensor.characterize import Linearity, PhotonTransfer, linearity, modes, photon_transfer
 from scenarios.report.page import Section, number, plot, write_page
 
 _ROWS = {  # label, scale, digits

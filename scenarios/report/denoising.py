@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from recon.formats.stack import Stack
-from recon.measurement.errors import dimensions
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array, dimensions
 from recon.stacks.denoising import Denoised
 from scenarios.report.learning import learning
 from scenarios.report.page import Figure, Section, difference, picture, plot, write_page

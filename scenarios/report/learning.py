@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.operators import Array
-from recon.solvers.estimate import Learning
+from recon.estimate import Learning
+from recon.measurement.basics import Array
 from scenarios.report.page import Section, picture, plot
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from recon.formats import nifti
-from recon.measurement.operators import Array
-from recon.measurement.tissues import TissueMaps
+from recon.measurement.basics import Array
+from recon.measurement.echoes.tissues import TissueMaps
 from recon.relaxometry.fitting import MAP_NAMES, Maps
+from recon.relaxometry.scoring import map_metrics, middle_slice
 from recon.relaxometry.series import real_signals
 from scenarios.report.page import Figure, Section, colour_map, number, plot
 
@@ -22,31 +23,6 @@ def write_maps(folder: Path, maps: Maps, like: Any) -> None:
         nifti.write_like(folder / f"{name}.nii.gz", image.astype(np.uint8) if name == "mask" else image, like)
 
 
-def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
-    metrics: dict[str, Any] = {"fitted_voxels": int(maps.mask.sum()), "cutoff_s": maps.options.cutoff_s}
-    for name, key in (("t2", "median_t2_s"), ("mwf", "median_mwf"), ("angle", "median_angle_deg")):
-        metrics[key] = float(np.median(getattr(maps, name)[maps.mask]))
-    if tissues is None:
-        return metrics
-    labels = np.where(_slice(maps.mask), tissues.labels(), -1)
-    mwf, t2 = tissues.myelin_fraction(maps.options.cutoff_s), tissues.t2_s()
-    metrics["tissues"] = {}
-    for index, name in enumerate(tissues.names):
-        if (inside := labels == index).any():
-            errors, t2_errors = (_slice(maps.mwf) - mwf)[inside], (_slice(maps.t2) - t2)[inside]
-            metrics["tissues"][name] = {
-                "voxels": int(inside.sum()),
-                "true_mwf": float(mwf[inside].mean()),
-                "mwf_bias": float(errors.mean()),
-                "mwf_spread": float(errors.std()),
-                "true_t2_s": float(t2[inside].mean()),
-                "t2_bias_s": float(t2_errors.mean()),
-                "t2_spread_s": float(t2_errors.std()),
-            }
-    errors = (_slice(maps.mwf) - mwf)[labels >= 0]
-    return metrics | {"mwf_rms_error": float(np.sqrt(np.mean(errors**2))) if errors.size else None}
-
-
 def map_sections(fitted: Mapping[str, Maps], images: Array, tissues: TissueMaps | None) -> list[Section]:
     """`fitted` holds each method's maps, and `images` the first one's echoes, in the order of their times."""
     first = next(iter(fitted.values()))
@@ -56,16 +32,20 @@ def map_sections(fitted: Mapping[str, Maps], images: Array, tissues: TissueMaps 
     for method, maps in fitted.items():
         tag, title = (f"-{method}", f", {method}") if len(fitted) > 1 else ("", "")
         figures += [
-            colour_map(f"t2{tag}", f"Single T2{title}, ms", 1e3 * _slice(maps.t2), _slice(maps.mask), 0, longest),
-            colour_map(f"mwf{tag}", f"Myelin-water fraction{title}", _slice(maps.mwf), _slice(maps.mask), 0, most),
+            colour_map(
+                f"t2{tag}", f"Single T2{title}, ms", 1e3 * middle_slice(maps.t2), middle_slice(maps.mask), 0, longest
+            ),
+            colour_map(
+                f"mwf{tag}", f"Myelin-water fraction{title}", middle_slice(maps.mwf), middle_slice(maps.mask), 0, most
+            ),
         ]
     if tissues is not None:
         truth = tissues.myelin_fraction(first.options.cutoff_s)
-        figures.append(colour_map("mwf-truth", "True fraction", truth, _slice(first.mask), 0, most))
+        figures.append(colour_map("mwf-truth", "True fraction", truth, middle_slice(first.mask), 0, most))
     residual = float(np.quantile(first.residual[first.mask], 0.98))
     figures += [
-        colour_map("angle", "Refocusing angle, degrees", _slice(first.angle), _slice(first.mask), 90, 180),
-        colour_map("residual", "Residual", _slice(first.residual), _slice(first.mask), 0, residual),
+        colour_map("angle", "Refocusing angle, degrees", middle_slice(first.angle), middle_slice(first.mask), 90, 180),
+        colour_map("residual", "Residual", middle_slice(first.residual), middle_slice(first.mask), 0, residual),
     ]
     times_ms = 1e3 * first.echo_times_s
     text = (
@@ -77,12 +57,6 @@ def map_sections(fitted: Mapping[str, Maps], images: Array, tissues: TissueMaps 
         Section("Decay curves", figures=_curves(first, images, tissues)),
     ]
     return sections if tissues is None else [*sections, _by_tissue(fitted, tissues)]
-
-
-def _slice(volume: Array) -> Array:
-    """The middle slice."""
-    volume = np.atleast_2d(volume)
-    return volume.reshape(*volume.shape[:2], -1)[:, :, volume[0, 0].size // 2]
 
 
 def _curves(maps: Maps, images: Array, tissues: TissueMaps | None) -> list[Figure]:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 import recon
-from recon.kspace.scan import read_kspace
-from recon.measurement.reader import read_tissues
+from recon.kspace.calibration import read_kspace
+from recon.measurement.basics import Progress
+from recon.measurement.io.reader import read_tissues
 from recon.relaxometry.options import FitOptions
-from recon.solvers.estimate import Progress
-from scenarios.fitting import scanned
-from scenarios.report.maps import map_metrics, map_sections, write_maps
+from recon.relaxometry.scoring import map_metrics
+from scenarios.commands.fitting import scanned
+from scenarios.report.maps import map_sections, write_maps
 from scenarios.report.page import Section, difference, picture
 from scenarios.report.scoring import Outcome
 

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
 from scenarios.report.pictures import png_of, shown
 
 _SMALL_SIDE = 160  # pictures up to this wide show their pixels as squares; larger ones would only alias

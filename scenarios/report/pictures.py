@@ -4,7 +4,7 @@ import imagecodecs
 import numpy as np
 
 from recon.formats.output import displayable
-from recon.measurement.operators import Array
+from recon.measurement.basics import Array
 
 
 def shown(image: Array, white: float | None = None) -> Array:

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 import recon
-from recon.measurement import FourierOperator, GaussianNoise, Measurement
-from recon.measurement.operators import Array
+from recon.measurement import Measurement
+from recon.measurement.basics import Array, Progress
+from recon.metrics import score
 from recon.relaxometry.options import FitOptions
+from recon.relaxometry.series import LEAST_ECHOES
 from recon.solve import check_fit
-from recon.solvers.estimate import Progress
+from recon.solvers.needs import scan_of
 from recon.solvers.options import Options
+from scenarios.commands.summary import inspect, worded
 from scenarios.report.learning import learning
 from scenarios.report.page import Section, difference, number, picture, plot, write_page
-from scenarios.report.scoring import Outcome, score, try_method
-from scenarios.summary import inspect, worded
+from scenarios.report.scoring import Outcome, try_method
 
 _MEANINGS = {
     "consistent with the noise": "A little under 1 is expected, since an estimate follows some of the noise.",
@@ -33,14 +35,14 @@ def write_report(
     methods: Sequence[str],
     options: Options,
     progress: Progress | None,
-    rivals: Mapping[str, Measurement] | None = None,
+    baselines: Mapping[str, Measurement] | None = None,
     fit: FitOptions | None = None,
     more: Sequence[Section] = (),
 ) -> dict[str, Any]:
     """Reconstruct a file by each method, and write the estimates and the report. Returns the metrics.
 
     Args:
-        rivals: Other cameras' measurements of the middle frame's scene, by name.
+        baselines: Other cameras' measurements of the middle frame's scene, by name.
         fit: How to fit a scan's estimates, if they are to be.
     """
     with recon.streaming(path) as measurement:
@@ -52,14 +54,15 @@ def write_report(
         for index, method in enumerate(methods)
     ]
     first = outcomes[0]
-    if isinstance(noise := first.estimate.noise, GaussianNoise) and facts["sigma"] is None:
-        facts |= {"estimated_sigma": noise.sigma, "estimated_background": noise.background}
+    if not measurement.noise.is_known and (noise := first.estimate.noise).is_known:
+        facts |= {"estimated_sigma": noise.describe().get("sigma"), "estimated_background": noise.background}
     by_method, sections = {outcome.method: outcome.metrics() for outcome in outcomes}, [_scores(outcomes, facts)]
     sections += [Section(text=warning) for warning in facts.get("warnings", ())]
-    if facts["operator"] == FourierOperator.kind:
+    if scan_of(measurement.operator):
         from scenarios.report.mri import fit_outcomes, scan_sections
 
-        shown, fitted = fit_outcomes(path, folder, outcomes, fit, progress) if fit else ([], {})
+        can_fit = measurement.operator.shape.channels >= LEAST_ECHOES
+        shown, fitted = fit_outcomes(path, folder, outcomes, fit, progress) if fit and can_fit else ([], {})
         sections += scan_sections(path, outcomes) + shown
         by_method = {name: each | fitted.get(name, {}) for name, each in by_method.items()}
     else:
@@ -71,14 +74,14 @@ def write_report(
         **facts,
         "methods": by_method,
     }
-    if rivals and first.truth is not None:
+    if baselines and first.truth is not None:
         images = {
-            name: recon.reconstruct(rival, effort=options.effort, progress=progress).image
-            for name, rival in rivals.items()
+            name: recon.reconstruct(baseline, effort=options.effort, progress=progress).image
+            for name, baseline in baselines.items()
         }
         scores = {name: score(image, first.truth) for name, image in images.items()}
         metrics |= {name.replace(" ", "_"): each for name, each in scores.items()}
-        sections.append(_rivals(first, first.truth, images, scores))
+        sections.append(_baselines(first, first.truth, images, scores))
     learned = [each for each in outcomes if each.estimate.learning.atoms is not None]
     for index, each in enumerate(learned):
         recon.write_dictionary(
@@ -138,7 +141,7 @@ def _pictures(outcomes: Sequence[Outcome]) -> Section:
     return Section(figures=figures)
 
 
-def _rivals(
+def _baselines(
     ours: Outcome, truth: Array, images: Mapping[str, Array], scores: Mapping[str, dict[str, float]]
 ) -> Section:
     own = score(ours.estimate.image, truth)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 import recon
+from recon.estimate import Estimate
 from recon.formats.output import write_frames
-from recon.measurement.operators import Array
-from recon.measurement.reader import streaming_truth
+from recon.measurement.basics import Array, Progress
+from recon.measurement.io.reader import streaming_truth
+from recon.metrics import score
 from recon.solve import solve_frames
-from recon.solvers.estimate import Estimate, Progress
 from recon.solvers.options import Options
 
 _EXCESS = 1.15  # of the mean squared residual: what a good estimate's smoothing of detail can add
@@ -53,10 +54,6 @@ class Outcome:
             "solver_seconds": self.seconds,
             **self.estimate.learning.chosen,
         }
-
-
-def score(estimate: Array, truth: Array) -> dict[str, float]:
-    return {"psnr_db": recon.metrics.psnr(estimate, truth), "ssim": recon.metrics.ssim(estimate, truth)}
 
 
 def try_method(path: Path, output: Path, method: str, options: Options, progress: Progress | None) -> Outcome:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from scenarios.many.settings import SweepSettings
+from scenarios.config.batch import SweepSettings
 from scenarios.report.page import Figure, Section, plot, write_page
 
 _QUALITIES = {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from camera_sim import Device
-from camera_sim.timing import DELIVERED
+from camera_sim.device.timing import DELIVERED
 from scenarios.report.page import Section, plot
 
 _DRAWN_FRAMES = 24

@@ -6,8 +6,8 @@ import scipy.stats
 
 import recon
 from camera_sim import BlockSensor, Clip, Converter, Pan, Pixels, Still
-from camera_sim.characterize import flat_frames, modes, photon_transfer
-from camera_sim.kernels import normals
+from camera_sim.sensor.characterize import flat_frames, modes, photon_transfer
+from camera_sim.sensor.kernels import normals
 from recon.metrics import psnr
 
 FLAWLESS = {"pixel": Pixels(prnu=0, dsnu_e=0, dark_current_e_per_s=0), "adc": Converter(capacitor_mismatch=0)}

@@ -5,8 +5,8 @@ import scipy.ndimage
 
 import recon
 from camera_sim import BlockSensor, Pan, Photodiode, SinglePixelCamera
-from camera_sim.detectors import count
-from recon.measurement.orders import NAMES, named_patterns
+from camera_sim.single_pixel.detectors import count
+from recon.measurement.operators.orders import NAMES, named_patterns
 
 
 def matrix(name, sides, count=None, pairs=False):
@@ -105,9 +105,7 @@ def test_a_mosaic_is_demosaiced_inside_the_solve(tmp_path):
     scene = builtin("coffee", 64)
     recon.write(tmp_path / "m.h5", BlockSensor(mosaic="grbg", ratio=1).acquire(scene), scene)
     measurement = recon.read(tmp_path / "m.h5")
-    raw = (
-        measurement.operator.grid.paste(measurement.readings[0] - measurement.noise.background)[0]
-        / measurement.operator.gain
-    )
+    blocks = measurement.operator.inner
+    raw = blocks.grid.paste(measurement.readings[0] - measurement.noise.background)[0] / blocks.gain
     assert raw[::2, 1::2].mean() == pytest.approx(scene[::2, 1::2, 0].mean(), rel=0.01)
     assert recon.metrics.psnr(recon.reconstruct(measurement).image, scene) > 28

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from camera_sim import BlockSensor, Converter
-from camera_sim.characterize import linearity
-from camera_sim.sigma_delta import Selects
+from camera_sim.sensor.characterize import linearity
+from camera_sim.sensor.sigma_delta import Selects
 
 IDEAL = {"read_noise_uv": 0, "capacitor_mismatch": 0, "black_level_v": 0}
 

@@ -5,8 +5,8 @@ from scipy.special import j1
 
 import recon
 from mri_sim import CpmgScanner, Phantom, Pool, Tissue, echo_trains, phantom
-from recon.measurement.echoes import trains_at
-from recon.measurement.operators import from_kspace, to_kspace
+from recon.measurement.echoes.trains import trains_at
+from recon.measurement.operators.fourier import from_kspace, to_kspace
 
 WATER = {1: Tissue("water", (Pool(1.0, 1.0, 0.05),))}
 

@@ -10,10 +10,12 @@ from skimage.restoration import denoise_tv_chambolle
 
 import recon
 from camera_sim import SinglePixelCamera
-from recon.measurement import FourierOperator, GaussianNoise, MatrixFreeOperator, Measurement
+from recon.measurement import FourierOperator, GaussianNoise, Measurement
+from recon.measurement.operators import MatrixFreeOperator
 from recon.metrics import psnr
-from recon.solvers.data_step import DataStep
-from recon.solvers.likelihood import Likelihood, Variances
+from recon.solvers.terms.data_steps import DataStep
+from recon.solvers.terms.likelihood import Likelihood
+from recon.solvers.terms.weighted import Variances
 from scenarios.pictures import builtin
 
 
@@ -36,8 +38,9 @@ def test_the_data_step_solves_its_least_squares_problem(scene, rng, block, strid
     weighted = matrix.T * (used / noise).ravel()
     expected = np.linalg.solve(weighted @ matrix + np.eye(guess.size), weighted @ data.target.ravel() + guess.ravel())
     step = DataStep(data, 50)
-    step(guess, 1.0, Variances(noise), used)
-    np.testing.assert_allclose(step(guess, 1.0, Variances(noise), used).ravel(), expected, atol=3e-3)
+    for _ in range(2):  # the second call goes on where the first stopped
+        fitted = guess + step.change(data.misfit(guess), 1.0, Variances(noise), used, guess)
+    np.testing.assert_allclose(fitted.ravel(), expected, atol=3e-3)
 
 
 def test_the_weights_give_the_gradient_of_the_poisson_likelihood(scene):

@@ -6,8 +6,8 @@ import recon
 from recon.measurement import FourierOperator, GaussianNoise, Measurement
 from recon.metrics import psnr
 from recon.priors.transforms import haar_and_dct
-from recon.stacks.group_coding import code_patches
-from recon.stacks.ksvd import sparse_codes
+from recon.solvers.published.group_coding import code_patches
+from recon.solvers.published.ksvd import sparse_codes
 from scenarios.pictures import builtin
 
 METHODS = ["auto", "joint-dl", "ksvd", "kronecker", "joint-wavelet"]

@@ -9,7 +9,8 @@ import xarray
 
 import recon
 from camera_sim import SinglePixelCamera
-from recon.measurement import FourierOperator, Frame, GaussianNoise, Measurement, PixelOperator, Setup, setups
+from recon.measurement import FourierOperator, Frame, GaussianNoise, Measurement, PixelOperator, Setup
+from recon.measurement.io import setups
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def everything(path):
 @pytest.mark.parametrize("patterns", ["bernoulli", "uniform"])
 @pytest.mark.parametrize("stored_values", [0, 2**24])
 def test_a_measurement_comes_back_as_it_was_written(tmp_path, scene, patterns, stored_values, monkeypatch):
-    monkeypatch.setattr(setups, "_STORED_VALUES", stored_values)
+    monkeypatch.setattr(setups, "STORED_VALUES", stored_values)
     colour = np.dstack([scene, scene.T, 1 - scene])[:30]
     written = SinglePixelCamera(block=7, patterns=patterns, photons_per_pixel=1e6, dark_counts=2).acquire(
         colour, 2**100

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import nnls
 
 import recon
-from recon.measurement.echoes import trains_at
+from recon.measurement.echoes.trains import trains_at
 
 TIMES = 0.01 * np.arange(1, 33)
 

@@ -5,7 +5,6 @@ import pytest
 
 import recon
 from mri_sim import CpmgScanner, phantom
-from recon.kspace.scan import Scan
 from recon.measurement import GaussianNoise
 from recon.metrics import psnr, ssim
 
@@ -42,7 +41,7 @@ def test_echoes_whose_phase_drifts_are_solved_too():
 
 def test_coil_maps_need_a_calibration_centre():
     with pytest.raises(recon.InputError, match="central lines"):
-        Scan.of(scanned(coils=4, acceleration=4, calibration_lines=1)[0][0])
+        recon.reconstruct(scanned(coils=4, acceleration=4, calibration_lines=1)[0])
 
 
 @pytest.mark.parametrize("options", [{"method": "joint-dl"}, {"method": "ksvd", "channels": "coils", "iterations": 2}])

@@ -4,9 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.linalg import aslinearoperator
 
-from recon.measurement import BlockOperator, FourierOperator, MatrixFreeOperator, PixelOperator, RandomPatterns
-from recon.measurement import patterns as recipes
-from recon.measurement.grid import Grid
+from recon.measurement.operators import (
+    BlockOperator,
+    FourierOperator,
+    MatrixFreeOperator,
+    PixelOperator,
+    RandomPatterns,
+)
+from recon.measurement.operators import patterns as recipes
+from recon.measurement.operators.grid import Grid
 
 
 def assert_adjoint(operator, rng):

@@ -8,11 +8,11 @@ import recon
 from camera_sim import BlockSensor, SinglePixelCamera
 from recon.measurement import GaussianNoise
 from recon.metrics import psnr
-from recon.priors.seams import without_seams
-from recon.solvers.counts import Counts
 from recon.solvers.options import Options
-from recon.solvers.poisson_dl import PENALTIES, learn
-from recon.solvers.poisson_dl_steps import Problem
+from recon.solvers.published.block_edges import without_seams
+from recon.solvers.published.counts import Counts
+from recon.solvers.published.poisson_dl import PENALTIES, learn
+from recon.solvers.published.poisson_dl_steps import Problem
 from scenarios.pictures import builtin
 
 OPTIMISERS = ["scaled", "printed", "multiplicative"]
@@ -56,7 +56,7 @@ def test_gradients_match_finite_differences(scene, rng, brightness, q):
 def test_the_printed_optimiser_follows_the_plain_numpy_version(scene, rng, monkeypatch):
     counts = Counts.of(paper_camera(10).acquire(scene[20:40, 20:40])[0], by_block=True)
     atoms, codes = start(counts, rng)
-    monkeypatch.setattr("recon.solvers.poisson_dl.first_codes", lambda *_: codes)
+    monkeypatch.setattr("recon.solvers.published.poisson_dl.first_codes", lambda *_: codes)
     ours = learn(counts, atoms, 1.0, Options(optimiser="printed", iterations=8))
     their_atoms, their_codes = oracle_for(counts, 1.0).run(atoms.astype(float), codes.astype(float), 8)
     np.testing.assert_allclose(ours.atoms, their_atoms, atol=1e-4)

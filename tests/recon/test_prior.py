@@ -4,11 +4,9 @@ import scipy.fft
 import scipy.linalg
 from numpy.lib.stride_tricks import sliding_window_view
 
-from recon.priors.group_filters import low_rank, wiener
-from recon.priors.groups import local_bases
-from recon.priors.matching import match
-from recon.priors.nonlocal_filter import denoise
-from recon.solvers.efforts import EFFORTS
+from recon.priors.nonlocal_filter.group_filters import low_rank, wiener
+from recon.priors.nonlocal_filter.groups import local_bases
+from recon.priors.nonlocal_filter.matching import match
 
 
 def test_matching_finds_the_nearest_patches(rng):
@@ -48,16 +46,6 @@ def test_wiener_filters_in_the_dct_and_hadamard_basis(rng):
     gain[0, 0, 0] = 1
     expected = scipy.fft.idctn(np.tensordot(across, noisy * gain, 1), axes=(1, 2), norm="ortho")
     np.testing.assert_allclose(filtered(wiener, [group, pilot], 0.5, 1.0), expected.reshape(16, 64), atol=1e-5)
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (9, 70), (77, 203), (200, 41)])
-def test_with_little_noise_any_size_passes_through(rng, shape):
-    stack = rng.random((2, 1, *shape), np.float32)
-    np.testing.assert_allclose(
-        denoise(stack, np.full(stack.shape[1:], 1e-8, np.float32), stack, EFFORTS["normal"].prior, turn=3),
-        stack,
-        atol=0.02,
-    )
 
 
 def test_a_groups_basis_holds_its_principal_components(rng):

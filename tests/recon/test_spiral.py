@@ -7,8 +7,8 @@ import scipy.optimize
 import recon
 from camera_sim import SinglePixelCamera
 from recon.priors.transforms import dct_matrix, haar_matrix
-from recon.solvers import spiral
-from recon.solvers.counts import Counts
+from recon.solvers.published import spiral
+from recon.solvers.published.counts import Counts
 
 
 def test_the_transforms_are_the_usual_ones(rng):

@@ -130,7 +130,7 @@ def test_ctrl_c_while_writing_keeps_the_old_file(fewphoton, monkeypatch, command
 
     fewphoton("simulate", *SMALL, "--set", "seed=9", "-o", "m.h5")
     before = files()
-    monkeypatch.setattr("recon.measurement.writer.Recorder._finish", interrupt)
+    monkeypatch.setattr("recon.measurement.io.writer.Recorder._finish", interrupt)
     assert fewphoton(*command, status=130).strip() == "fewphoton: interrupted"
     assert files() == before
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import recon
 import scenarios
-from recon.measurement.settings import flattened
-from scenarios.loading import EXAMPLES
+from recon.measurement.basics.settings import flattened
+from scenarios.config.loading import EXAMPLES
 
 NAMES = sorted(file.stem for file in EXAMPLES.glob("*.toml"))
 VALUES = st.recursive(

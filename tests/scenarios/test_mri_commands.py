@@ -12,9 +12,9 @@ import scipy.io
 from PIL import Image
 
 import recon
-from recon.measurement.echoes import trains_at
-from recon.measurement.operators import to_kspace
-from recon.measurement.reader import read_tissues
+from recon.measurement.echoes.trains import trains_at
+from recon.measurement.io.reader import read_tissues
+from recon.measurement.operators.fourier import to_kspace
 
 TIMES = 0.01 * np.arange(1, 13)
 T2_S = np.linspace(0.04, 0.15, 40).reshape(4, 5, 2)

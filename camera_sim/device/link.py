@@ -1,0 +1,91 @@
+"""The path from the camera to its host: how it is built, how it fails, and the checksums that show it."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from recon.measurement import Frame, Setup
+from recon.measurement.basics import Array
+from recon.measurement.basics.settings import Count, Fraction, NonNegative, Positive, Settings, Whole, one_of
+
+PACKET_READINGS = 64
+
+
+class Interface(Settings):
+    """Triggers, buffers and the link."""
+
+    trigger: Annotated[str, one_of("trigger", "free", "software", "timer")] = Field(
+        "free", description="`free` running, `software`, or a `timer` at `frame_rate_hz`."
+    )
+    frame_rate_hz: Annotated[Positive, Field(ge=1e-6, le=1e6)] | None = Field(
+        None, description="Caps a free-running camera, or sets the timer. By default the camera's fastest."
+    )
+    fifo_frames: Annotated[Count, Field(le=2**16)] = Field(4, description="Frames that the camera holds for the link.")
+    link_bits_per_s: Annotated[Positive, Field(ge=1)] | None = Field(
+        None, description="By default, twice what the camera can make."
+    )
+    host_buffers: Annotated[Count, Field(le=2**20)] = Field(2048, description="Frames that wait for the client.")
+
+
+class Faults(Settings):
+    """Each is drawn from the seed and the frame's number."""
+
+    drop_probability: Fraction = Field(0.0, description="That the link loses a frame.")
+    bit_error_rate: Annotated[Fraction, Field(le=0.1)] = Field(
+        0.0, description="That a bit of the readings is flipped."
+    )
+    trigger_jitter_s: Annotated[NonNegative, Field(le=100)] = Field(
+        0.0, description="A trigger comes late by up to this, uniformly."
+    )
+    dead_columns: tuple[Annotated[Whole, Field(ge=0)], ...] = Field(
+        (), description="Of a block sensor, whose ADCs give nothing."
+    )
+    stall_probability: Fraction = Field(0.0, description="That the link stalls before a frame.")
+    stall_s: Annotated[NonNegative, Field(le=1e6)] = Field(0.05, description="How long it then stalls.")
+
+
+def packet_count(readings: int) -> int:
+    """Odd, so that a packet holds a different measurement of each block."""
+    return -(-readings // PACKET_READINGS) | 1
+
+
+def checksums(readings: Array) -> Array:
+    """The CRC-32 of each packet. Of P packets, number p holds readings p, p + P, ..., so a bad one costs each block little."""
+    flat = readings.astype(readings.dtype.newbyteorder("<"), copy=False).ravel()
+    packets = np.zeros((PACKET_READINGS, packet_count(flat.size)), flat.dtype)
+    packets.reshape(-1)[: flat.size] = flat
+    return np.array([zlib.crc32(packet) for packet in packets.T.copy()], "<u4")
+
+
+def with_bit_errors(readings: Array, rate: float, rng: np.random.Generator) -> Array:
+    damaged = readings.copy()
+    bits = rng.choice(8 * readings.nbytes, rng.binomial(8 * readings.nbytes, rate), replace=False)
+    np.bitwise_xor.at(damaged.reshape(-1).view(np.uint8), bits >> 3, (1 << (bits & 7)).astype(np.uint8))
+    return damaged
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    """A frame as it arrives, with the checksums that the camera computed.
+
+    Attributes:
+        missing: Marks readings that the camera knows it didn't make. None if there are none.
+    """
+
+    readings: Array
+    checksums: Array
+    missing: Array | None
+    setup: Setup
+    number: int
+    timestamp_ns: int
+
+    def checked(self) -> Frame:
+        """The frame, with all that is missing or fails its checksum marked as not valid."""
+        valid = None if self.missing is None else ~self.missing
+        if not (good := checksums(self.readings) == self.checksums).all():
+            intact = np.resize(good, self.readings.shape)
+            valid = intact if valid is None else valid & intact
+        return Frame(self.readings, self.setup, valid, self.number, self.timestamp_ns)

@@ -1,0 +1,1 @@
+"""The light that falls on a camera, and generated pictures."""

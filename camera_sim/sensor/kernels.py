@@ -1,0 +1,197 @@
+"""The block sensor's inner loops. Conversions that run side by side on the chip lie along the last axis, and vectorise."""
+
+import math
+
+import numpy as np
+
+from recon.measurement.basics import Array
+from recon.measurement.compiled import helper, kernel
+from recon.measurement.compiled.logarithm import log
+from recon.measurement.noise.counting import expansion
+
+_EXPANSION_FROM = 12
+_F = np.float32
+_expansion = helper(expansion)
+
+
+def normals(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Standard normal draws in float32, out to 6.7 sigma. Random draws are most of a frame's cost."""
+    size = math.prod(shape)
+    words = rng.bit_generator.random_raw((size + 1) // 2).view(np.uint32).reshape(2, -1)
+    draws = np.empty(words.shape, np.float32)
+    _box_muller(words, draws)
+    return draws.reshape(-1)[:size].reshape(shape)
+
+
+@kernel
+def _box_muller(words: Array, draws: Array) -> None:
+    """With series for the logarithm and the sine, good to float32's precision, since library calls don't vectorise."""
+    for at in range(words.shape[1]):
+        radius = np.sqrt(max(_F(0), _F(-2) * log((_F(words[0, at]) + _F(0.5)) * _F(2.0**-32))))
+        half = _F(np.int32(words[1, at])) * _F(math.pi / 2**32)  # half of the angle
+        h2 = half * half
+        sine = half * (
+            _F(1)
+            - h2
+            * (_F(1 / 6) - h2 * (_F(1 / 120) - h2 * (_F(1 / 5040) - h2 * (_F(1 / 362880) - h2 * _F(1 / 39916800)))))
+        )
+        cosine = _F(1) - h2 * (
+            _F(1 / 2) - h2 * (_F(1 / 24) - h2 * (_F(1 / 720) - h2 * (_F(1 / 40320) - h2 * _F(1 / 3628800))))
+        )
+        draws[0, at], draws[1, at] = radius * (_F(1) - _F(2) * sine * sine), radius * _F(2) * sine * cosine
+
+
+@helper
+def _poisson_by_search(mean: float, normal: float) -> float:
+    """The Poisson quantile at the probability of a standard normal value."""
+    if mean < 0.05 and normal < 1.6:  # P(0) > 0.95, without the cost of finding it
+        return 0.0
+    left = 0.5 * math.erfc(-normal / math.sqrt(2))
+    count, mass = 0, math.exp(-mean)
+    while left > mass and (count < mean or mass > 1e-17):
+        left -= mass
+        count += 1
+        mass *= mean / count
+    return float(count)
+
+
+@kernel
+def collect(
+    photons: Array,
+    efficiency: Array,
+    dark_current: Array,
+    offset: Array,
+    signal: Array,
+    exposure: float,
+    full_well: float,
+) -> None:
+    """Turn the standard normal draws in `signal` into collected charge, by the Poisson quantile function.
+
+    Large means use its expansion, which needs no branch, and so vectorises.
+    """
+    draws = signal.copy()
+    for at in range(len(signal)):
+        mean = max(photons[at] * efficiency[at] + dark_current[at] * exposure, _F(_EXPANSION_FROM))
+        signal[at] = min(max(_expansion(mean, draws[at]), _F(0)), full_well) + offset[at]
+    for at in range(len(signal)):
+        mean = photons[at] * efficiency[at] + dark_current[at] * exposure
+        if mean < _EXPANSION_FROM:
+            signal[at] = min(_poisson_by_search(np.float64(mean), np.float64(draws[at])), full_well) + offset[at]
+
+
+@kernel
+def two_step_codes(
+    signal: Array,
+    weights: Array,
+    noise: Array,
+    line: Array,
+    input_gain: Array,
+    residue_gain: Array,
+    residue_cycles: int,
+    codes: Array,
+) -> None:
+    """code = R floor(S) + floor(R residue_gain frac(S)), where S is the sum of a conversion's inputs.
+
+    S = input_gain (line[0] weights @ signal + line[1] + line[2] noise), in double precision.
+    """
+    for row in range(len(weights)):
+        for pixel in range(weights.shape[1]):
+            weight = weights[row, pixel]
+            if weight:
+                for lane in range(signal.shape[1]):
+                    codes[row, lane] += weight * signal[pixel, lane]
+        for lane in range(signal.shape[1]):
+            total = input_gain[row, lane] * (line[0] * codes[row, lane] + line[1] + line[2] * noise[row, lane])
+            ones = np.floor(total)
+            fine = min(np.floor((total - ones) * residue_gain[row, lane] * residue_cycles), residue_cycles)
+            codes[row, lane] = ones * max(1, residue_cycles) + fine
+
+
+@helper
+def _sample(signal: Array, scale: Array, shift: Array, noise: float, state: Array, inputs: Array) -> None:
+    """One cycle's inputs: scale x signal + shift, and fresh noise.
+
+    The noise is triangular, from a xorshift generator in each lane. A conversion sums many draws, and so is Gaussian.
+    """
+    for lane in range(len(inputs)):
+        inputs[lane] = scale[lane] * signal[lane] + shift[lane]
+    if noise:
+        step = noise * math.sqrt(6) / 65536
+        for lane in range(len(inputs)):
+            word = state[lane]
+            word = np.uint32(word ^ np.uint32(word << np.uint32(13)))
+            word = np.uint32(word ^ (word >> np.uint32(17)))
+            word = np.uint32(word ^ np.uint32(word << np.uint32(5)))
+            state[lane] = word
+            inputs[lane] += step * np.int32(np.int32(word >> np.uint32(16)) - np.int32(word & np.uint32(65535)))
+
+
+@helper
+def _first_order_cycle(inputs: Array, loop: Array, integrator: Array, bit: Array, count: Array, weight: float) -> None:
+    """s = leak w + u; d = (s >= 1); w = s - d"""
+    leak, swing, offset, hysteresis = loop[0], loop[1], loop[2], loop[3]
+    for lane in range(len(inputs)):
+        level = leak * integrator[lane] + inputs[lane]
+        one = 1.0 if level >= 1 + offset + hysteresis * (0.5 - bit[lane]) else 0.0
+        integrator[lane], bit[lane] = min(max(level - one, -swing), swing), one
+        count[lane] += weight * one
+
+
+@helper
+def _second_order_cycle(
+    inputs: Array, loop: Array, first: Array, second: Array, bit: Array, count: Array, weight: float
+) -> None:
+    """d = sign(u + x1 + x2); x1 += u - d; x2 += x1, all in units where the feedback is 0 or 1."""
+    leak, swing, offset, hysteresis = loop[0], loop[1], loop[2], loop[3]
+    for lane in range(len(inputs)):
+        inner, outer = leak * first[lane] + inputs[lane], leak * second[lane]
+        one = 1.0 if inner + outer >= 0.5 + offset + hysteresis * (0.5 - bit[lane]) else 0.0
+        inner = min(max(inner - one, -swing), swing)
+        first[lane], second[lane], bit[lane] = inner, min(max(outer + inner, -swing), swing), one
+        count[lane] += weight * one
+
+
+@kernel
+def modulate(
+    signal: Array,
+    selects: Array,
+    scale: Array,
+    shift: Array,
+    residue_gain: Array,
+    order: int,
+    residue_cycles: int,
+    loop: Array,
+    noise: float,
+    states: Array,
+    codes: Array,
+    bits: Array,
+) -> None:
+    """Run the modulators cycle by cycle, and decimate.
+
+    Args:
+        signal: [pixel, lane]. `selects` [measurement, cycle] names the pixel that each cycle samples.
+        scale: [measurement, lane], as are `shift`, `residue_gain`, the noise generators' `states`, and `codes`.
+        loop: The integrators' leak and swing, and the comparator's offset and hysteresis.
+        bits: [measurement, cycle, lane] to record the bit streams, or empty.
+    """
+    measurements, cycles = selects.shape
+    lanes = signal.shape[1]
+    work = np.empty((5, lanes))
+    inputs, first, second, bit, residue = work[0], work[1], work[2], work[3], work[4]
+    for row in range(measurements):
+        work.fill(0)
+        count, state, row_scale, row_shift = codes[row], states[row], scale[row], shift[row]
+        for cycle in range(cycles + residue_cycles):
+            if cycle == cycles:  # the second step converts what the first left on the integrator
+                for lane in range(lanes):
+                    residue[lane], first[lane] = first[lane] * residue_gain[row, lane], 0
+            if cycle < cycles:
+                _sample(signal[selects[row, cycle]], row_scale, row_shift, noise, state, inputs)
+            else:
+                _sample(signal[0], second, residue, noise, state, inputs)  # `second` stays 0 in a first-order loop
+            if order == 1:
+                _first_order_cycle(inputs, loop, first, bit, count, max(1, residue_cycles) if cycle < cycles else 1)
+            else:
+                _second_order_cycle(inputs, loop, first, second, bit, count, cycles - cycle)
+            for lane in range(bits.shape[2]):
+                bits[row, cycle, lane] = bit[lane]

@@ -1,0 +1,1 @@
+"""The single-pixel camera: its optics and its detectors."""

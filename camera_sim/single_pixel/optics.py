@@ -1,0 +1,265 @@
+"""Single-pixel optics: patterns split the light, and a detector counts what each one passes."""
+
+import fractions
+import functools
+import math
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from camera_sim.camera import Camera, Mode
+from camera_sim.scenes.light import Scene, Still, as_scene
+from camera_sim.single_pixel.detectors import Detector, Photodiode, count_quickly, counter
+from camera_sim.single_pixel.gating import gated_readings
+from recon.measurement import BlockOperator, Measurement, Operator, PixelOperator, PoissonNoise, Setup
+from recon.measurement.basics import MAX_ARRAY_BYTES, MAX_FRAMES, Array, InputError, check_size, stream, stream_key
+from recon.measurement.basics.settings import Count, Fraction, NonNegative, Positive, Real, Whole, one_of
+from recon.measurement.instrument import Batches
+from recon.measurement.operators import Blurred, RandomPatterns, Shape, orders
+from recon.measurement.operators.grid import Grid
+
+_RANDOM_BITS = {"bernoulli": 1, "uniform": 8}
+_DEFAULT_PHOTONS, _DEFAULT_BLOCK = 1e4, 8
+_DEFAULT_RATIOS = {"raster": 1.0, "binned": 0.25}
+_CLOCK_HZ = 10**9
+_HEADROOM = 1000  # in the counts' type, for light that may grow
+Photons = Annotated[Positive, Field(le=1e12)]
+PatternName = Annotated[
+    str, one_of("patterns", *_RANDOM_BITS, *orders.NAMES), BeforeValidator(lambda name: orders.folded(str(name)))
+]
+
+
+class SinglePixelCamera(Camera):
+    """A detector behind a mirror array, or one for each block. docs/single-pixel.md has the equations."""
+
+    light_keys = ("photons_per_pixel", "peak")
+
+    kind: Literal["single_pixel"] = "single_pixel"
+    patterns: PatternName = Field(
+        "bernoulli",
+        description="Random: `bernoulli` (on or off) or `uniform` (256 greys). Or "
+        + ", ".join(f"`{name}`" for name in orders.NAMES)
+        + ". `hadamard` means cake-cutting.",
+    )
+    block: Annotated[Whole, Field(ge=1, le=256)] | None = Field(
+        None, description="Side of a block. By default 8 for random patterns; the others cover the image."
+    )
+    stride: Count | None = Field(None, description="Pixels between blocks. By default the block, so none overlap.")
+    ratio: Annotated[Positive, Field(le=4)] | None = Field(
+        None,
+        description="Measurements of a block / pixels of a block. By default 0.5; 1 for `raster`, 1/4 for `binned`.",
+    )
+    measurements: Count | None = Field(
+        None, description="The same, as the number of patterns shown, complements included."
+    )
+    pairs: bool = Field(False, description="Follow each pattern by its complement. Not for random patterns.")
+    shared_patterns: bool = Field(False, description="Show every block the same random patterns.")
+    pattern_seed: Annotated[Whole, Field(ge=0)] | None = Field(
+        None, description="Decides random patterns. By default `seed`."
+    )
+    photons_per_pixel: Photons | None = Field(
+        None,
+        description="Sent by a full-scale pixel in the whole acquisition, per channel. 10,000 unless `peak` is given.",
+    )
+    peak: Photons | None = Field(None, description="The same budget, stated as photons in one measurement.")
+    frames: Annotated[Count, Field(le=MAX_FRAMES)] = Field(1, description="Times that the set of patterns is shown.")
+    gate_s: Annotated[Real, Field(ge=1e-9, le=1e4)] = Field(1e-3, description="For which each pattern is counted.")
+    dark_phase_s: Annotated[NonNegative, Field(le=1e4)] = Field(
+        44e-6, description="While the mirrors change, before each gate."
+    )
+    contrast: Annotated[Real, Field(gt=1)] | None = Field(
+        None, description="Light of a mirror that is on / off. Infinite by default."
+    )
+    blur_px: Annotated[NonNegative, Field(le=100)] = Field(0.0, description="Sigma of the optics' Gaussian blur.")
+    drift: Annotated[Real, Field(gt=-1, le=10)] = Field(
+        0.0, description="The source's change over each frame, as a fraction of its start."
+    )
+    detector: Annotated[str, one_of("detector", "counter", "spectrometer", "photodiode")] = Field(
+        "counter",
+        description="`counter`; `spectrometer`, which counts all channels behind the same patterns; or `photodiode`.",
+    )
+    efficiency: Annotated[Fraction, Field(gt=0)] = Field(1.0, description="The detector's quantum efficiency.")
+    dark_counts: Annotated[NonNegative, Field(le=1e12)] = Field(
+        0.0, description="Mean counts in a measurement with no light."
+    )
+    background_photons: Annotated[NonNegative, Field(le=1e12)] = Field(
+        0.0, description="Mean stray photons that reach the detector in a measurement."
+    )
+    dead_time_s: NonNegative = Field(0.0, description="For which a counter is blind after each count.")
+    photodiode: Photodiode | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.peak is not None and self.photons_per_pixel is not None:
+            raise ValueError("peak and photons_per_pixel state the same budget; give only one")
+        if self.ratio is not None and self.measurements is not None:
+            raise ValueError("ratio and measurements state the same number; give only one")
+        if self.stride and self.stride > (self._block or 0):
+            raise ValueError(f"a stride of {self.stride} would skip pixels; use at most the block, {self._block}")
+        if self._block:
+            self._count(self._block**2)
+        if self.pairs and self.patterns in _RANDOM_BITS:
+            raise ValueError("pairs are for the named patterns; for random ones in pairs, use hadamard-scrambled")
+        if self.dead_time_s >= self.gate_s:
+            raise ValueError(f"dead_time_s must be shorter than gate_s, {self.gate_s:g}; both are in seconds")
+        if self.dead_time_s if self.detector == "photodiode" else self.photodiode:
+            raise ValueError("dead_time_s is for a counter, and [instrument.photodiode] for detector = 'photodiode'")
+        return self
+
+    @property
+    def _block(self) -> int | None:
+        return self.block or (_DEFAULT_BLOCK if self.patterns in _RANDOM_BITS else None)
+
+    def _count(self, pixels: int) -> int:
+        """Measurements of a block."""
+        if not (count := self.measurements or round((self.ratio or _DEFAULT_RATIOS.get(self.patterns, 0.5)) * pixels)):
+            raise InputError(f"a ratio of {self.ratio:g} leaves a block no measurement; use at least {1 / pixels:.3g}")
+        return count
+
+    def _grid(self, shape: tuple[int, ...]) -> Grid:
+        block = (self._block,) * 2 if self._block else shape[1:]
+        return Grid(shape[1:], block, (self.stride,) * 2 if self.stride else block)
+
+    def _shares(self, shape: tuple[int, ...]) -> int:
+        """Flux splitting: a pixel's photons are divided among all the measurements that can see it."""
+        grid = self._grid(shape)
+        return self._count(grid.pixels) * (grid.cover if self.stride else 1)
+
+    def _peak(self, shape: tuple[int, ...]) -> float:
+        return self.peak or (self.photons_per_pixel or _DEFAULT_PHOTONS) / self._shares(shape)
+
+    def photons(self, shape: tuple[int, ...]) -> float:
+        """What a full-scale pixel sends in the whole acquisition, however the budget was stated."""
+        return self._peak(shape) * self._shares(shape)
+
+    def pinned(self, shape: tuple[int, ...]) -> Self:
+        pixels = self._grid(shape).pixels
+        stated = {"peak": self._peak(shape), "ratio": self._count(pixels) / pixels}
+        return self.model_copy(update=stated | {"photons_per_pixel": None, "measurements": None})
+
+    def programmed(self, features: dict[str, Any]) -> Self:
+        if features.get("SensorShutterMode") or features.get("SelectionMatrix"):
+            raise InputError("a single-pixel camera has no shutter mode or selection matrix")
+        return self.checked(dict(self) | {"ratio": features.get("CompressionRatio") or self.ratio})
+
+    def frame_count(self) -> int:
+        return self.frames
+
+    def with_fixed_design(self, seed: int) -> Self:
+        return (
+            self
+            if self.pattern_seed is not None
+            else self.checked(self.model_dump(exclude_unset=True) | {"pattern_seed": seed})
+        )
+
+    def operator(self, shape: tuple[int, ...], seed: int, full_scale: float = 1.0) -> Operator:
+        """From a scene, [channel, y, x], to mean counts without background."""
+        grid = self._grid(shape)
+        channels = 1 if self.detector == "spectrometer" else shape[0]
+        size = (channels, 1 if self.shared_patterns else grid.size, self._count(grid.pixels), grid.pixels)
+        seed = seed if self.pattern_seed is None else self.pattern_seed
+        gain = self.efficiency * self._peak(shape) / full_scale
+        return _operator(self.patterns, shape, grid if self._block else None, size, self.pairs, seed, gain)
+
+    def mode(self, light: Scene, seed: int, exposure_s: float | None = None) -> Mode:
+        gate = max(1, round((exposure_s or self.gate_s) * _CLOCK_HZ))
+        dark = round(self.dark_phase_s * _CLOCK_HZ)
+        longer = gate / round(self.gate_s * _CLOCK_HZ)
+        optics = self.operator(light.shape, seed, light.full_scale / longer)
+        grid = self._grid(light.shape)
+        patterns = optics.reading_shape[-1]
+        peak = self.efficiency * self._peak(light.shape) * longer
+        period = patterns * (dark + gate)
+        light = light.paced(period / _CLOCK_HZ, self.frames)
+        background = longer * (self.efficiency * self.background_photons + self.dark_counts)
+        lens = Blurred(optics, self.blur_px)
+
+        def signal(flux: Array) -> Array:
+            rates = optics.forward(flux := lens.apply(flux))
+            if self.contrast:
+                totals = peak / light.full_scale * grid.cut(flux).sum(axis=2)
+                rates += (totals.reshape(*rates.shape[:-1], 1) - rates) / self.contrast
+            return rates
+
+        steady = np.maximum(signal(light.flux), 0) + background if isinstance(light, Still) and not self.drift else None
+        detector = self._detector(peak * self._most_pixels_on(grid), background, steady, gate, longer)
+
+        def capture(number: int, start: int) -> tuple[Array, Array]:
+            rng = stream(seed, "counts", 0, number)
+            if steady is not None:
+                return detector.read(steady, rng), light.mean(0, 0)
+            opening = start + dark + (dark + gate) * np.arange(patterns, dtype=float)
+            rates, flux = gated_readings(signal, light, opening / _CLOCK_HZ, gate / _CLOCK_HZ)
+            return detector.read(np.maximum(rates * (1 + self.drift * opening / period), 0) + background, rng), flux
+
+        settings = {
+            "exposure_s": gate / _CLOCK_HZ,
+            "frame_rate_hz": _CLOCK_HZ / period,
+            "ratio": patterns / grid.pixels,
+            "patterns": self.patterns,
+        }
+        setup = Setup(optics if detector.gain == 1 else optics.scaled(detector.gain), detector.noise, settings)
+        return Mode(setup, fractions.Fraction(_CLOCK_HZ), period, 0, detector.dtype, capture, isinstance(light, Still))
+
+    def _most_pixels_on(self, grid: Grid) -> float:
+        """Of any pattern, with what the mirrors that are off leak."""
+        if self.pairs or self.patterns not in ("raster", "binned"):
+            return grid.pixels
+        side = 1 if self.patterns == "raster" else orders.bin_side(grid.pixels, self._count(grid.pixels))
+        return side**2 + grid.pixels / (self.contrast or math.inf)
+
+    def _detector(self, white: float, background: float, steady: Array | None, gate: int, longer: float) -> Detector:
+        """One whose range suits a white scene's rate, or the steady rates if they are known."""
+        if self.detector == "photodiode":
+            return (self.photodiode or Photodiode.checked({})).detector((white + background) / longer, background)
+        most = _HEADROOM * white + background if steady is None else max(white + background, float(steady.max()))
+        return counter(background, self.dead_time_s * _CLOCK_HZ / gate, most)
+
+    def acquire(self, scene: Any, seed: int = 0) -> Measurement:
+        """Counts are 64-bit, so that their differences can't wrap."""
+        return Measurement.of((frame for frame, _ in self.stream(scene, seed)), np.int64)
+
+    def batches(self, shape: tuple[int, ...], seed: int) -> Batches | None:
+        """Only for plain Poisson counts through the stated operator."""
+        if self.detector == "photodiode" or self.contrast or self.blur_px or self.drift or self.dead_time_s:
+            return None
+        mode = self.mode(Still(np.ones(shape)), seed)
+        operator = mode.setup.operator
+
+        def measure(pictures: Array, brightness: Array, rng: np.random.Generator) -> Array:
+            rates = operator.forward(np.moveaxis(pictures, 3, 1)).reshape(len(pictures), -1)
+            rates *= brightness.astype(np.float32)[:, None]
+            return count_quickly(rates, float(mode.setup.noise.background), rng).reshape(-1, *operator.reading_shape)
+
+        return Batches(mode.setup, mode.dtype, measure)
+
+    def acquire_ordinary(self, scene: Any, seed: int = 0) -> Measurement:
+        """What a camera with an ideal counter at each pixel counts in the same time, the stray light spread over all."""
+        light = as_scene(scene, frames=1)
+        operator = PixelOperator(Shape(light.shape), self.efficiency * self.photons(light.shape) / light.full_scale)
+        grid = self._grid(light.shape)
+        per_pixel = self._count(grid.pixels) * grid.size / operator.shape.pixels
+        noise = PoissonNoise(self.efficiency * self.background_photons * per_pixel + self.dark_counts)
+        counts = noise.sample(Blurred(operator, self.blur_px), light.mean(0, 0), stream(seed, "ordinary counts"))
+        return Measurement(counts[None], operator, noise)
+
+    def baselines(self, picture: Array, seed: int) -> dict[str, Measurement]:
+        return {"ordinary camera": self.acquire_ordinary(Still(picture, full_scale=1.0), seed)}
+
+
+@functools.lru_cache(maxsize=2)  # a data set shows the same patterns to every scene
+def _operator(
+    name: str, shape: tuple[int, ...], grid: Grid | None, size: tuple[int, ...], pairs: bool, seed: int, gain: float
+) -> Operator:
+    key = stream_key(seed, "patterns") if name in (*_RANDOM_BITS, "hadamard-scrambled", "raster") else 0
+    if grid is None:
+        return orders.named_patterns(name, shape, size[2], pairs, key).scaled(gain)
+    if bits := _RANDOM_BITS.get(name):
+        return BlockOperator(
+            Shape(shape), RandomPatterns(key, bits, size), grid.block, grid.stride, gain / (2**bits - 1)
+        )
+    check_size("a block's patterns", (*size[2:], 32), MAX_ARRAY_BYTES, "bytes")
+    patterns = orders.named_patterns(name, (1, *grid.block), size[2], pairs, key).patterns(slice(None))
+    levels = np.clip(patterns, 0, 1) if name == "fourier" else patterns > 0.5
+    return BlockOperator(Shape(shape), levels.reshape(1, 1, *size[2:]), grid.block, grid.stride, gain)

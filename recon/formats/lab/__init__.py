@@ -1,0 +1,1 @@
+"""A lab's single-pixel camera: its readings, its patterns, and images for its mirrors."""

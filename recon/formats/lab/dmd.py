@@ -1,0 +1,164 @@
+"""Patterns as 1-bit images for a mirror array, with a manifest that says what each one is."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recon.formats.failures import parsing
+from recon.formats.pictures import pictures_in, read_picture
+from recon.measurement import InputError, Operator, TransformOperator
+from recon.measurement.basics import MAX_ARRAY_BYTES, MAX_IMAGE_VALUES, Array, check_size, dimensions
+from recon.measurement.io.atomic import filling
+from recon.measurement.operators import Shape
+
+MANIFEST = "manifest.json"
+_FORMAT, _VERSION = "fewphoton patterns", 1
+_GREY_SCALE = 16  # mirrors along a pixel's side, which give it 257 levels
+_PIECE_VALUES = 2**20
+
+
+class _Shown(NamedTuple):
+    """A set of patterns as pictures from 0 to 1, with what the manifest says of the set and of each picture."""
+
+    pictures: Iterator[Array]
+    is_grey: bool
+    facts: dict[str, Any]
+    entries: list[dict[str, Any]]
+
+
+def write(folder: Path, operator: Operator, scale: int | None = None, canvas: tuple[int, int] | None = None) -> None:
+    """Each pixel is `scale` mirrors square, centred on the canvas. A grey pixel turns on that share of its mirrors."""
+    from PIL import Image
+
+    show = {"blocks": _of_blocks, "transform": _of_transform}.get(operator.kind)
+    if show is None or operator.signed:
+        raise InputError("only a single-pixel camera's patterns, which are never negative, can be shown on mirrors")
+    shown = show(operator)
+    sides = np.array(operator.shape.space)
+    scale = scale or (int(np.min(canvas // sides)) if canvas else _GREY_SCALE if shown.is_grey else 1)
+    size = np.array(canvas) if canvas else sides * scale
+    if scale < 1 + shown.is_grey or (sides * scale > size).any():
+        least = max(scale, 1 + shown.is_grey)
+        raise InputError(
+            f"{dimensions(sides.tolist())} pixels of {least} mirrors a side don't fit {dimensions(size.tolist())} mirrors"
+        )
+    check_size("a pattern's image", size.tolist(), MAX_IMAGE_VALUES)
+    count = len(shown.entries)
+    names = [f"pattern-{index:0{len(str(count))}d}.png" for index in range(count)]
+    if stale := sorted({file.name for file in folder.glob("pattern-*.png")} - set(names)):
+        raise InputError(f"{folder} holds {stale[0]} of another set of patterns; choose an empty folder")
+    corner = (size - sides * scale) // 2
+    manifest = {"format": _FORMAT, "format_version": _VERSION, "shape": sides.tolist(), "scale": scale}
+    manifest |= {"corner": corner.tolist(), **shown.facts}
+    manifest["patterns"] = [{"file": name} | entry for name, entry in zip(names, shown.entries, strict=True)]
+    thresholds = np.tile(_dither(scale), sides)
+    mirrors = np.zeros(size, bool)
+    with filling(folder) as scratch:
+        for name, pattern in zip(names, shown.pictures, strict=True):
+            mirrors[*map(slice, corner, corner + sides * scale)] = (
+                pattern.repeat(scale, 0).repeat(scale, 1) > thresholds
+            )
+            Image.fromarray(mirrors).save(scratch / name, compress_level=1)
+        (scratch / MANIFEST).write_text(json.dumps(manifest) + "\n")
+
+
+def _of_blocks(operator: Any) -> _Shown:
+    if operator.grid.cover > 1 or operator.patterns.shape[0] > 1:
+        raise InputError("one mirror array can't show overlapping blocks, or other patterns to each channel")
+    levels = operator.levels(0, slice(None))
+    top = operator.peak / operator.gain
+    all_on = _GREY_SCALE**2 if round(top) == 255 else top
+    pictures = (operator.grid.paste(pattern[None] / all_on)[0] for pattern in levels.swapaxes(0, 1))
+    return _Shown(
+        pictures, levels.dtype != np.uint8 or round(top) != 1, {"block": operator.block}, [{}] * levels.shape[1]
+    )
+
+
+def _of_transform(operator: Any) -> _Shown:
+    step = max(1, _PIECE_VALUES // operator.shape.pixels)
+    pictures = (each for at in range(0, len(operator.rows), step) for each in operator.patterns(slice(at, at + step)))
+    positions = None if operator.positions is None else operator.positions.tolist()
+    entries = [
+        {"row": row, "sign": sign} for row, sign in zip(operator.rows.tolist(), operator.signs.tolist(), strict=True)
+    ]
+    return _Shown(
+        pictures,
+        operator.basis == "fourier",
+        {"basis": operator.basis, "bin": operator.bin, "positions": positions},
+        entries,
+    )
+
+
+def _dither(scale: int) -> Array:
+    """Thresholds between 0 and 1, spread evenly over a pixel's mirrors."""
+    y, x = np.indices((scale, scale))
+    ranks = np.argsort(np.argsort((0.7548776662 * x + 0.5698402910 * y).ravel() % 1))
+    return np.asarray((ranks.reshape(scale, scale) + 0.5) / scale**2, np.float32)
+
+
+def read(path: Path, shape: tuple[int, ...] | None) -> TransformOperator | tuple[Array, tuple[int, ...] | None]:
+    """A manifest, or a folder of pattern images, as a transform; or as pictures, with the block if it is stated."""
+    if path.is_dir() and not (path / MANIFEST).is_file():
+        pictures = _read_images(pictures_in(path))
+        return _binned(pictures, shape) if shape else pictures, None
+    path = path / MANIFEST if path.is_dir() else path
+    with parsing(path):
+        check_size("the manifest", [path.stat().st_size], 2**30, "bytes")
+        manifest = json.loads(path.read_bytes())
+        if manifest.get("format") != _FORMAT:
+            raise InputError("is not a manifest that fewphoton export wrote")
+        if manifest["format_version"] > _VERSION:
+            raise InputError(
+                f"format version {manifest['format_version']} is newer than this fewphoton reads; upgrade it"
+            )
+        sides, entries = tuple(manifest["shape"]), manifest["patterns"]
+        if shape not in (None, sides):
+            raise InputError(f"the patterns are {dimensions(sides)}, so leave out --shape")
+        if "basis" in manifest:
+            rows = np.array([entry["row"] for entry in entries], np.int32)
+            signs = np.array([entry["sign"] for entry in entries], np.int8)
+            positions = manifest["positions"] and np.array(manifest["positions"], np.int32)
+            return TransformOperator(
+                Shape((1, *sides)), manifest["basis"], rows, signs, 1.0, positions, manifest["bin"]
+            )
+        window = [slice(at, at + side * manifest["scale"]) for at, side in zip(manifest["corner"], sides, strict=True)]
+        parts = [_means(_read_images([path.with_name(entry["file"])])[:, *window], sides) for entry in entries]
+        return np.concatenate(parts), tuple(manifest["block"])
+
+
+def _read_images(files: list[Path]) -> Array:
+    first = read_picture(files[0])
+    check_size("the pattern images", (len(files), first.nbytes), MAX_ARRAY_BYTES, "bytes")
+    pictures = np.empty((len(files), *first.shape), first.dtype)
+    for file, picture in zip(files, pictures, strict=True):
+        if (found := read_picture(file)).shape != first.shape or found.ndim != 2:
+            raise InputError(
+                f"{file} is {dimensions(found.shape)}; patterns are grey or 1-bit pictures, all of one size"
+            )
+        picture[...] = found
+    return pictures
+
+
+def _means(pictures: Array, shape: tuple[int, ...]) -> Array:
+    """Of each pixel's mirrors, from 0 to 1."""
+    cells = pictures.reshape(len(pictures), shape[0], -1, shape[1], pictures.shape[2] // shape[1])
+    return np.asarray(
+        cells.mean(axis=(2, 4), dtype=np.float32) / (np.iinfo(pictures.dtype).max if pictures.dtype.kind == "u" else 1)
+    )
+
+
+def _binned(pictures: Array, shape: tuple[int, ...]) -> Array:
+    """The part of the mirror array that is ever on, as pixels."""
+    used = np.asarray(pictures.any(axis=0))
+    rows, columns = (np.flatnonzero(used.any(axis=axis)) for axis in (1, 0))
+    if pictures.shape[1:] != shape and len(rows):
+        inner = pictures[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        pictures = inner if not np.mod(inner.shape[1:], shape).any() else pictures
+    if np.mod(pictures.shape[1:], shape).any():
+        raise InputError(
+            f"pattern images of {dimensions(pictures.shape[1:])} mirrors don't divide into {dimensions(shape)} pixels"
+        )
+    return _means(pictures, shape)

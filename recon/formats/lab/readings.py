@@ -1,0 +1,151 @@
+"""A lab's patterns and readings, as a measurement."""
+
+import logging
+import math
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recon.formats import ismrmrd
+from recon.formats.arrays import read_array
+from recon.formats.lab.patterns import as_operator
+from recon.measurement import GaussianNoise, Measurement, Noise, Operator, PoissonNoise, TransformOperator
+from recon.measurement.basics import Array, InputError, PathLike, dimensions, naming, unknown_name
+from recon.measurement.operators import MatrixFreeOperator
+
+_PIXEL_ORDERS = {"row": False, "c": False, "column": True, "f": True}
+_LEAST_LOG_ROWS = 16  # in a shorter table, a column may rise by chance
+_MOST_LOG_COLUMNS = 4
+
+
+def import_readings(
+    readings: PathLike | Array,
+    patterns: Any = None,
+    shape: tuple[int, int] | None = None,
+    *,
+    block: int | None = None,
+    pairs: bool = False,
+    pixel_order: str = "row",
+    channel_axis: int | None = None,
+    noise: str | None = None,
+    sigma: float | None = None,
+    background: float = 0.0,
+    dead_share: float = 0.0,
+    key: str | None = None,
+    patterns_key: str | None = None,
+) -> Measurement:
+    """Make a measurement from files or arrays for which readings = patterns @ pixels + background.
+
+    Args:
+        readings: [block, measurement] or [measurement], with blocks in row-major order. There may be fewer than patterns.
+            An ISMRMRD file needs nothing else.
+        patterns: [block, measurement, pixel] or [measurement, pixel]; a name, such as "hadamard-natural"; a manifest;
+            a folder of images; or a SciPy `LinearOperator`.
+        shape: The image's height and width.
+        block: The side of a block. Without it, one pattern covers the image.
+        pairs: Whether each pattern was followed by its complement.
+        pixel_order: Of a flattened pattern: by "row", or by "column" as in MATLAB.
+        channel_axis: Of the readings, for a spectrometer's.
+        noise: "poisson" or "gaussian". By default Poisson if the readings can be counts and no `sigma` is given.
+        sigma: Of Gaussian noise. The solver estimates it if it isn't given.
+        dead_share: A counter's dead time over its gate.
+        key: The variable or column that holds the readings, in a file with several; `patterns_key` likewise.
+    """
+    path = Path(readings) if isinstance(readings, str | os.PathLike) else None
+    if patterns is None:
+        if path and path.stat() and ismrmrd.is_ismrmrd(path):
+            return ismrmrd.read(path)
+        raise InputError("readings need --patterns; only an ISMRMRD file describes itself")
+    values = read_array(path, key) if path else np.asarray(readings)
+    with naming(f"{path or 'readings'} with {patterns if isinstance(patterns, str | os.PathLike) else 'patterns'}"):
+        if (by_columns := _PIXEL_ORDERS.get(pixel_order.lower().removesuffix("-major"))) is None:
+            raise InputError(unknown_name("pixel order", pixel_order, ["row", "column"]))
+        whole_set = as_operator(patterns, shape, block, pairs, by_columns, patterns_key)
+        values = _arranged(values, whole_set, pairs, channel_axis)
+        operator = _operator_of(values, whole_set)
+        values = values.reshape(operator.reading_shape)
+        return Measurement(values[None], operator, _noise_model(noise, sigma, background, dead_share, values, operator))
+
+
+def _operator_of(readings: Array, whole_set: Operator) -> Operator:
+    """That of a run which may have stopped early, with all channels behind the same patterns."""
+    channels, _, count = readings.shape
+    operator = whole_set.first(count)
+    operator = operator.with_channels(channels) or operator
+    if count < whole_set.reading_shape[-1]:
+        message = "There are %s readings for %s patterns, so they are taken for the first ones."
+        logging.getLogger("fewphoton").warning(message, count, whole_set.reading_shape[-1])
+    # Patterns of light all read about half of the all-on one. Differences of pairs scatter about 0.
+    has_both_signs = 0.1 < np.mean(readings.real < 0) < 0.9
+    if (
+        isinstance(operator, TransformOperator)
+        and operator.basis != "raster"
+        and not operator.is_paired
+        and has_both_signs
+    ):
+        return replace(operator, signed=True)
+    return operator
+
+
+def _arranged(readings: Array, operator: Operator, pairs: bool, channel_axis: int | None) -> Array:
+    """[channel, block, measurement]"""
+    most = operator.reading_shape[-1]
+    blocks = math.prod(operator.reading_shape[1:-1])
+    given = readings.shape
+    readings = readings.astype(np.uint8 if readings.dtype == bool else readings.dtype.newbyteorder("="))
+    if channel_axis is None:
+        readings = _without_index(readings, blocks, pairs)[None]
+    elif -readings.ndim <= channel_axis < readings.ndim:
+        readings = np.moveaxis(readings, channel_axis, 0)
+    else:
+        raise InputError(f"--channel-axis {channel_axis} is not an axis of {dimensions(given)}")
+    own = np.squeeze(readings[0]).shape
+    if isinstance(operator, MatrixFreeOperator) and math.prod(own) == most:  # of any shape, such as a sinogram's
+        own = (most,)
+    is_by_block = len(own) < 2 if blocks == 1 else readings.shape[1:-1] == (blocks,)
+    is_in_a_row = own == (blocks * most,)
+    if is_in_a_row or (is_by_block and math.prod(own) <= blocks * most):
+        return readings.reshape(len(readings), blocks, -1)
+    raise InputError(
+        f"the readings are {dimensions(given)}, but {most} patterns on {blocks} block{'s' * (blocks > 1)} "
+        f"make {dimensions((blocks, most)[blocks == 1 :])}; {_hint(own, blocks, most, pairs)}"
+    )
+
+
+def _hint(shape: tuple[int, ...], blocks: int, most: int, pairs: bool) -> str:
+    """The likeliest mend for one channel's readings of the wrong shape."""
+    if blocks > 1 and shape == (most, blocks):
+        return "transpose them"
+    if len(shape) == 2 and (blocks == 1 or shape[0] == blocks * most):
+        return "choose the column with --key (numbers with decimal commas need quotes, or decimal points), or give a spectrometer's --channel-axis"
+    if blocks == 1 and not pairs and math.prod(shape) <= 2 * most:
+        return "if each was followed by its complement, give --pairs"
+    return "there must be one reading for each pattern" + " and block" * (blocks > 1)
+
+
+def _without_index(table: Array, blocks: int, pairs: bool) -> Array:
+    """A log's columns of numbers and times, which only ever rise, are dropped. Two that are left may be a pair's."""
+    if blocks > 1 or table.ndim != 2 or len(table) < _LEAST_LOG_ROWS or table.shape[1] < 2 or np.iscomplexobj(table):
+        return table
+    table = table[:, ~(table[1:] > table[:-1]).all(axis=0)] if table.shape[1] <= _MOST_LOG_COLUMNS else table
+    return table.ravel() if pairs and table.shape[1] == 2 else table
+
+
+def _noise_model(
+    name: str | None, sigma: float | None, background: float, dead_share: float, readings: Array, operator: Operator
+) -> Noise:
+    if name is None:
+        whole = readings.dtype.kind != "c" and (readings == np.round(readings)).all()
+        name = "poisson" if sigma is None and whole and not operator.signed else "gaussian"
+    if name.lower() == "gaussian":
+        if dead_share:
+            raise InputError("dead time is a photon counter's, and these readings have gaussian noise")
+        return GaussianNoise(sigma, background)
+    if name.lower() != "poisson":
+        raise InputError(unknown_name("noise", name, ["poisson", "gaussian"]))
+    if sigma is not None:
+        raise InputError("Poisson noise has no sigma; leave it out, or use gaussian noise")
+    return PoissonNoise(background, dead_share)

@@ -1,0 +1,62 @@
+"""The one table of other people's formats. A file's suffix decides which function reads or writes it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from recon.measurement.basics import InputError, unknown_name
+
+# For each format: its suffixes, and for each job that it can do, the function in this package. The jobs are
+#   array: read numbers;  stack: read them with their headers;  write: write a `Stack`'s like;
+#   frames: write pictures as they come;  measurement: read one;  export: write a scan.
+_NAMED = {"array": "arrays:read_variable", "stack": "arrays:read_stack", "write": "arrays:write_variables"}
+_FORMATS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
+    "npy": (
+        (".npy",),
+        _NAMED | {"array": "arrays:read_npy", "write": "arrays:write_npy", "frames": "arrays:stream_npy"},
+    ),
+    "npz": ((".npz",), _NAMED | {"frames": "output:gather"}),
+    "mat": ((".mat",), _NAMED | {"frames": "output:gather"}),
+    "table": ((".csv", ".tsv", ".txt", ".dat"), {"array": "tables:read_table"}),
+    "tiff": ((".tif", ".tiff"), {"stack": "tiff:read", "write": "tiff:write", "frames": "output:stream_tiff"}),
+    "png": ((".png",), {"stack": "pictures:read", "write": "pictures:write", "frames": "output:show"}),
+    "picture": ((".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".webp"), {"stack": "pictures:read"}),
+    "nifti": ((".nii", ".nii.gz"), {"stack": "nifti:read", "write": "nifti:write"}),
+    "envi": ((".hdr", ".img"), {"stack": "envi:read", "write": "envi:write"}),
+    "envi data": ((".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", ""), {"stack": "envi:read"}),
+    "hdf5": ((".h5", ".hdf5", ".mrd", ".ismrmrd"), {"measurement": "ismrmrd:read_any", "export": "ismrmrd:write"}),
+    "bart": ((".cfl", ".hdr"), {"export": "bart:write"}),
+}
+PICTURES = ("png", "picture", "tiff")
+ARRAYS = ("npy", "npz", "mat")
+
+
+def suffix_of(path: Path) -> str:
+    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+
+
+def suffixes(*formats: str) -> list[str]:
+    return [suffix for name in formats for suffix in _FORMATS[name][0]]
+
+
+def is_format(path: Path, *formats: str) -> bool:
+    return suffix_of(path) in suffixes(*formats)
+
+
+def can(job: str, path: Path) -> bool:
+    return suffix_of(path) in _functions(job)
+
+
+def function_for(job: str, path: Path) -> Callable[..., Any]:
+    """The function that does this job for this file, or an error that lists the suffixes which can."""
+    functions = _functions(job)
+    if not can(job, path):
+        what = "output format" if job in ("write", "frames", "export") else "kind of file"
+        raise InputError(f"{path}: {unknown_name(what, suffix_of(path), filter(None, functions))}")
+    function: Callable[..., Any] = resolve_name(f"recon.formats.{functions[suffix_of(path)]}")
+    return function
+
+
+def _functions(job: str) -> dict[str, str]:
+    return {suffix: jobs[job] for endings, jobs in _FORMATS.values() if job in jobs for suffix in endings}

@@ -1,0 +1,41 @@
+"""Arrays: their axes as users and as solvers see them, and small operations on them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recon.measurement.basics.errors import InputError, dimensions
+
+Array = NDArray[Any]
+
+
+def as_users_see(frames: Array) -> Array:
+    """[frame, y, x, channel] without the first or last axis where its length is 1."""
+    return frames.squeeze(tuple(axis for axis in (0, 3) if frames.shape[axis] == 1))
+
+
+def as_planes(image: Any, what: str = "the scene") -> Array:
+    """A picture, [y, x] or [y, x, channel], as [channel, y, x]."""
+    image = np.asarray(image)
+    if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "biufc":
+        raise InputError(
+            f"{what} must be numbers, height x width or height x width x channel, not {dimensions(image.shape)} of {image.dtype}"
+        )
+    return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
+
+
+def narrowest(integers: Array) -> Array:
+    """The same values in the smallest type, of 16 bits or more, that holds them all."""
+    low, high = integers.min(), integers.max()
+    kinds = ("u2", "i2", "u4", "i4", "i8", "u8")
+    return integers.astype(
+        next(kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max), copy=False
+    )
+
+
+def smoothed(image: Array, window: int) -> Array:
+    """The mean over a square window, along the last two axes."""
+    from scipy.ndimage import uniform_filter
+
+    return image if window == 1 else uniform_filter(image, window, axes=(-2, -1))

@@ -1,0 +1,43 @@
+"""Records that files hold. Each names what it stores, so renaming a field changes no file."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+from recon.measurement.basics.errors import InputError, unknown_name
+
+
+class Stored:
+    """Defining a subclass with a `kind` and `stored_fields` is all that files need in order to hold it.
+
+    Attributes:
+        stored_fields: From each name in the file to the field that it fills. None if no file can hold the record.
+    """
+
+    kind: ClassVar[str]
+    stored_fields: ClassVar[Mapping[str, str] | None] = None
+
+    def _derive(self, **values: Any) -> None:
+        """Set attributes that follow from the fields, while a frozen record is being made."""
+        vars(self).update(values)
+
+    def stored(self) -> dict[str, Any]:
+        """The kind, and the values by their names in a file."""
+        if self.stored_fields is None:
+            raise InputError(f"a measurement file can't hold a {type(self).__name__}, which is code")
+        return {"kind": self.kind} | {name: vars(self)[field] for name, field in self.stored_fields.items()}
+
+    @classmethod
+    def restored(cls, values: Mapping[str, Any]) -> Self:
+        """The inverse of `stored`. A file can only choose among classes that the program has already defined."""
+        kinds = {each.kind: each for each in cls.implementations() if vars(each).get("stored_fields") is not None}
+        if values["kind"] not in kinds:
+            raise InputError(unknown_name(f"kind of {cls.__name__.lower()}", values["kind"], kinds))
+        record: Any = kinds[values["kind"]]
+        return record(**{record.stored_fields[name]: value for name, value in values.items() if name != "kind"})
+
+    @classmethod
+    def implementations(cls) -> Iterator[type[Self]]:
+        """Every subclass, at any depth."""
+        for subclass in cls.__subclasses__():
+            yield subclass
+            yield from subclass.implementations()

@@ -1,0 +1,1 @@
+"""The physics of CPMG echo trains, and the tissues that make them."""

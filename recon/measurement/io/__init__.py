@@ -1,0 +1,1 @@
+"""Measurement files and dictionaries in HDF5, and outputs that appear whole."""

@@ -1,0 +1,221 @@
+"""Writing measurement files. docs/file-format.md specifies the layout."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import h5py
+import numpy as np
+
+from recon.measurement.basics import Array, InputError, PathLike, dimensions, narrowest
+from recon.measurement.echoes.tissues import TissueMaps
+from recon.measurement.io import hdf5
+from recon.measurement.io.setups import store_setup
+from recon.measurement.record import Frame, Measurement, Setup, filled
+
+FORMAT = "fewphoton measurement"
+FORMAT_VERSION = 1
+_BATCH_BYTES = 2**22  # frames wait until they amount to this, since a call into HDF5 costs as much as a small frame
+_BATCH_FRAMES = 1024
+_SAVE_EVERY_S = 0.25
+
+
+class Recorder:
+    """Appends frames to a new measurement file, in bounded memory. `recording` makes one."""
+
+    def __init__(self, file: h5py.File, dtype: np.dtype[Any] | None) -> None:
+        self._file, self.dtype = file, dtype
+        self._waiting: list[Frame] = []
+        self._truths: list[Array] = []
+        self._bytes = self._count = 0
+        self._setup: Setup | None = None
+
+    def append(self, frame: Frame, truth: Array | None = None) -> None:
+        """Add a frame. Give its truth, [y, x] or [y, x, channel], with every frame, only the first, or none."""
+        if self._setup is None:
+            store_setup(self._file, frame.setup)
+        elif frame.setup != self._setup:
+            old, new = self._setup.operator, frame.setup.operator
+            if (old.shape, old.kind) != (new.shape, new.kind):
+                raise InputError("the image's shape and the kind of operator can't change between frames")
+            self._flush()
+            store_setup(self._file.create_group(f"changes/{self._count}"), frame.setup, self._setup)
+        self._setup = frame.setup
+        self._waiting.append(frame)
+        self._count += 1
+        self._bytes += frame.readings.nbytes
+        if truth is not None:
+            channels, *sides = frame.setup.operator.shape
+            if np.atleast_3d(truth).shape != (*sides, channels):
+                raise InputError(f"the truth is {dimensions(truth.shape)}, the image {dimensions([*sides, channels])}")
+            self._truths.append(np.atleast_3d(truth).astype(np.complex64 if np.iscomplexobj(truth) else np.float32))
+            self._bytes += truth.nbytes
+        if self._bytes > _BATCH_BYTES or len(self._waiting) >= _BATCH_FRAMES:
+            self._flush()
+
+    def add_tissues(self, tissues: TissueMaps) -> None:
+        """Store what a simulated object is made of, for scoring."""
+        group = self._file.create_group("tissues")
+        group["names"] = hdf5.as_text(json.dumps(tissues.names))
+        hdf5.put(group, "shares", tissues.shares)
+        hdf5.put(group, "pools", tissues.pools)
+
+    def add_counters(self, counters: Mapping[str, Any]) -> None:
+        """Store a device's account of the acquisition, such as the frames that it dropped."""
+        hdf5.set_attributes(self._file.create_group("counters"), **counters)
+
+    def _flush(self) -> None:
+        if not self._waiting:
+            return
+        frames, start = self._waiting, self._count - len(self._waiting)
+        readings = np.stack([frame.readings for frame in frames])
+        dtype = self._file["readings"].dtype if start else self.dtype or readings.dtype
+        stored = readings.astype(dtype, copy=False)
+        if stored is not readings and not np.array_equal(stored, readings, equal_nan=True):
+            raise InputError(f"frames from {start} on hold values that the file's {dtype} readings can't")
+        self._extend("readings", stored, start)
+        masked = any(frame.valid is not None for frame in frames)
+        if masked and "valid" not in self._file:
+            for index in range(start):
+                self._extend("valid", np.ones((1, *self._file["readings"].shape[1:]), np.uint8), index)
+        if masked or "valid" in self._file:
+            valid = np.zeros((len(frames), *self._file["readings"].shape[1:]), np.uint8)
+            for mask, frame in zip(valid, frames, strict=True):
+                mask[filled(frame.readings.shape)] = 1 if frame.valid is None else frame.valid
+            self._extend("valid", valid, start)
+        self._extend("frame", np.array([frame.number for frame in frames], np.int64), start)
+        self._extend("timestamp_ns", np.array([frame.timestamp_ns for frame in frames], np.int64), start)
+        if self._truths:
+            self._extend("truth", np.stack(self._truths), len(self._file.get("truth", ())))
+        self._waiting, self._truths, self._bytes = [], [], 0
+
+    def _extend(self, name: str, rows: Array, start: int) -> None:
+        """Write rows from `start` on, padding them or the earlier ones so that every chunk is written."""
+        if name not in self._file:
+            chunks = (1, *hdf5.chunks_for(rows.shape[1:], rows.itemsize)) if rows.ndim > 1 else (_BATCH_FRAMES,)
+            self._file.create_dataset(
+                name, (0, *rows.shape[1:]), rows.dtype, maxshape=(None,) * rows.ndim, chunks=chunks, fletcher32=True
+            )
+        dataset = self._file[name]
+        old = dataset.shape[1:]
+        new = tuple(max(sides) for sides in zip(old, rows.shape[1:], strict=True))
+        dataset.resize((start + len(rows), *new))
+        for index in range(start if new != old else 0):
+            dataset[index] = dataset[index]
+        if new != rows.shape[1:]:
+            rows = np.pad(rows, [(0, 0), *((0, side - have) for side, have in zip(new, rows.shape[1:], strict=True))])
+        dataset[start:] = rows
+
+    def _finish(self) -> None:
+        """Add units and dimension scales, which let xarray open the file."""
+        self._flush()
+        if self._setup is None:
+            raise InputError("a measurement needs at least one frame")
+        file, axes = self._file, ("frame", *self._setup.operator.reading_axes)
+        still = len(file.get("truth", ())) == 1
+        if "truth" in file and not still and len(file["truth"]) != self._count:
+            raise InputError(f"{len(file['truth'])} of {self._count} frames have a truth; give it for one or for all")
+        file["frame"].make_scale("frame")
+        for name, names, units in (
+            ("readings", axes, self._setup.noise.units),
+            ("valid", axes, "1"),
+            ("timestamp_ns", ("frame",), "ns"),
+            ("truth", ("still" if still else "frame", "y", "x", "channel"), "1"),
+        ):
+            if name in file:
+                hdf5.set_attributes(file[name], units=units)
+                add_scales(file, name, names)
+
+
+def add_scales(file: h5py.File, name: str, axes: tuple[str, ...]) -> None:
+    """Name a dataset's axes, as xarray needs."""
+    for axis, dimension, side in zip(axes, file[name].dims, file[name].shape, strict=True):
+        if axis in file and len(file[axis]) != side:  # under a mosaic, the truth has more channels than the readings
+            axis = f"{name}_{axis}"
+        if axis not in file:
+            hdf5.put(file, axis, np.arange(side, dtype=np.int32)).make_scale(axis)
+        dimension.attach_scale(file[axis])
+
+
+@contextmanager
+def recording(path: PathLike, scenario: str | None = None, dtype: np.dtype[Any] | None = None) -> Iterator[Recorder]:
+    """Write frames one by one. The file appears at `path` when the block ends without an error.
+
+    Args:
+        dtype: Of the stored readings; by default the first frames'. A value that doesn't fit is an error.
+    """
+    with hdf5.creating(path, format=FORMAT, format_version=FORMAT_VERSION) as file:
+        store_scenario(file, scenario)
+        recorder = Recorder(file, dtype)
+        yield recorder
+        recorder._finish()
+
+
+class _LiveRecorder(Recorder):
+    """Leaves a whole file on disk a few times a second."""
+
+    def __init__(self, file: h5py.File, publish: Callable[[], h5py.File]) -> None:
+        super().__init__(file, None)
+        self._publish, self._saved = publish, 0.0
+
+    def append(self, frame: Frame, truth: Array | None = None) -> None:
+        super().append(frame, truth)
+        if self._count == 1 or time.monotonic() - self._saved > _SAVE_EVERY_S:
+            self._flush()
+            self._file = self._publish() if self._count == 1 else self._file
+            self._file.flush()
+            self._saved = time.monotonic()
+
+
+@contextmanager
+def appending(path: PathLike, scenario: str | None = None) -> Iterator[Recorder]:
+    """Like `recording`, but the file appears with the first frame and grows in place. An error keeps what it has."""
+    with ExitStack() as stack:
+        file = stack.enter_context(hdf5.creating(path, to_grow=True, format=FORMAT, format_version=FORMAT_VERSION))
+        store_scenario(file, scenario)
+
+        def publish() -> h5py.File:
+            stack.close()
+            return stack.enter_context(hdf5.growing(path))
+
+        recorder = _LiveRecorder(file, publish)
+        try:
+            yield recorder
+        except (InputError, KeyboardInterrupt, SystemExit):
+            if recorder._count:
+                recorder._finish()
+            raise
+        recorder._finish()
+
+
+def store_scenario(file: h5py.File, scenario: str | None) -> None:
+    if scenario is not None:
+        file["scenario"] = hdf5.as_text(scenario)
+        hdf5.set_attributes(file["scenario"], sha256=hashlib.sha256(scenario.encode()).hexdigest())
+
+
+def write(path: PathLike, measurement: Measurement, truth: Array | None = None, scenario: str | None = None) -> None:
+    """Write a measurement file, whole or not at all.
+
+    Args:
+        truth: The scene, for scoring only: one picture, or one for each frame.
+        scenario: The TOML text that made the measurement.
+    """
+    readings, dtype = measurement.readings, None
+    if isinstance(readings, np.ndarray) and readings.dtype.kind in "iu":
+        dtype = narrowest(np.array([readings.min(), readings.max()])).dtype
+    channels, *sides = measurement.operator.shape
+    truths: Any = ()
+    if truth is not None:
+        truth = np.asarray(truth)
+        moving = truth.shape in (
+            (len(measurement), *sides, channels),
+            (len(measurement), *sides)[: 3 * (channels == 1)],
+        )
+        truths = truth if moving else [truth]
+    with recording(path, scenario, dtype) as recorder:
+        for index, frame in enumerate(measurement):
+            recorder.append(frame, truths[index] if index < len(truths) else None)

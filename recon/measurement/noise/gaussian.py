@@ -1,0 +1,99 @@
+"""The noise of analogue readings: a photodiode's, or a scanner's coils'."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from recon.measurement.basics import Array, InputError, dimensions
+from recon.measurement.noise.base import Noise
+from recon.measurement.operators import Operator
+
+
+@dataclass(frozen=True)
+class GaussianNoise(Noise):
+    """readings ~ Normal(A x + background, sigma^2 + shot_gain A x), each real component independent.
+
+    Attributes:
+        sigma: None if unknown. The solver then estimates it, and any background beyond the stated one.
+        shot_gain: The reading of one photoelectron, if their shot noise counts.
+    """
+
+    sigma: float | None = None
+    background: float = 0.0
+    shot_gain: float = 0.0
+    top_code: int | None = None
+
+    kind = "gaussian"
+    stored_fields = {"sigma": "sigma", "background": "background", "shot_gain": "shot_gain", "top_code": "top_code"}
+
+    def __post_init__(self) -> None:
+        if self.sigma is not None and not 0 <= self.sigma < math.inf:
+            raise InputError(f"sigma must be 0 or more, not {self.sigma}")
+        if not (math.isfinite(self.background) and 0 <= self.shot_gain < math.inf):
+            raise InputError(f"the background and shot gain must be finite, not {self.background} and {self.shot_gain}")
+        has_shot = self.shot_gain > 0
+        self._derive(is_known=self.sigma is not None, is_light=has_shot, follows_signal=has_shot)
+        self._derive(level=None if has_shot else self.sigma)
+
+    def variance(self, mean: Array) -> Array | float:
+        return (self.sigma or 0.0) ** 2 + (self.shot_gain * np.abs(mean) if self.shot_gain else 0.0)
+
+    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+        readings = mean + self.background + np.sqrt(self.variance(mean)) * self._unit_noise(mean, rng)
+        return np.clip(readings, 0, self.top_code) if self.top_code else np.asarray(readings)
+
+    def revised(self, background: float = 0.0, dispersion: float | None = None) -> Self:
+        moved = replace(self, background=self.background + background)
+        if dispersion is None:
+            return moved
+        if self.sigma is None:
+            return replace(moved, sigma=math.sqrt(dispersion))
+        return replace(moved, sigma=self.sigma * math.sqrt(dispersion), shot_gain=self.shot_gain * dispersion)
+
+    def _unit_noise(self, like: Array, rng: np.random.Generator) -> Array:
+        parts = rng.standard_normal((*like.shape, 2))
+        return parts.view(complex)[..., 0] if np.iscomplexobj(like) else parts[..., 0]
+
+
+@dataclass(frozen=True, eq=False)
+class CoilNoise(GaussianNoise):
+    """Complex Gaussian noise that a scanner's coils partly share.
+
+    Attributes:
+        coupling: [coil, coil], their covariance over sigma^2. It is Hermitian, and its diagonal averages 1.
+    """
+
+    coupling: Array = field(kw_only=True)
+
+    kind = "coils"
+    stored_fields = {"sigma": "sigma", "background": "background", "coupling": "coupling"}
+    is_independent = False
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def check_operator(self, operator: Operator) -> None:
+        coils = dict(zip(operator.reading_axes, operator.reading_shape, strict=True)).get("coil", 0)
+        if self.coupling.shape != (coils, coils):
+            raise InputError(f"the coils' covariance is {dimensions(self.coupling.shape)}, for {coils} coils")
+        if not np.allclose(self.coupling, self.coupling.conj().T) or np.linalg.eigvalsh(self.coupling)[0] <= 0:
+            raise InputError("the coils' covariance must be Hermitian and positive definite")
+
+    def coil_covariance(self, coils: int) -> Array | None:
+        return None if self.sigma is None else self.sigma**2 * self.coupling
+
+    def residuals(
+        self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: np.random.Generator
+    ) -> Array:
+        misfit = np.where(used, self.signal(readings) - mean, 0)
+        white = _across_coils(np.linalg.inv(np.linalg.cholesky(self.coupling)), misfit)
+        whole = used & used.all(axis=1, keepdims=True)
+        return super().residuals(white + self.background, np.zeros_like(mean), shared, whole, rng)
+
+    def _unit_noise(self, like: Array, rng: np.random.Generator) -> Array:
+        return _across_coils(np.linalg.cholesky(self.coupling), super()._unit_noise(like, rng))
+
+
+def _across_coils(matrix: Array, readings: Array) -> Array:
+    return np.asarray((matrix @ readings.reshape(*readings.shape[:2], -1)).reshape(readings.shape))

@@ -1,0 +1,10 @@
+"""Linear maps from an image to the mean of its readings. `base.Operator` is the seam."""
+
+from recon.measurement.operators.base import Operator, Shape
+from recon.measurement.operators.blocks import BlockOperator
+from recon.measurement.operators.fourier import EchoSubspace, FourierOperator
+from recon.measurement.operators.matrix_free import MatrixFreeOperator
+from recon.measurement.operators.patterns import RandomPatterns
+from recon.measurement.operators.pixels import PixelOperator
+from recon.measurement.operators.transforms import TransformOperator
+from recon.measurement.operators.wrappers import Blurred, Mosaic, PixelGains

@@ -1,0 +1,111 @@
+"""The named sets of whole-image patterns: which functions they show, and in what order."""
+
+import functools
+import math
+
+import numpy as np
+
+from recon.measurement.basics import MAX_FRAME_READINGS, Array, InputError, check_size, dimensions, unknown_name
+from recon.measurement.operators.base import Shape
+from recon.measurement.operators.patterns import splitmix64
+from recon.measurement.operators.transforms import TransformOperator, power_of_two
+
+ORDERED_HADAMARD = ("hadamard-natural", "hadamard-sequency", "hadamard-cake-cutting")
+NAMES = (*ORDERED_HADAMARD, "hadamard-scrambled", "fourier", "raster", "binned")
+ALIASES = {
+    "hadamard": "hadamard-cake-cutting",
+    "hadamard-cake": "hadamard-cake-cutting",
+    "hadamard-walsh": "hadamard-sequency",
+}
+
+
+def folded(name: str) -> str:
+    name = name.strip().lower().replace("_", "-").replace(" ", "-")
+    return ALIASES.get(name, name)
+
+
+def sequency_order(size: int) -> Array:
+    """The rows of Sylvester's matrix by their number of sign changes: the Gray code, with its bits reversed."""
+    gray, bits = np.arange(size) ^ (np.arange(size) >> 1), size.bit_length() - 1
+    return sum(((gray >> bit & 1) << (bits - 1 - bit) for bit in range(bits)), np.zeros(size, int))
+
+
+def pieces(sides: tuple[int, ...]) -> Array:
+    """For each Hadamard row, the number of rectangles in its pattern."""
+    down, across = (np.argsort(sequency_order(power_of_two(side))) + 1 for side in sides)
+    return np.outer(down, across).ravel()
+
+
+def fineness(operator: TransformOperator) -> Array:
+    """For each pattern, about how many times a picture's coefficient there is smaller than its mean."""
+    if operator.basis == "hadamard":
+        return (
+            pieces(operator.shape[1:])[operator.rows]
+            if operator.positions is None
+            else np.full(len(operator.rows), operator.size)
+        )
+    frequencies = np.unravel_index(operator.rows // 2, operator.shape[1:])
+    down, across = (np.minimum(each, side - each) for each, side in zip(frequencies, operator.shape[1:], strict=True))
+    return np.asarray((1 + 2 * down) * (1 + 2 * across))
+
+
+def bin_side(pixels: int, bins: int) -> int:
+    return max(1, round(math.sqrt(pixels / bins)))
+
+
+def _fringes(sides: tuple[int, ...]) -> Array:
+    """Cosines and sines of half the plane of frequencies, from the lowest up."""
+    height, width = sides
+    ky, kx = np.indices(sides).reshape(2, -1)
+    index, mirror = ky * width + kx, (-ky % height) * width + -kx % width
+    radius = (np.minimum(ky, height - ky) * width) ** 2 + (np.minimum(kx, width - kx) * height) ** 2
+    order = np.argsort(radius, kind="stable")
+    return (2 * order[:, None] + [0, 1])[np.stack([index <= mirror, index < mirror], axis=1)[order]]
+
+
+@functools.lru_cache(maxsize=8)
+def ordered_rows(name: str, sides: tuple[int, ...]) -> Array:
+    """All functions of an ordered Hadamard or Fourier set."""
+    if name == "fourier":
+        return _fringes(sides)
+    size = math.prod(map(power_of_two, sides))
+    if name == "hadamard-natural":
+        return np.arange(size)
+    rows = sequency_order(size)
+    return rows if name == "hadamard-sequency" else rows[np.argsort(pieces(sides)[rows], kind="stable")]
+
+
+@functools.lru_cache(maxsize=8)
+def named_patterns(
+    name: str, shape: tuple[int, ...], count: int, pairs: bool = False, key: int = 0
+) -> TransformOperator:
+    """The first `count` patterns of a named set, complements included. After its last, the set starts again.
+
+    Args:
+        key: Scrambles "hadamard-scrambled", and picks the pixels of a "raster" that can't visit all.
+    """
+    name, sides, pixels = folded(name), shape[1:], math.prod(shape[1:])
+    check_size("one frame's readings", (shape[0], count), MAX_FRAME_READINGS)
+    functions, positions, side = -(-count // (1 + pairs)), None, 1
+    if name not in NAMES:
+        raise InputError(unknown_name("set of patterns", name, NAMES))
+    if name == "hadamard-scrambled":
+        size = power_of_two(pixels)
+        positions = np.argsort(splitmix64(key, 0, size))[:pixels].astype(np.int32)
+        rows = np.concatenate([[0], 1 + np.argsort(splitmix64(key, size, 2 * size - 1))])
+    elif name == "raster":
+        rows = np.sort(np.argsort(splitmix64(key, 0, pixels))[:functions]) if functions < pixels else np.arange(pixels)
+    elif name == "binned":
+        side = bin_side(pixels, functions)
+        rows = np.arange(math.prod(-(-each // side) for each in sides))
+        if len(rows) != functions:
+            raise InputError(
+                f"square bins can't cover {dimensions(sides)} pixels in {functions} patterns; the nearest is {len(rows)}, with bins of {side}"
+            )
+    else:
+        rows = ordered_rows(name, sides)
+    shown = np.repeat(np.resize(rows, functions), 1 + pairs)[:count].astype(np.int32)
+    signs = np.resize(np.array([1, -1] if pairs else [1], np.int8), count)
+    return TransformOperator(
+        Shape(shape), "raster" if name == "binned" else name.split("-")[0], shown, signs, 1.0, positions, side
+    )

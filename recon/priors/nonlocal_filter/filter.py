@@ -1,0 +1,181 @@
+"""The non-local prior: one pass of denoising over a stack, [channel, frame, y, x].
+
+Similar patches are grouped, by one match for all channels. Each group is shrunk towards low rank, and that result
+pilots a Wiener filter in a fixed transform. The two err differently, so their blend beats both. The same is done
+on halved copies of the stack, which see smooth structure that a patch is too small for.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+
+import numpy as np
+
+from recon.measurement.compiled import in_threads
+from recon.priors.nonlocal_filter.group_filters import WIENER_MEMBERS, low_rank, wiener
+from recon.priors.nonlocal_filter.groups import local_bases
+from recon.priors.nonlocal_filter.matching import PATCH, REACH, Corners, Floats, match
+from recon.priors.transforms import patch_corners
+
+_TILE = (64, 128)  # references in one thread's job: small enough for the cache, large beside the search's margin
+_SMALLEST = (2 * PATCH, 2 * REACH + PATCH)  # holds the largest group, and one row of the search
+_SMALLEST_TO_HALVE = 32
+_SHIFT_RATIOS = (0.7548776662, 0.5698402910)  # the plastic number's inverse powers spread the grid's shifts evenly
+_SIZE_POWER = 0.4  # larger groups average more, and so bear a lower cut-off
+
+
+@dataclass(frozen=True)
+class NonLocal:
+    """The prior, with its settings.
+
+    Attributes:
+        members: Patches in a group, a multiple of 16; with several sizes, each is filtered. Time grows with the square.
+        step: Pixels between reference patches, at most 8. Time falls with its square.
+        rank_strength: The cut-off for squared singular values, as a share of the largest that noise gives in 32 patches.
+        wiener_strength: The Wiener filter's noise variance, as a multiple of the true one.
+        wiener_share: Of the result; 0 skips that filter.
+        halvings: Coarser scales that are filtered too.
+        coarse_share: How far a coarser scale's result replaces the finer one's low frequencies.
+        coarse_strength: Multiplies the noise variance at each coarser scale.
+        frames_around: Frames searched before and after a patch's own.
+        local_floor: A group's principal components across channels are dropped below this share of the noise variance.
+        matched_channels: The leading ones, in which patches are compared.
+        matched_noise: How much of the noise the comparison sees. Clean patches match overlapping ones, which share their noise.
+        matched_stack: Another stack to compare patches in, in place of these channels.
+    """
+
+    members: tuple[int, ...]
+    step: int
+    rank_strength: float = 1.0
+    wiener_strength: float = 1.0
+    wiener_share: float = 0.0
+    halvings: int = 2
+    coarse_share: float = 0.66
+    coarse_strength: float = 0.88
+    frames_around: int = 4
+    local_floor: float = 0.25
+    matched_channels: int = 1
+    matched_noise: float = 1.0
+    matched_stack: Floats | None = None
+
+    def __call__(self, noisy: Floats, variance: Floats, guide: Floats, iteration: int) -> Floats:
+        return _denoise(noisy, variance, self.matched(noisy, guide), self, iteration)
+
+    def matched(self, noisy: Floats, guide: Floats) -> Floats:
+        """The stack in which patches are compared."""
+        if self.matched_stack is not None:
+            return self.matched_stack
+        leading = slice(self.matched_channels)
+        return noisy[leading] + (self.matched_noise - 1) * (noisy[leading] - guide[leading])
+
+
+@dataclass(frozen=True)
+class _Scale:
+    noisy: Floats
+    guide: Floats
+    variance: Floats
+
+    def each(self, change: Callable[[Floats], Floats]) -> "_Scale":
+        return _Scale(change(self.noisy), change(self.guide), change(self.variance))
+
+
+def _denoise(noisy: Floats, variance: Floats, guide: Floats, settings: NonLocal, iteration: int) -> Floats:
+    """Each iteration lays the reference patches differently, so that repeated passes leave no grid."""
+    scales = [_Scale(noisy, guide, variance[None])]
+    leads: list[tuple[int, int]] = []
+    while len(leads) < settings.halvings and min(scales[-1].noisy.shape[2:]) >= _SMALLEST_TO_HALVE:
+        leads.append((iteration >> len(leads) & 1, iteration >> len(leads) + 1 & 1))
+        half = scales[-1].each(partial(_halved, lead=leads[-1]))
+        scales.append(replace(half, variance=half.variance * (settings.coarse_strength / 4)))
+    padded = [scale.each(_at_least_smallest) for scale in scales]
+    results = [
+        result[..., : scale.noisy.shape[2], : scale.noisy.shape[3]]
+        for result, scale in zip(_filter_scales(padded, settings, iteration), scales, strict=True)
+    ]
+    result = results.pop()
+    for image, lead in zip(results[::-1], leads[::-1], strict=True):
+        result = image + np.float32(settings.coarse_share) * _doubled(result - _halved(image, lead), lead, image.shape)
+    return result
+
+
+def _at_least_smallest(stack: Floats) -> Floats:
+    lacking = [max(0, least - side) for least, side in zip(_SMALLEST, stack.shape[2:], strict=True)]
+    return np.pad(stack, [(0, 0), (0, 0), (0, lacking[0]), (0, lacking[1])], "symmetric") if any(lacking) else stack
+
+
+def _halved(stack: Floats, lead: tuple[int, int]) -> Floats:
+    """Means of 2 x 2 cells, whose grid starts `lead` pixels before the stack."""
+    if any(lead) or stack.shape[2] % 2 or stack.shape[3] % 2:
+        height, width = stack.shape[2:]
+        rows = np.concatenate(
+            [stack[:, :, 1 : 1 + lead[0]], stack, stack[:, :, -2 : (lead[0] + height) % 2 - 2]], axis=2
+        )
+        stack = np.concatenate([rows[..., 1 : 1 + lead[1]], rows, rows[..., -2 : (lead[1] + width) % 2 - 2]], axis=3)
+    rows = stack[:, :, ::2] + stack[:, :, 1::2]
+    return (rows[..., ::2] + rows[..., 1::2]) * np.float32(0.25)
+
+
+def _doubled(stack: Floats, lead: tuple[int, int], shape: tuple[int, ...]) -> Floats:
+    """Bilinear interpolation back from `_halved`."""
+    for first, side in zip(lead[::-1], shape[:1:-1], strict=True):
+        wide = np.concatenate([stack[..., :1], stack, stack[..., -1:]], axis=-1) * np.float32(0.25)
+        doubled = np.empty((*stack.shape, 2), np.float32)
+        centre = np.float32(3) * wide[..., 1:-1]
+        doubled[..., 0], doubled[..., 1] = centre + wide[..., :-2], centre + wide[..., 2:]
+        stack = doubled.reshape(*stack.shape[:-1], -1)[..., first : first + side].swapaxes(2, 3)
+    return stack
+
+
+@lru_cache(maxsize=256)
+def _runs(side: int, step: int, shift: int, tile: int) -> list[tuple[slice, Corners]]:
+    """Along one axis, each tile's span with its margin, and its references within that span."""
+    corners = patch_corners(side, PATCH, step, shift)
+    runs = []
+    for part in np.array_split(corners, max(1, round(side / tile))):
+        start = max(0, int(part[0]) - REACH)
+        runs.append((slice(start, min(side, int(part[-1]) + REACH + PATCH)), part - start))
+    return runs
+
+
+def _filter_scales(scales: list[_Scale], settings: NonLocal, iteration: int) -> list[Floats]:
+    """Filter independent stacks, their tiles shared among the threads."""
+    shifts = [int(settings.step * (iteration * ratio % 1)) for ratio in _SHIFT_RATIOS]
+    jobs = [
+        (index, rows, columns)
+        for index, scale in enumerate(scales)
+        for rows in _runs(scale.noisy.shape[2], settings.step, shifts[0], _TILE[0])
+        for columns in _runs(scale.noisy.shape[3], settings.step, shifts[1], _TILE[1])
+    ]
+    sums = [np.zeros(scale.noisy.shape, np.float32) for scale in scales]
+    weights = [np.zeros(total.shape[1:], np.float32) for total in sums]
+    work = partial(_filter_tile, scales, settings)
+    for (index, (rows, _), (columns, _)), (tile_sums, tile_weights) in zip(jobs, in_threads(work, jobs), strict=True):
+        sums[index][..., rows, columns] += tile_sums
+        weights[index][..., rows, columns] += tile_weights
+    return [np.divide(total, weight, out=total) for total, weight in zip(sums, weights, strict=True)]
+
+
+def _filter_tile(
+    scales: list[_Scale], settings: NonLocal, job: tuple[int, tuple[slice, Corners], tuple[slice, Corners]]
+) -> tuple[Floats, Floats]:
+    """One tile's weighted sums of patches, and their weights."""
+    index, (rows, ys), (columns, xs) = job
+    tile = scales[index].each(lambda stack: np.ascontiguousarray(stack[..., rows, columns]))
+    _, frames, height, width = tile.noisy.shape
+    centres = tile.variance.ravel()[(width + 1) * (PATCH // 2) :]
+    references = ((np.arange(frames, dtype=np.int32)[:, None, None] * height + ys[:, None]) * width + xs).ravel()
+    groups = np.empty((len(references), max(settings.members)), np.int32)
+    match(tile.guide, references, groups, settings.frames_around)
+    channels = len(tile.noisy)
+    bases, ranks = np.ones((len(groups), channels, channels), np.float32), np.ones(len(groups), np.int32)
+    if channels > 1:
+        local_bases(tile.noisy, groups, settings.local_floor * centres, bases, ranks)
+    sums, weights = np.zeros_like(tile.noisy), np.zeros_like(tile.noisy[0])
+    for members in settings.members:
+        variance = settings.rank_strength * (32 / members) ** _SIZE_POWER * centres
+        low_rank(tile.noisy, np.ascontiguousarray(groups[:, :members]), bases, ranks, variance, sums, weights)
+    if settings.wiener_share:
+        pilot = np.divide(sums, weights, out=tile.noisy.copy(), where=weights > 0)
+        share = settings.wiener_share / (1 - settings.wiener_share) * sum(settings.members) / WIENER_MEMBERS
+        wiener(tile.noisy, pilot, groups, bases, ranks, settings.wiener_strength * centres, share, sums, weights)
+    return sums, weights

@@ -1,0 +1,1 @@
+"""The default method, for cameras, scans and stacks."""

@@ -1,0 +1,42 @@
+"""The denoising methods by name, and as solvers for measurements that need no more than denoising."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pkgutil import resolve_name
+
+import numpy as np
+
+from recon.estimate import Estimate, Learning
+from recon.measurement import Measurement
+from recon.measurement.basics import Array, Tick, part_of
+from recon.solvers.options import Options
+from recon.stacks.denoising import Method, denoise_array
+
+DENOISERS = {
+    "auto": "auto.stacks:run",
+    "joint-dl": "published.joint_dl:run",
+    "ksvd": "published.ksvd:run",
+    "kronecker": "published.wavelets:kronecker",
+    "joint-wavelet": "published.wavelets:joint_wavelet",
+}
+
+
+def bound(name: str, options: Options) -> Method:
+    """A method with its options. The paper's take a volume or a series one frame at a time, and real and imaginary parts apart."""
+    run = resolve_name(f"recon.solvers.{DENOISERS[name]}")
+
+    def piece_by_piece(stack: Array, parts: int, tick: Tick) -> Learning:
+        pieces = [part[:, frame] for part in np.split(stack, parts) for frame in range(stack.shape[1])]
+        learned = [run(piece, options, partial(part_of, tick, at, len(pieces))) for at, piece in enumerate(pieces)]
+        return learned[stack.shape[1] // 2]
+
+    return (lambda stack, _, tick: run(stack, options, tick)) if name == "auto" else piece_by_piece
+
+
+def solve(name: str, measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
+    from recon.solvers import linear
+
+    for index, estimate in enumerate(linear.solve(measurement, lambda _: None, options)):
+        result = denoise_array(estimate.image, bound(name, options), partial(part_of, tick, index, 1), channel_axis=2)
+        yield replace(estimate, image=result.image, learning=result.learning)

@@ -1,0 +1,57 @@
+"""What each method needs of a measurement. Each objection says what is lacking, or returns None."""
+
+from recon.measurement import BlockOperator, FourierOperator, Measurement, Operator, Setup
+from recon.measurement.basics import dimensions
+
+EVERY_PIXEL = "a reading of every pixel, or of all k-space, since it only denoises"
+_LARGEST_PATCH = 4096  # pixels x channels; a patch's basis has the square of this
+
+
+def blocks_of(operator: Operator) -> BlockOperator | None:
+    """The Poisson paper's methods are defined on the operator's own blocks."""
+    return operator if isinstance(operator, BlockOperator) else None
+
+
+def scan_of(operator: Operator) -> FourierOperator | None:
+    """Scans need calibration before any method, and have files and fits of their own."""
+    return operator if isinstance(operator, FourierOperator) else None
+
+
+def counted(setup: Setup) -> str | None:
+    if setup.operator.filters is not None:
+        return "a die for each channel, not a mosaic"
+    if setup.operator.signed:
+        return "patterns that are never negative"
+    if not setup.noise.is_counted:
+        return f"photon counts or a sensor's codes, not readings with {setup.noise.kind.capitalize()} noise"
+    return None
+
+
+def counted_patches(setup: Setup) -> str | None:
+    blocks = blocks_of(setup.operator)
+    if objection := counted(setup):
+        return objection
+    if not blocks or blocks.grid.size < 2:
+        return "an image measured in several blocks"
+    if blocks.grid.pixels * blocks.shape.channels > _LARGEST_PATCH:
+        return f"blocks of at most {_LARGEST_PATCH} values, all channels counted"
+    return None
+
+
+def counted_dyadic_patches(setup: Setup) -> str | None:
+    blocks = blocks_of(setup.operator)
+    if blocks and any(side & (side - 1) for side in blocks.block):
+        return (
+            counted_patches(setup) or f"blocks whose side is a power of two, such as 8, not {dimensions(blocks.block)}"
+        )
+    return counted_patches(setup)
+
+
+def every_pixel(setup: Setup) -> str | None:
+    """Methods that only denoise need an image to start from."""
+    return None if setup.operator.is_complete else EVERY_PIXEL
+
+
+def has_all_readings(measurement: Measurement) -> bool:
+    valid = measurement.valid
+    return valid is None or all(valid[index].all() for index in range(len(valid)))

@@ -1,0 +1,177 @@
+"""SPIRAL-TAP (Harmany, Marcia and Willett, 2012): minimise the Poisson negative log-likelihood + lambda penalty(x), x >= 0.
+
+Each step minimises a separable quadratic model whose curvature is Barzilai and Borwein's, and is accepted if it
+improves on the worst of the last few objectives. Patches are separate problems, each with its own curvature.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from recon.estimate import Estimate, Learning, as_image
+from recon.measurement import Measurement
+from recon.measurement.basics import Array, Tick, part_of
+from recon.priors.total_variation import flat_non_negative, total_variation
+from recon.priors.transforms import dct_matrix, haar_matrix
+from recon.solvers.options import Options
+from recon.solvers.published.counts import Counts, best_penalty
+
+_PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 300
+_MEMORY, _DECREASE, _STIFFEN = 10, 0.1, 2.0  # the paper's M, sigma and eta
+_TOLERANCE = 1e-7  # a run ends when 3 x `_MEMORY` iterations gain less than this share of the objective
+_TV_STEPS = _DUAL_STEPS = 10
+_LEAN = 0.07  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
+_TRIED = 3.0 / 2.0 ** np.arange(9)  # penalties, in standard deviations of the gradient's noise
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """For rows of unknowns: each row's penalty, and the proximal step with each row's weight."""
+
+    size: Callable[[Array], Array]
+    prox: Callable[[Array, Array], Array]
+
+
+def sparse_non_negative(points: Array, thresholds: Array, basis: Array, dual: Array) -> Array:
+    """For each row p: argmin_{x >= 0} |x - p|^2 / 2 + threshold |(basis x)[1:]|_1, for an orthonormal basis.
+
+    Alternates between the multipliers of the two terms, as Harmany, Marcia and Willett do. `dual` holds those of the
+    bound. Rows that the bound doesn't touch are exact after one step.
+    """
+    result, rows = points, np.arange(0)
+    for step in range(_DUAL_STEPS):
+        active = rows if step else slice(None)
+        lifted = points[active] + dual[active]
+        removed = np.clip(lifted @ basis.T, -thresholds[active], thresholds[active])
+        removed[:, 0] = 0
+        free = points[active] - removed @ basis
+        bound = np.maximum(-free, 0)
+        moved = (bound != dual[active]).any(axis=1)
+        dual[active] = bound
+        if step:
+            result[rows], rows = free + bound, rows[moved]
+        else:
+            result, rows = free + bound, np.flatnonzero(moved)
+        if not len(rows):
+            break
+    return result
+
+
+def in_basis(counts: Counts, transform: Callable[[int], Array]) -> Penalty:
+    """The l1 norm of a patch's coefficients, with a DCT across channels. The mean is free, so brightness isn't biased."""
+    factors = [dct_matrix(counts.operator.shape[0]), *map(transform, counts.blocks.block)]
+    basis = reduce(np.kron, factors).astype(np.float32)
+    dual = np.zeros((counts.blocks.grid.size, len(basis)), np.float32)
+    return Penalty(
+        lambda rows: np.abs(rows @ basis[1:].T) @ np.ones(len(basis) - 1, np.float32),
+        lambda rows, weights: sparse_non_negative(rows, weights, basis, dual),
+    )
+
+
+def of_variation(counts: Counts) -> Penalty:
+    shape = counts.operator.shape
+    dual = np.zeros((2, *shape), np.float32)
+    return Penalty(
+        lambda rows: np.array([total_variation(rows.reshape(shape))]),
+        lambda rows, weights: flat_non_negative(rows.reshape(shape), weights.item(), dual, _TV_STEPS).reshape(1, -1),
+    )
+
+
+def minimise(
+    counts: Counts,
+    penalty: Penalty,
+    weight: float,
+    iterations: int,
+    tick: Callable[[float], None] = lambda _: None,
+    start: Array | None = None,
+) -> tuple[Array, list[float]]:
+    """The best rows that were reached, and the objective by iteration. A row whose step fails tries again in the next."""
+    rows = counts.flat_rows() if start is None else start
+    signal = counts.project(rows)
+    values, slopes = counts.deviance(signal)
+    values += weight * penalty.size(rows)
+    recent, best, best_values, objective = np.tile(values, (_MEMORY, 1)), rows, values, [float(values.sum())]
+    curvature = _curvature(counts, signal, rows, signal, np.ones(len(rows)))
+    for iteration in range(iterations):
+        lengths = (1 / curvature).astype(np.float32)[:, None]
+        trial = penalty.prox(rows - lengths * counts.backproject(slopes), weight * lengths)
+        trial_signal, step = counts.project(trial), trial - rows
+        trial_values, trial_slopes = counts.deviance(trial_signal)
+        trial_values += weight * penalty.size(trial)
+        failed = ~(trial_values <= recent.max(axis=0) - _DECREASE / 2 * curvature * _squares(step))
+        curvature = np.where(
+            failed,
+            np.minimum(_STIFFEN * curvature, 1e30),
+            _curvature(counts, trial_signal, step, trial_signal - signal, curvature),
+        )
+        readings = (slice(None), failed) if counts.by_block else failed.item()
+        trial[failed], trial_values[failed] = rows[failed], values[failed]
+        trial_signal[readings], trial_slopes[readings] = signal[readings], slopes[readings]
+        rows, values, signal, slopes = trial, trial_values, trial_signal, trial_slopes
+        recent[iteration % _MEMORY] = values
+        best, best_values = np.where((values < best_values)[:, None], rows, best), np.minimum(values, best_values)
+        objective.append(float(best_values.sum()))
+        tick((iteration + 1) / iterations)
+        if len(objective) > 3 * _MEMORY and objective[-1 - 3 * _MEMORY] - objective[-1] <= _TOLERANCE * objective[-1]:
+            break
+    return best, objective
+
+
+def _squares(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _curvature(counts: Counts, signal: Array, step: Array, response: Array, otherwise: Array) -> Array:
+    """The likelihood's second derivative along a step: |sqrt(y) Phi step / rate|^2 / |step|^2."""
+    along = counts.row_sums(counts.used * counts.counts * (response / (signal + counts.background)) ** 2)
+    squares = _squares(step).astype(float)
+    return np.clip(np.divide(along, squares, out=otherwise.copy(), where=(squares > 0) & (along > 0)), 1e-20, 1e30)
+
+
+def _gradient_noise(counts: Counts) -> float:
+    """The standard deviation of the likelihood's gradient along one coefficient."""
+    energy = float(np.sum(counts.used * counts.operator.row_energy(), dtype=float))
+    unknowns = (
+        counts.operator.shape[0] * counts.blocks.grid.size * counts.blocks.grid.pixels
+        if counts.by_block
+        else math.prod(counts.operator.shape)
+    )
+    return math.sqrt(energy / unknowns / (float(counts.counts.mean()) or 1))
+
+
+def _solve(
+    measurement: Measurement, tick: Tick, options: Options, by_block: bool, penalty_of: Callable[[Counts], Penalty]
+) -> Iterator[Estimate]:
+    iterations = options.iterations or (_PATCH_ITERATIONS if by_block else _IMAGE_ITERATIONS)
+
+    def from_counts(counts: Counts) -> float:
+        trial = counts.central_band().holding_out()
+        rows: Array | None = None
+
+        def held_out_error(weight: float) -> float:
+            """A whole image converges slowly, so each of its trials goes on from the one before."""
+            nonlocal rows
+            start = None if by_block else rows
+            rows, _ = minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS), start=start)
+            return trial.held_out_error(rows) * (1 if by_block else weight**-_LEAN)
+
+        return best_penalty((_TRIED * _gradient_noise(trial)).tolist(), held_out_error)
+
+    for index, frame in enumerate(measurement):
+        counts = Counts.of(frame, by_block)
+        weight = from_counts(counts) if options.penalty is None else options.penalty
+        rows, objective = minimise(counts, penalty_of(counts), weight, iterations, partial(part_of, tick, index, 1))
+        chosen = {"penalty": weight, "iterations": len(objective) - 1}
+        yield Estimate(
+            as_image(counts.in_scene_units(rows, weight)),
+            frame.setup.noise,
+            Learning(None, np.array(objective), chosen),
+        )
+
+
+solve_dct = partial(_solve, by_block=True, penalty_of=partial(in_basis, transform=dct_matrix))
+solve_haar = partial(_solve, by_block=True, penalty_of=partial(in_basis, transform=haar_matrix))
+solve_tv = partial(_solve, by_block=False, penalty_of=of_variation)

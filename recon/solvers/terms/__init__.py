@@ -1,0 +1,1 @@
+"""Data terms: what the readings say of an image."""

@@ -1,0 +1,64 @@
+"""One frame's readings, weighted by their noise model."""
+
+import numpy as np
+
+from recon.diagnosis.findings import Findings
+from recon.measurement import Frame, Noise
+from recon.measurement.basics import Array
+from recon.measurement.operators import PixelGains
+from recon.solvers.terms.weighted import Variances, WeightedReadings
+
+_LEAST_RATE = 0.05  # of the mean count, or of 1 if that is less: bounds the weight of a reading predicted to be dark
+
+
+class Likelihood(WeightedReadings):
+    """The weights follow the image where the noise does. That is Fisher scoring: for counts, the gradient is then
+    that of the Poisson likelihood itself.
+
+    Args:
+        findings: The faults to undo.
+        unit: An image of 1 is this much in the scene's units. By default, the readings' own size sets it.
+    """
+
+    def __init__(self, frame: Frame, findings: Findings | None = None, unit: float | None = None) -> None:
+        self.frame = frame
+        self.findings = findings = findings or Findings()
+        noise = frame.setup.noise.revised(findings.background, findings.dispersion)
+        self.pixel_gain = np.asarray(noise.pixel_gain, np.float32)
+        self.operator = PixelGains.around(frame.setup.operator, self.pixel_gain)
+        self.valid = frame.used if findings.wild is None else frame.used & ~findings.wild
+        energy = self.operator.row_energy()
+        self.norm = float(np.sqrt(np.mean(energy))) or 1.0
+        self.row_energy = np.asarray(energy / self.norm**2, np.float32)
+        self._bounds = noise.bounds(frame.readings)
+        self.unit = unit or 0.0
+        self.assume(noise)
+        mean_reading = float(np.mean(frame.readings, where=self.valid)) if noise.quantum and self.valid.any() else 0
+        self._least_variance = _LEAST_RATE * noise.quantum * min(noise.quantum, mean_reading or noise.quantum)
+
+    def assume(self, noise: Noise) -> None:
+        """Take this model of the noise from now on."""
+        self.noise = noise
+        signal = np.where(self.valid, noise.signal(self.frame.readings), 0)
+        if self.findings.levels is not None:
+            signal /= self.findings.levels
+        self.unit = self.unit or (float(np.sqrt(np.mean(np.abs(signal) ** 2))) or 1) / self.norm
+        self.reading_unit = self.norm * self.unit
+        self.target = (signal / self.reading_unit).astype(np.complex64 if np.iscomplexobj(signal) else np.float32)
+
+    def variance(self, image: Array) -> Variances:
+        noise = self.noise
+        mean = (
+            self.forward(np.maximum(image, 0)) * np.float64(self.reading_unit) if noise.follows_signal else np.zeros(())
+        )
+        own = np.maximum(noise.variance(mean), self._least_variance) / self.reading_unit**2
+        shared = noise.pixel_variance(image * self.unit)
+        return Variances(
+            np.asarray(own, np.float32), None if shared is None else np.asarray(shared / self.unit**2, np.float32)
+        )
+
+    def informative(self, image: Array) -> Array:
+        """A saturated reading is only a bound, so it counts while `image` falls short of it."""
+        if self._bounds.any():
+            return np.asarray(self.valid & (self._bounds * self.misfit(image) >= 0))
+        return self.valid

@@ -1,0 +1,1 @@
+"""Many runs of one scenario: data sets and sweeps."""

@@ -1,0 +1,156 @@
+"""`sweep`: every combination of some keys' values, reconstructed and scored."""
+
+import hashlib
+import itertools
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import recon
+from recon.measurement.basics import InputError, PathLike, Progress
+from recon.measurement.echoes.tissues import TissueMaps
+from recon.measurement.io.atomic import filling
+from recon.metrics import score
+from recon.relaxometry.series import LEAST_ECHOES
+from recon.solve import solve_frames
+from scenarios.batch import workspace
+from scenarios.batch.workers import started
+from scenarios.config.batch import SweepSettings
+from scenarios.config.loading import changed, locate, resolved
+from scenarios.config.schema import Scenario
+
+FORMAT = "fewphoton sweep"
+_JOURNAL = "runs.jsonl"
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    scenario: Scenario
+    settings: SweepSettings
+    home: Path  # of the scenario's file
+
+    @property
+    def runs(self) -> tuple[int, ...]:
+        return (*map(len, self.settings.values.values()), self.settings.repeats)
+
+    def point(self, job: int) -> tuple[dict[str, Any], int]:
+        *places, repeat = map(int, np.unravel_index(job, self.runs))
+        return {key: values[at] for (key, values), at in zip(self.settings.values.items(), places, strict=True)}, repeat
+
+    def run(self, job: int) -> list[Row]:
+        """One simulation, and a row for each method. What can't be done gets its reason, and the sweep goes on."""
+        (point, repeat), methods = self.point(job), self.settings.methods or self.scenario.solver.method
+        rows: list[Row] = [{**point, "method": method, "repeat": repeat, "error": ""} for method in methods]
+        for row, (key, value) in itertools.product(rows, point.items()):
+            row[key] = _as_number(value)
+        try:
+            scenario = changed(self.scenario, point | {"seed": self.scenario.seed + repeat}, self.home)
+            simulation = scenario.simulation()
+            frames, truths = zip(*simulation.frames, strict=True)
+        except (InputError, OSError, MemoryError) as error:
+            return [row | {"error": str(error) or "out of memory"} for row in rows]
+        measurement = recon.Measurement.of(frames)
+        for row in rows:
+            try:
+                row |= _scores(scenario, simulation.tissues, measurement, truths, row["method"])
+            except (InputError, MemoryError) as error:
+                row["error"] = str(error) or "out of memory"
+        return rows
+
+
+def _as_number(value: Any) -> Any:
+    """1/4 is written as 0.25, which no spreadsheet takes for a date."""
+    with suppress(ValueError, ZeroDivisionError):
+        if isinstance(value, str) and "/" in value:
+            return reduce(lambda above, below: above / below, map(float, value.split("/")))
+    return value
+
+
+def _scores(
+    scenario: Scenario, tissues: TissueMaps | None, measurement: recon.Measurement, truths: tuple[Any, ...], method: str
+) -> Row:
+    start = time.perf_counter()
+    images = [each.image for each in solve_frames(measurement, method, scenario.solver, None)]
+    seconds = time.perf_counter() - start
+    scores = [
+        score(image, (truths[0] if truth is None else truth).reshape(image.shape))
+        for image, truth in zip(images, truths, strict=True)
+    ]
+    row = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
+    if tissues and len(times := measurement.settings["echo_times_s"]) >= LEAST_ECHOES:
+        from recon.relaxometry.scoring import map_metrics
+
+        maps = recon.fit(images[0], times, tissues.filled(), **dict(scenario.fit))
+        row["mwf_rms_error"] = map_metrics(maps, tissues)["mwf_rms_error"]
+    return row | {"solver_seconds": seconds}
+
+
+def _check_keys(plan: _Plan) -> None:
+    """A key with no value that works is a mistake, where a single value that fails is a result."""
+    for key, values in plan.settings.values.items():
+        errors = []
+        for value in values:
+            try:
+                changed(plan.scenario, {key: value}, plan.home)
+            except (InputError, OSError) as error:
+                errors.append(str(error))
+        if len(errors) == len(values) and ("unknown key" in errors[0] or len(plan.settings.values) == 1):
+            raise InputError(f"sweep: {errors[0]}")
+
+
+def sweep(
+    scenario: Scenario | PathLike,
+    folder: PathLike,
+    overrides: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> dict[str, Any]:
+    """Run a scenario's `[sweep]`, or finish it, and write results.csv and a report. Returns what metrics.json holds.
+
+    Args:
+        workers: Local processes; by default one for each core.
+        scheduler: The address of a Dask cluster.
+    """
+    from scenarios.report.sweep import write_sweep_report
+
+    home = Path() if isinstance(scenario, Scenario) else locate(scenario).parent
+    (scenario, inputs), folder = resolved(scenario, overrides), Path(folder)
+    if scenario.sweep is None:
+        raise InputError("the scenario needs a [sweep] table, such as instrument.ratio = [0.1, 0.25, 0.5]")
+    _check_keys(plan := _Plan(scenario, scenario.sweep, home.absolute()))
+    manifest, jobs = workspace.new_plan(FORMAT, scenario.toml()), range(int(np.prod(plan.runs)))
+    manifest["sources"] = {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in inputs
+        if path.suffix != ".toml" and path.is_file()
+    }
+    workspace.check_resumable(folder, manifest)
+    with (
+        started(workers, scheduler) as pool,
+        workspace.claimed(folder, manifest),
+        (folder / _JOURNAL).open("a+") as journal,
+    ):
+        results: dict[int, list[Row]] = {}
+        journal.seek(0)
+        for line in journal:
+            with suppress(ValueError):  # the line that a kill cut short
+                results.update([json.loads(line)])
+        for job, rows in pool.map(plan.run, [job for job in jobs if job not in results]):
+            results[job] = rows
+            print(f"\n{json.dumps([job, rows])}", end="", file=journal, flush=True)
+            if progress:
+                progress("sweep", len(results) / len(jobs))
+        with filling(folder, inputs) as scratch:
+            return write_sweep_report(
+                scratch, scenario.sweep, [row for job in jobs for row in results[job]], manifest["scenario"]
+            )

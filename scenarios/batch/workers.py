@@ -1,0 +1,115 @@
+"""Running many jobs behind one interface, `concurrent.futures.Executor`: in local processes, or on a Dask cluster.
+
+This module stays light, so that a worker can limit its threads before NumPy loads.
+"""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+_WAITING_PER_WORKER = 4  # jobs that an executor knows of at a time, which keeps its memory flat
+_PATIENCE_S = 10
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Without an `executor`, jobs run in this process. `lost` are the errors by which it reports a worker's death."""
+
+    executor: Executor | None = None
+    count: int = 1
+    lost: tuple[type[BaseException], ...] = (BrokenProcessPool,)
+
+    def map(self, work: Callable[[int], Any], jobs: Iterable[int]) -> Iterator[tuple[int, Any]]:
+        """Yield each job with its result, in any order."""
+        from recon.measurement.basics import InputError
+
+        try:
+            outcomes = (
+                self._outcomes(self.executor, work, iter(jobs)) if self.executor else (_call(work, job) for job in jobs)
+            )
+            for job, result, error in outcomes:
+                if error:
+                    raise error
+                yield job, result
+        except self.lost as error:
+            raise InputError(
+                "a worker was killed, perhaps for lack of memory; the same command goes on from here. "
+                'A Python script must make this call under if __name__ == "__main__"'
+            ) from error
+
+    def _outcomes(self, executor: Executor, work: Callable[[int], Any], jobs: Iterator[int]) -> Iterator[Any]:
+        running: set[Any] = set()
+        while True:
+            room = _WAITING_PER_WORKER * self.count - len(running)
+            running |= {executor.submit(_call, work, job) for job in itertools.islice(jobs, room)}
+            if not running:
+                return
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in finished)
+
+
+@contextmanager
+def started(workers: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+    """Local processes, by default one for each core; or those of the Dask cluster at this address."""
+    from loky import cpu_count  # unlike os.cpu_count, it heeds a container's limits
+
+    from recon.measurement.basics import InputError
+
+    if workers is not None and (scheduler or workers < 1):
+        raise InputError("give either a number of local workers, 1 or more, or a scheduler")
+    with ExitStack() as stack:
+        if scheduler:
+            yield _on_cluster(scheduler, stack)
+        elif (count := workers or cpu_count()) > 1:
+            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _become_worker)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            yield Workers(pool, count)
+        else:
+            yield Workers()
+
+
+def _on_cluster(address: str, stack: ExitStack) -> Workers:
+    from recon.formats.extras import optional
+    from recon.measurement.basics import InputError
+
+    distributed = optional("distributed", "cluster")
+    try:
+        client = stack.enter_context(distributed.Client(address, timeout=_PATIENCE_S, set_as_default=False))
+        client.wait_for_workers(1, timeout=6 * _PATIENCE_S)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler with a worker answers at {address} ({error})") from error
+    lost = (distributed.KilledWorker, CancelledError)
+    return Workers(client.get_executor(pure=False), sum(client.nthreads().values()), lost)
+
+
+def _become_worker() -> None:
+    os.environ.update(dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _call(work: Callable[[int], Any], job: int) -> tuple[int, Any, Exception | None]:
+    """Expected errors come back as values, so that no executor adds a traceback to their messages."""
+    from threadpoolctl import threadpool_limits
+
+    from recon.measurement.basics import InputError
+
+    try:
+        with threadpool_limits(1, "blas"):  # sums round differently on more threads
+            return job, work(job), None
+    except (InputError, OSError) as error:
+        return job, None, error

@@ -1,0 +1,90 @@
+"""A folder that one command at a time fills, and that the same command can come back to."""
+
+import json
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from recon.formats.failures import parsing
+from recon.measurement.basics import InputError
+from recon.measurement.basics.settings import flattened
+from recon.measurement.io.atomic import replacing
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+
+
+def read_manifest(folder: Path, format_name: str) -> dict[str, Any]:
+    if not (path := folder / MANIFEST).is_file():
+        raise InputError(f"{folder} has no {MANIFEST}, so it isn't a {format_name}")
+    with parsing(path):
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        if manifest["format"] != format_name:
+            raise InputError(f"describes a {manifest['format']}, not a {format_name}")
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"format version {manifest['format_version']} is newer than this fewphoton reads ({FORMAT_VERSION}); upgrade it"
+            )
+    return manifest
+
+
+def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    with replacing(folder / MANIFEST) as scratch:
+        scratch.write_text(json.dumps(manifest, indent=1) + "\n")
+
+
+def check_resumable(folder: Path, plan: Mapping[str, Any]) -> None:
+    """Refuse a folder that holds other work, naming the difference."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; name a folder to write")
+    if not (folder / MANIFEST).exists():
+        return
+    old = read_manifest(folder, plan["format"])
+    with parsing(folder / MANIFEST):
+        before, now = (flattened(tomllib.loads(each["scenario"])) for each in (old, plan))
+    changes = [
+        f"{key} was {before.get(key, 'unset')} and is now {now.get(key, 'unset')}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    if not changes and "sources" in plan:
+        before, now = old["sources"], plan["sources"]
+        changes = [
+            f"{name} {'is new' if name not in before else 'is gone' if name not in now else 'has changed'}"
+            for name in before | now
+            if before.get(name) != now.get(name)
+        ]
+    if changes:
+        raise InputError(
+            f"{folder} was made from another scenario: {'; '.join(changes[:5])}. Choose another folder, or delete this one"
+        )
+
+
+@contextmanager
+def claimed(folder: Path, plan: Mapping[str, Any]) -> Iterator[None]:
+    """Hold the folder. The system frees the lock when its holder dies, however it dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another command is writing to {folder}; wait until it has finished") from None
+    with lock:
+        check_resumable(folder, plan)
+        if not (folder / MANIFEST).exists():
+            write_manifest(folder, plan)
+        for scratch in folder.glob(f"*.{'[0-9a-f]' * 8}.tmp"):  # what a killed command left half written
+            if scratch.name.startswith(("shard-", MANIFEST, "contact-sheet", folder.resolve().name)):
+                shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
+        yield
+
+
+def new_plan(format_name: str, scenario: str) -> dict[str, Any]:
+    from importlib.metadata import version
+
+    versions = {name: version(name) for name in ("fewphoton", "numpy", "h5py")}
+    return {"format": format_name, "format_version": FORMAT_VERSION, "versions": versions, "scenario": scenario}

@@ -1,0 +1,59 @@
+"""Denoising from file to file."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import recon
+from recon.denoiser import noisy_image
+from recon.formats.stack import Stack
+from recon.formats.stacks import check_stack_output, read_stack, write_stack
+from recon.formats.suffixes import can, function_for
+from recon.measurement.basics import PathLike, Progress, naming
+from recon.measurement.io.atomic import filling, refuse_inputs
+
+
+def denoise_file(
+    path: PathLike,
+    output: PathLike,
+    method: str = "auto",
+    effort: str = "normal",
+    report: PathLike | None = None,
+    progress: Progress | None = None,
+    *,
+    key: str | None = None,
+    mask: PathLike | None = None,
+    **options: Any,
+) -> recon.Denoised:
+    """Denoise a stack into the format that `output` names, honouring what its file says of it.
+
+    Args:
+        report: A folder that also gets a report.
+        key: The variable, in a file with several.
+        mask: A file that is nonzero where values count.
+        options: As for `recon.denoise`. They override the file, but `bad_bands` adds to its list.
+    """
+    path, output = Path(path), Path(output)
+    if can("measurement", path):
+        image, axis, sigma = noisy_image(function_for("measurement", path)(path))
+        stack = Stack(image, "measurement", [path], channel_axis=axis, sigma=sigma)
+    else:
+        stack = read_stack(path, key)
+    masking = None if mask is None else read_stack(Path(mask), None, "a file that holds the mask alone")
+    inputs = [path, *stack.files, *(masking.files if masking else ())]
+    refuse_inputs(output, inputs)
+    check_stack_output(output, stack)
+    given = {name: value for name, value in options.items() if value is not None}
+    options = {"channel_axis": stack.channel_axis, "no_data": stack.no_data, "sigma": stack.sigma} | given
+    options["bad_bands"] = [*stack.bad_bands, *given.get("bad_bands", ())]
+    with naming(path):
+        result = recon.denoise(
+            stack.array, method, effort, progress, mask=masking.array if masking else None, **options
+        )
+    with ExitStack() as pending:
+        if report is not None:
+            from scenarios.report.denoising import write_denoising_report
+
+            write_denoising_report(pending.enter_context(filling(report, inputs)), stack, result, method)
+        write_stack(output, result.image, result.layout.order[0], stack)
+    return result

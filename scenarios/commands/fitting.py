@@ -1,0 +1,115 @@
+"""Fitting from file to folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import recon
+from recon.formats import ismrmrd, nifti
+from recon.formats.echo_series import Series, read_series
+from recon.formats.stacks import read_stack
+from recon.formats.suffixes import can, function_for
+from recon.measurement.basics import Array, PathLike, Progress, naming
+from recon.measurement.io.atomic import filling
+from recon.measurement.io.reader import read_tissues
+from recon.relaxometry.options import FitOptions
+from recon.relaxometry.series import checked_times, is_plausible
+from recon.solvers.needs import scan_of
+
+_SAME_WITHIN_S = 1e-4
+
+
+def fit_file(
+    path: PathLike,
+    folder: PathLike,
+    progress: Progress | None = None,
+    *,
+    echo_spacing_ms: float | None = None,
+    first_echo_ms: float | None = None,
+    echo_times_ms: Sequence[float] | None = None,
+    mask: PathLike | None = None,
+    key: str | None = None,
+    method: str | None = None,
+    **options: Any,
+) -> recon.Maps:
+    """Fit a series, and write its maps as NIfTI, with a report.
+
+    Args:
+        first_echo_ms: By default one spacing.
+        method: That reconstructs a measurement or an ISMRMRD file first; by default `auto`.
+        options: As for `recon.fit`.
+    """
+    from recon.relaxometry.scoring import map_metrics
+    from scenarios.report.maps import map_sections, write_maps
+    from scenarios.report.page import write_page
+
+    path, tissues = Path(path), None
+    FitOptions.checked(options)
+    masking = None if mask is None else read_stack(Path(mask), None, "a file that holds the mask alone")
+    given = echo_spacing_ms, first_echo_ms, echo_times_ms
+    if can("measurement", path):
+        measurement = function_for("measurement", path)(path)
+        tissues = None if ismrmrd.is_ismrmrd(path) else read_tissues(path)
+        if not scan_of(measurement.operator):
+            raise recon.InputError(f"{path} is a camera's measurement, not an MRI scan")
+        channels, *sides = measurement.operator.shape
+        times = _echo_times(path, measurement.settings.get("echo_times_s"), (*sides, channels), *given)
+        series = scanned(recon.reconstruct(measurement, method or "auto", progress=progress).image, measurement, [path])
+    elif method:
+        raise recon.InputError(
+            f"{path} holds images, and --method only reconstructs k-space; to denoise them, run denoise first"
+        )
+    else:
+        series = read_series(path, key)
+        times = _echo_times(path, series.echo_times_s, series.images.shape, *given)
+    with naming(path):
+        maps = recon.fit(series.images, times, masking.array if masking else None, progress, **options)
+    with filling(folder, [*series.files, *(masking.files if masking else ())]) as scratch:
+        write_maps(scratch, maps, series.like)
+        fitted = {method or "auto" if tissues else "": maps}
+        images = series.images[..., np.argsort(times)]
+        write_page(scratch, "T2 and myelin water", map_sections(fitted, images, tissues), map_metrics(maps, tissues))
+    return maps
+
+
+def scanned(image: Array, measurement: recon.Measurement, files: list[Path]) -> Series:
+    """A scan's estimate as a series [y, x, slice, echo], placed as the scan says."""
+    channels, *sides = measurement.operator.shape
+    settings = measurement.settings
+    affine = settings.get("affine") or np.diag([*(1e3 * np.array(settings.get("voxel_size_m", (1e-3,) * 3))), 1])
+    images = np.moveaxis(image.reshape(-1, *sides, channels), 0, 2)
+    return Series(images, None, files, nifti.placed(np.reshape(affine, (4, 4))))
+
+
+def _echo_times(
+    path: Path, stated: Any, shape: tuple[int, ...], spacing_ms: float | None, first_ms: float | None, listed_ms: Any
+) -> Array:
+    """The times that the user gives, or else the file. Where both are plausible, they must agree."""
+    with naming(path):
+        stated = None if stated is None else np.atleast_1d(np.asarray(stated, float))
+        if listed_ms is not None and (spacing_ms is not None or first_ms is not None):
+            raise recon.InputError("--echo-times-ms lists every echo; leave out --echo-spacing-ms and --first-echo-ms")
+        if listed_ms is not None:
+            times = np.array(listed_ms, float) / 1e3
+        elif spacing_ms is not None:
+            lone = 1e3 * stated[0] if stated is not None and is_plausible(stated) else spacing_ms
+            times = ((lone if first_ms is None else first_ms) + spacing_ms * np.arange(shape[-1])) / 1e3
+        elif stated is None or len(stated) == 1 < shape[-1]:
+            raise recon.InputError(
+                "the echo times are missing; give --echo-spacing-ms, with --first-echo-ms if that differs"
+            )
+        elif first_ms is not None and abs(first_ms / 1e3 - stated.min()) > _SAME_WITHIN_S:
+            raise recon.InputError(f"the file puts the first echo at {1e3 * stated.min():g} ms, not {first_ms:g}")
+        else:
+            return checked_times(stated, shape)
+        times = checked_times(times, shape)
+        if stated is None or len(stated) != len(times) or not is_plausible(stated):
+            return times
+        if np.abs(np.sort(stated) - np.sort(times)).max() > max(_SAME_WITHIN_S, 0.01 * times.max()):
+            raise recon.InputError(
+                f"the file's echoes run from {1e3 * stated.min():g} to {1e3 * stated.max():g} ms, but the options' from "
+                f"{1e3 * times.min():g} to {1e3 * times.max():g}; leave the options out, or mend the file"
+            )
+        return checked_times(stated, shape)

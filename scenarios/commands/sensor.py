@@ -1,0 +1,39 @@
+"""The commands that only the block sensor has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import recon
+from camera_sim import BlockSensor
+from recon.measurement.basics import PathLike
+from recon.measurement.io.atomic import filling
+from scenarios.config.loading import resolved
+from scenarios.config.schema import Scenario
+
+
+def vectors(scenario: Scenario | PathLike, folder: PathLike, overrides: Mapping[str, Any] | None = None) -> None:
+    """Write a block sensor's golden vectors and waveform into a folder."""
+    from camera_sim.sensor.golden import GoldenVectors
+
+    scenario, inputs = resolved(scenario, overrides)
+    with filling(folder, inputs) as scratch:
+        GoldenVectors.of(_sensor(scenario, "golden vectors are"), scenario.light(), scenario.seed).write(scratch)
+
+
+def _sensor(scenario: Scenario, what: str) -> BlockSensor:
+    if not isinstance(sensor := scenario.instrument, BlockSensor):
+        raise recon.InputError(f"{what} for instrument.kind = 'block_sensor', not '{sensor.kind}'")
+    return sensor
+
+
+def characterize(
+    scenario: Scenario | PathLike, folder: PathLike, overrides: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Write a block sensor's datasheet into a folder. The scene gives only its size. Returns what metrics.json holds."""
+    from scenarios.report.datasheet import write_datasheet
+
+    scenario, inputs = resolved(scenario, overrides)
+    sensor = _sensor(scenario, "a datasheet is").model_copy(update={"mosaic": None})
+    _, height, width = scenario.light().shape
+    with filling(folder, inputs) as scratch:
+        return write_datasheet(scratch, sensor, (height, width), scenario.seed, scenario.toml())

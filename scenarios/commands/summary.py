@@ -1,0 +1,74 @@
+"""What a measurement file holds."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import recon
+from recon.diagnosis.screening import checks_for
+from recon.diagnosis.verdicts import diagnose
+from recon.measurement.basics import PathLike, dimensions
+from recon.measurement.io.reader import read_counters, streaming_truth
+
+
+def inspect(path: PathLike) -> dict[str, Any]:
+    """Describe a measurement file or a data set's folder. Every byte is read, so the checksums are verified too."""
+    if Path(path).is_dir():
+        from scenarios.batch.reader import Dataset
+
+        return Dataset(path).verify()
+    with streaming_truth(path) as truth:
+        has_truth = truth is not None
+        for index in range(len(truth) if has_truth else 0):
+            truth[index]
+    with recon.streaming(path) as measurement:
+        channels, height, width = measurement.operator.shape
+        noise = measurement.noise
+        tally = _tally(measurement)
+        facts: dict[str, Any] = {"frames": len(measurement), "height": height, "width": width, "channels": channels}
+        facts |= measurement.operator.describe(tally["readings"] / len(measurement)) | noise.describe()
+        facts |= {**measurement.settings, "setup_changes": len(measurement.changes), **tally}
+        diagnosis = diagnose(measurement[0]) if checks_for(measurement[0]) else {}
+        produced = max(measurement[-1].number + 1, len(measurement))
+    counters = read_counters(path)
+    facts |= {"lost_frames": counters.get("produced", produced) - facts["frames"], **counters}
+    if noise.quantum:
+        light = max(0.0, tally.get("mean_reading", 0) - noise.background) / noise.quantum
+        facts["detected_photons_per_pixel"] = light * facts["measurements_per_pixel"]
+    return facts | {"has_truth": has_truth, "has_scenario": recon.read_scenario(path) is not None} | diagnosis
+
+
+def _tally(measurement: recon.Measurement) -> dict[str, Any]:
+    """The number of valid readings and of others, and the valid ones' least, mean and greatest."""
+    count = invalid = 0
+    total = 0.0
+    least, most = math.inf, -math.inf
+    for frame in measurement:
+        used = frame.readings[frame.used]
+        count += used.size
+        invalid += frame.readings.size - used.size
+        if used.size:
+            used = np.abs(used) if np.iscomplexobj(used) else used
+            total += float(used.sum(dtype=float))
+            least, most = min(least, used.min().item()), max(most, used.max().item())
+    sizes = {"least_reading": least, "mean_reading": total / count, "greatest_reading": most} if count else {}
+    return {"readings": count, "invalid_readings": invalid, **sizes}
+
+
+def worded(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    """Names and values for people to read."""
+
+    def word(value: Any) -> str:
+        if isinstance(value, bool) or value is None:
+            return {True: "yes", False: "no", None: "unknown"}[value]
+        if isinstance(value, tuple):
+            return ", ".join(map(word, value) if len(value) <= 16 else [*map(word, value[:2]), "...", word(value[-1])])
+        if isinstance(value, float):
+            return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+        if isinstance(value, list):
+            return dimensions(value)
+        return f"{value:,}" if isinstance(value, int) else str(value)
+
+    return [(name.replace("_", " "), word(value)) for name, value in facts.items() if name != "warnings"]

@@ -1,0 +1,1 @@
+"""Scenario files: their tables, and how they are loaded."""

@@ -1,0 +1,125 @@
+"""The `[dataset]` and `[sweep]` tables."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from recon.measurement.basics import Array
+from recon.measurement.basics.settings import Count, Positive, Real, Settings, Whole, flattened, one_of
+from scenarios.config.solver import Methods
+
+MOST_SAMPLES, MOST_RUNS = 10**10, 10**6
+_SECTIONS = ("scene", "instrument", "solver", "fit", "device", "faults")
+
+
+class Draw(Settings):
+    """How one key varies between samples."""
+
+    uniform: tuple[Real, Real] | None = None
+    log_uniform: tuple[Positive, Positive] | None = None
+    integers: tuple[Whole, Whole] | None = None
+    choice: Annotated[list[int | float], Field(min_length=1)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_table(cls, value: Any) -> Any:
+        if not isinstance(value, dict | Draw) or sum(each is not None for each in dict(value).values()) != 1:
+            raise ValueError(
+                "should be one of {uniform = [low, high]}, {log_uniform = [...]}, {integers = [...]} and {choice = [...]}"
+            )
+        return value
+
+    def at(self, shares: Array) -> Array:
+        """The values at these quantiles. Both ends of a range of integers can come up."""
+        if self.uniform:
+            return np.asarray(self.uniform[0] + shares * (self.uniform[1] - self.uniform[0]))
+        if self.log_uniform:
+            return np.asarray(self.log_uniform[0] * (self.log_uniform[1] / self.log_uniform[0]) ** shares)
+        if self.integers:
+            low, high = sorted(self.integers)
+            return np.asarray(low + (shares * (high - low + 1)).astype(np.int64))
+        return np.array(self.choice)[(shares * len(self.choice or ())).astype(int)]
+
+
+def _draws(table: Any) -> Any:
+    return (
+        flattened(table, lambda value: bool(value.keys() & Draw.model_fields.keys()))
+        if isinstance(table, Mapping)
+        else table
+    )
+
+
+class DatasetSettings(Settings):
+    count: Annotated[Count, Field(le=MOST_SAMPLES)] = Field(description="Samples.")
+    scenes: str | None = Field(
+        None,
+        description="A glob or folder of files; a generated scene or phantom, to vary; or `phantoms` for all of them. By default `[scene]`.",
+    )
+    crop: Annotated[Count, Field(le=8192)] | None = Field(None, description="Side of a square cut from a random place.")
+    augment: bool = Field(False, description="Flip and turn each picture at random.")
+    splits: Annotated[dict[str, Positive], Field(min_length=1, max_length=100)] = Field(
+        {"train": 1.0}, description="Each split's share of the source pictures."
+    )
+    vary: Annotated[dict[str, Draw], BeforeValidator(_draws)] = Field(
+        {},
+        description="Keys to draw for each sample: `instrument.peak = {log_uniform = [1, 100]}`; or `uniform`, `integers`, `choice`.",
+    )
+    shard_samples: Annotated[Count, Field(le=2**20)] | None = Field(
+        None, description="In one file. By default up to 32 MB of them."
+    )
+
+    @model_validator(mode="after")
+    def _varies_the_simulation(self) -> Self:
+        for key in self.vary:
+            if not key.startswith(("scene.", "instrument.")):
+                raise ValueError(
+                    f"vary takes keys of the scene and the instrument, such as instrument.{key.rpartition('.')[2]}, not {key}"
+                )
+        return self
+
+
+class SweepSettings(Settings):
+    values: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)] = Field(
+        description="Lists for any keys, written straight into the table: `instrument.ratio = [0.1, 0.5]`. All combinations run."
+    )
+    methods: Methods | None = Field(None, description="By default `[solver]`'s.")
+    repeats: Count = Field(3, description="Of each point, with the seeds that follow `seed`.")
+    quality: Annotated[str, one_of("quality", "psnr_db", "ssim", "mwf_rms_error")] | None = Field(
+        None, description="`psnr_db`, `ssim`, or for a phantom `mwf_rms_error`, its default."
+    )
+    target: Real | None = Field(
+        None, description="The quality that is enough. By default nearly the best that any point reaches."
+    )
+    cost: Annotated[list[str], BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)] | None = Field(
+        None,
+        description="Keys whose product is a point's cost; `1/KEY` for one that is cheaper when higher. By default the first of numbers.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        """Keys of other tables are gathered into `values`."""
+        if not isinstance(table, dict):
+            return table
+        swept = {key: value for key, value in table.items() if key.partition(".")[0] in _SECTIONS}
+        own = {key: value for key, value in table.items() if key not in swept}
+        for key in own.keys() - cls.model_fields.keys():
+            raise ValueError(
+                f"unknown key '{key}'; a swept key is written in full, such as instrument.{key}, and the others are methods, repeats, quality, target and cost"
+            )
+        values = flattened(swept) | flattened(own.get("values", {}))
+        if "solver.method" in values:
+            own["methods"] = values.pop("solver.method")
+        return own | {"values": values}
+
+    @model_validator(mode="after")
+    def _is_within_reach(self) -> Self:
+        if self.repeats * math.prod(map(len, self.values.values())) > MOST_RUNS:
+            raise ValueError(f"that is more than {MOST_RUNS:,} runs, the limit")
+        for key in self.cost or ():
+            if key.removeprefix("1/") not in self.values:
+                raise ValueError(f"cost names {key}, which isn't swept")
+        return self

@@ -1,0 +1,171 @@
+"""Scenarios from TOML files, shipped examples and overrides."""
+
+import glob
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from recon.formats.stacks import read_plain
+from recon.measurement.basics import InputError, PathLike, check_size, unknown_name
+from recon.measurement.basics.settings import Settings
+from scenarios.config.scenes import BUILTINS
+from scenarios.config.schema import Scenario
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+MAX_SCENARIO_BYTES = 2**20
+_ARRAYS = ("selection_matrix", "b1_map")  # keys of the instrument that may name a file
+_PATHS = [("solver", "dictionary"), ("scene", "path"), ("scene", "tissues"), *(("instrument", key) for key in _ARRAYS)]
+_ONE_OF = [
+    {"scene.path", "scene.builtin"},
+    {"instrument.peak", "instrument.photons_per_pixel"},
+    {"instrument.ratio", "instrument.measurements"},
+    {"instrument.snr", "instrument.noise_sigma"},
+]
+
+
+def locate(source: PathLike) -> Path:
+    """The file of a scenario, or of the shipped example with that name."""
+    if Path(source).is_file():
+        return Path(source)
+    examples = {file.stem: file for file in sorted(EXAMPLES.glob("*.toml"))}
+    name = str(source).lower().replace("_", "-")
+    if name not in examples:
+        raise InputError(f"{source} is not a file, and an {unknown_name('example', name, examples)}")
+    return examples[name]
+
+
+def load(source: PathLike, overrides: Mapping[str, Any] | None = None) -> Scenario:
+    """Read a scenario.
+
+    Args:
+        source: A TOML file, or the name of a shipped example.
+        overrides: Values by dotted key, such as {"instrument.ratio": 0.25}. A path here is relative to the working folder.
+    """
+    return _load_with_inputs(source, overrides)[0]
+
+
+def _load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = None) -> tuple[Scenario, list[Path]]:
+    """The scenario, and the files that were read to make it."""
+    inputs = [path := locate(source)]
+    try:
+        check_size("the scenario", [path.stat().st_size], MAX_SCENARIO_BYTES, "bytes")
+        values = _folded(_parsed(path.read_text("utf-8-sig")))
+        for name, key in _PATHS:
+            if isinstance(values.get(name), dict) and isinstance(text := values[name].get(key), str):
+                values[name][key] = _beside(path.parent, text)
+        if (
+            isinstance(table := values.get("dataset"), dict)
+            and isinstance(text := table.get("scenes"), str)
+            and text.lower() not in (*BUILTINS, "phantoms")
+        ):
+            table["scenes"] = str(_beside(Path(glob.escape(str(path.parent))), text))
+        for key, value in (overrides or {}).items():
+            _override(values, _fold(key), value)
+        inputs += _read_arrays(values)
+        return Scenario.checked(values), inputs
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8 text; save it as UTF-8") from error
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def _beside(folder: Path, text: str) -> Path:
+    return folder / Path(text.replace("\\", "/")).expanduser()
+
+
+def _read_arrays(values: dict[str, Any]) -> list[Path]:
+    """Put arrays in the place of the files that hold them, and return those."""
+    files = []
+    for key in _ARRAYS:
+        if isinstance(table := values.get("instrument"), dict) and isinstance(table.get(key), str | Path):
+            files.append(Path(table[key]))
+            table[key] = read_plain(files[-1])
+    return files
+
+
+def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Path()) -> Scenario:
+    """A scenario with some dotted keys set, whose paths are relative to `folder`. Only their tables are checked again."""
+    if not overrides:
+        return scenario
+    values = dict(scenario)
+    for table in {key.partition(".")[0] for key in overrides}:
+        if isinstance(values.get(table), Settings):
+            values[table] = values[table].model_dump(exclude_unset=True) | (
+                {"kind": scenario.instrument.kind} if table == "instrument" else {}
+            )
+    for key, value in overrides.items():
+        is_path = isinstance(value, str) and tuple(key.split(".")) in _PATHS
+        _override(values, key, _beside(folder, value) if is_path else value)
+    _read_arrays(values)
+    return Scenario.checked(values)
+
+
+def resolved(source: Scenario | PathLike, overrides: Mapping[str, Any] | None) -> tuple[Scenario, list[Path]]:
+    """The scenario, and the files that it reads."""
+    if isinstance(source, Scenario) and overrides:
+        raise InputError("overrides apply to a scenario's file; pass them to scenarios.load")
+    scenario, inputs = (source, []) if isinstance(source, Scenario) else _load_with_inputs(source, overrides)
+    if path := scenario.scene.path:
+        inputs += path.iterdir() if path.is_dir() else [path]
+    inputs += filter(None, [scenario.scene.tissues])
+    return scenario, inputs + scenario.solver.files()
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML or else plain text."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text} should be KEY=VALUE, such as instrument.ratio=0.25")
+    if key.strip().endswith(tuple(name for _, name in _PATHS)):
+        return key, value.strip()
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value.strip()
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        found = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
+        hint = (
+            "write paths with / or in 'single quotes'"
+            if "\\" in line
+            else 'write key = 0.5 or key = "text", in straight quotes'
+        )
+        raise InputError(f"{error} in `{line.strip()[:80]}`; {hint}") from error
+
+
+def _fold(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _folded(table: dict[str, Any]) -> dict[str, Any]:
+    """Keys, and the instrument's kind, in any letter case and with - for _."""
+    folded: dict[str, Any] = {}
+    for key, value in table.items():
+        if _fold(key) in folded:
+            raise InputError(f"{_fold(key)} is given twice")
+        folded[_fold(key)] = (
+            _folded(value) if isinstance(value, dict) else _fold(str(value)) if _fold(key) == "kind" else value
+        )
+    return folded
+
+
+def _override(values: dict[str, Any], key: str, value: Any) -> None:
+    *tables, name = key.split(".")
+    for at, table in enumerate(tables):
+        if (rest := ".".join([*tables[at:], name])) in values:  # a swept or varied key that was written in quotes
+            name = rest
+            break
+        values[table] = {} if values.get(table) is None else values[table]
+        values = values[table]
+        if not isinstance(values, dict):
+            raise InputError(f"{key} can't be set, since {table} is not a table")
+    for rival in next((keys for keys in _ONE_OF if key in keys), ()):
+        values.pop(rival.split(".")[-1], None)
+    values[name] = value

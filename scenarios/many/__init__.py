@@ -1,1 +1,0 @@
-"""Many runs of one scenario: data sets and sweeps, on one engine."""
