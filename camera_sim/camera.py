@@ -63,7 +63,8 @@ class Mode:
             return
         from recon.measurement.compiled import in_threads
 
-        run, numbers = max(1, _JOB_PIXELS // math.prod(self.setup.operator.shape)), range(frames)
+        run = max(1, _JOB_PIXELS // math.prod(self.setup.operator.shape))
+        numbers = range(frames)
         for batch in in_threads(lambda start: list(map(acquire, numbers[start : start + run])), numbers[::run]):
             yield from batch
 

@@ -11,10 +11,8 @@ _FINE = 4  # anatomy is drawn this much finer than the image
 _MOST_SIZE = 1024
 
 
-def _tissue(
-    name: str, density: float, t1_s: float, t2_s: float, myelin: float = 0, myelin_t2_s: float = 0.012
-) -> Tissue:
-    pools = (Pool(density * (1 - myelin), t1_s, t2_s), Pool(density * myelin, t1_s, myelin_t2_s))
+def _tissue(name: str, density: float, t1_s: float, t2_s: float, myelin: float = 0, short_s: float = 0.012) -> Tissue:
+    pools = (Pool(density * (1 - myelin), t1_s, t2_s), Pool(density * myelin, t1_s, short_s))
     return Tissue(name, pools if myelin else pools[:1])
 
 
@@ -66,8 +64,9 @@ def _brain(canvas: _Canvas) -> None:
     fluid, grey = _tissue("fluid", 1.0, 4.16, 1.65), _tissue("grey matter", 0.8, 1.56, 0.083, 0.03, 0.015)
     paint(_tissue("scalp", 0.7, 0.4, 0.07), oval(0, 0, 0.94, 0.78))
     paint(_tissue("bone", 0.1, 1.0, 0.03), oval(0, 0, 0.89, 0.73))
-    radius, turn = np.hypot(canvas.y / 0.84, canvas.x / 0.68), np.arctan2(canvas.x, canvas.y)
-    folds = np.cos(15 * turn + 1.5 * np.sin(4 * turn) + 5 * radius * np.sin(3 * turn))
+    radius = np.hypot(canvas.y / 0.84, canvas.x / 0.68)
+    angle = np.arctan2(canvas.x, canvas.y)
+    folds = np.cos(15 * angle + 1.5 * np.sin(4 * angle) + 5 * radius * np.sin(3 * angle))
     sulci = np.maximum(folds, 0) ** 2
     paint(fluid, radius < 1)
     paint(grey, radius < 0.97 - 0.17 * sulci**8)
@@ -106,17 +105,17 @@ def phantom(name: str, size: int = 128, variant: int = 0) -> Phantom:
         raise InputError(unknown_name("phantom", name, PHANTOMS))
     check_size("a phantom's side", [size], _MOST_SIZE, "voxels")
     line = ((np.arange(_FINE * size) + 0.5) * 2 / (_FINE * size) - 1).astype(np.float32)
-    y, x, rng = line[:, None], line[None], stream(variant, "anatomy")
+    y, x = line[:, None], line[None]
+    rng = stream(variant, "anatomy")
     if variant:
-        turn, (tall, wide) = float(rng.uniform(-0.3, 0.3)), rng.uniform(1.05, 1.3, 2).tolist()
+        angle = float(rng.uniform(-0.3, 0.3))
+        tall, wide = rng.uniform(1.05, 1.3, 2).tolist()
         bends, phases = rng.uniform(2, 5, 2).tolist(), rng.uniform(0, 2 * np.pi, 2).tolist()
-        y, x = (
-            tall * y + (turn * x + 0.04 * np.sin(bends[0] * x + phases[0])),
-            (wide * x + (0.04 * np.sin(bends[1] * y + phases[1]) - turn * y)) * int(rng.choice([-1, 1])),
-        )
+        down = tall * y + (angle * x + 0.04 * np.sin(bends[0] * x + phases[0]))
+        across = wide * x + (0.04 * np.sin(bends[1] * y + phases[1]) - angle * y)
+        y, x = down, across * int(rng.choice([-1, 1]))
     draw, field_of_view_m = PHANTOMS[name]
     draw(canvas := _Canvas(y, x))
-    tissues = [
-        tissue.scaled(*rng.lognormal(0, [0.1, 0.15, 0.05]).tolist()) if variant else tissue for tissue in canvas.tissues
-    ]
+    varied = [tissue.scaled(*rng.lognormal(0, [0.1, 0.15, 0.05]).tolist()) for tissue in canvas.tissues]
+    tissues = varied if variant else canvas.tissues
     return Phantom(canvas.labels, dict(enumerate(tissues, 1)), size, field_of_view_m)

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from mri_sim.fields import bowl
 from recon.measurement.basics import Array, InputError, dimensions
-from recon.measurement.basics.settings import Count, Fraction, Positive, Real, Settings
+from recon.measurement.basics.settings import Count, NonNegative, Positive, Real, Settings, setting
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.echoes.trains import train_positions, trains_at
 
@@ -38,31 +38,25 @@ def _seconds(value: Any) -> Any:
 
 EchoTime = Annotated[Positive, BeforeValidator(_seconds)]
 Angle = Annotated[Real, Field(gt=0, le=360)]
+Profile = Annotated[tuple[Real, ...], BeforeValidator(_profile), Field(min_length=1, max_length=256)]
 Map = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(lambda rows: np.squeeze(rows).tolist())]
 
 
 class Cpmg(Settings):
     """A 90-degree pulse and a train of refocusing pulses, with crushers."""
 
-    echoes: Annotated[Count, Field(le=512)] = Field(32, description="Echoes that are recorded.")
-    echo_spacing_s: EchoTime = Field(_PAPER_SPACING_S, description="Between echoes.")
-    first_echo_s: EchoTime | None = Field(
-        None,
-        description="By default one spacing; 6.728 ms at the default spacing. Several whole spacings leave echoes out.",
+    echoes: Count = setting(32, "Echoes that are recorded.", le=512)
+    echo_spacing_s: EchoTime = setting(_PAPER_SPACING_S, "Between echoes.")
+    first_echo_s: EchoTime | None = setting(
+        None, "By default one spacing; 6.728 ms at the default spacing. Several whole spacings leave echoes out."
     )
-    refocusing_deg: Angle | Annotated[tuple[Angle, ...], Field(min_length=1)] = Field(
-        180.0, description="One angle, or a list whose last entry holds for the rest of the train."
+    refocusing_deg: Angle | Annotated[tuple[Angle, ...], Field(min_length=1)] = setting(
+        180.0, "One angle, or a list whose last entry holds for the rest of the train."
     )
-    repetition_s: Annotated[Positive, Field(le=100)] = Field(3.0, description="Between excitations.")
-    b1_spread: Annotated[Fraction, Field(le=0.9)] = Field(
-        0.0, description="How far all flip angles fall short in the image's corners, as a fraction."
-    )
-    b1_map: Map | None = Field(
-        None, description="In place of `b1_spread`: flip angles over nominal, [y, x]. A scenario may name a file."
-    )
-    slice_profile: Annotated[tuple[Real, ...], BeforeValidator(_profile), Field(min_length=1, max_length=256)] = Field(
-        (1.0,), description="`ideal`, `sinc`, or flip angles over nominal at even steps through the slice."
-    )
+    repetition_s: Positive = setting(3.0, "Between excitations.", le=100)
+    b1_spread: NonNegative = setting(0.0, "The fraction by which flip angles fall short in the corners.", le=0.9)
+    b1_map: Map | None = setting(None, "In place of `b1_spread`: flip angles over nominal, [y, x], or their file.")
+    slice_profile: Profile = setting((1.0,), "`ideal`, `sinc`, or flip angles over nominal, evenly through the slice.")
 
     @model_validator(mode="after")
     def _train_fits(self) -> Self:
@@ -92,15 +86,15 @@ class Cpmg(Settings):
 
         Each pool gives density (1 - exp(-(TR - last echo) / T1)) sin(90 degrees x B1) train(T1, T2, B1).
         """
-        b1, profile = self.b1(tissues.shares.shape[1:]), np.array(self.slice_profile)
+        b1 = self.b1(tissues.shares.shape[1:])
+        profile = np.array(self.slice_profile)
         levels = np.linspace(b1.min(), b1.max(), _B1_LEVELS if np.ptp(b1) else 1)
         tissue, density, t1_s, t2_s = tissues.pools.T[..., None, None]
         flips = levels[:, None] * profile
         recovered = density * (1 - np.exp((self.echo_times_s[-1] - self.repetition_s) / t1_s))
         weights = recovered * np.sin(np.pi / 2 * flips) / (np.abs(profile).sum() or 1)
-        pools = np.einsum(
-            "plz,plze->ple", weights, trains_at(self.echo_times_s, t1_s, t2_s, flips, self.refocusing_deg)
-        )
+        echoes = trains_at(self.echo_times_s, t1_s, t2_s, flips, self.refocusing_deg)
+        pools = np.einsum("plz,plze->ple", weights, echoes)
         trains = np.zeros((len(tissues.shares), *pools.shape[1:]), np.float32)  # [tissue, level, echo]
         np.add.at(trains, tissue.ravel().astype(int), pools)
         if len(levels) == 1:

@@ -3,11 +3,12 @@
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, check_size, dimensions
+from recon.measurement.basics import Array, InputError, check_size, dimensions
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 from recon.measurement.echoes.tissues import TissueMaps
 
 MYELIN_BELOW_S = 0.025  # the pools that `scaled` takes for myelin water
@@ -37,17 +38,11 @@ class Tissue:
 
     def scaled(self, t2: float = 1.0, myelin: float = 1.0, density: float = 1.0) -> "Tissue":
         """The tissue with its T2s, its myelin water and all of its water multiplied."""
-        return replace(
-            self,
-            pools=tuple(
-                Pool(
-                    pool.density * density * (myelin if pool.t2_s < MYELIN_BELOW_S else 1),
-                    pool.t1_s,
-                    min(pool.t1_s, pool.t2_s * t2),
-                )
-                for pool in self.pools
-            ),
-        )
+        pools = []
+        for pool in self.pools:
+            water = pool.density * density * (myelin if pool.t2_s < MYELIN_BELOW_S else 1)
+            pools.append(Pool(water, pool.t1_s, min(pool.t1_s, pool.t2_s * t2)))
+        return Tissue(self.name, tuple(pools))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +62,7 @@ class Phantom:
     def __post_init__(self) -> None:
         labels = np.squeeze(self.labels)
         if labels.ndim != 2 or labels.dtype.kind not in "biuf" or (labels != np.round(labels)).any():
-            raise InputError(
-                f"a label map is one slice of whole numbers, not {dimensions(np.shape(self.labels))} of {labels.dtype}"
-            )
+            raise InputError(f"a label map is 2-D whole numbers, not {dimensions(labels.shape)} of {labels.dtype}")
         check_size("the tissues' maps", (len(self.tissues), *labels.shape), 4 * MAX_IMAGE_VALUES)
         if not (known := np.isin(labels, [0, *self.tissues])).all():
             missing = ", ".join(f"{label:g}" for label in np.unique(labels[~known])[:12])
@@ -88,11 +81,7 @@ class Phantom:
     def maps(self) -> TissueMaps:
         down, across = (_band_limit(fine, coarse) for fine, coarse in zip(self.labels.shape, self.shape, strict=True))
         shares = np.stack([down @ (self.labels == label).astype(np.float32) @ across.T for label in self.tissues])
-        pools = [
-            (index, pool.density, pool.t1_s, pool.t2_s)
-            for index, tissue in enumerate(self.tissues.values())
-            for pool in tissue.pools
-        ]
+        pools = [(at, *astuple(pool)) for at, tissue in enumerate(self.tissues.values()) for pool in tissue.pools]
         return TissueMaps(tuple(tissue.name for tissue in self.tissues.values()), shares, np.array(pools))
 
 

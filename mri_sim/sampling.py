@@ -24,9 +24,7 @@ def sampled_lines(echoes: int, lines: int, acceleration: float, centre: int | No
     masks[:, np.argsort(distance)[:centre]] = True
     uses = rng.random(lines)
     for echo, (mask, count) in enumerate(zip(masks, counts, strict=True)):
-        jitter = min(0.5, echo / 16) * rng.random(
-            lines
-        )  # from the start, it would keep outer lines from the first echoes
+        jitter = min(0.5, echo / 16) * rng.random(lines)  # grows slowly, so that the first echoes get outer lines too
         due = np.where(mask, np.inf, (uses + jitter) / density)
         mask[np.argsort(due)[: count - centre]] = True
         uses += mask

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from mri_sim import fields
 from mri_sim.cpmg import Cpmg
@@ -13,7 +13,7 @@ from mri_sim.phantoms import Phantom
 from mri_sim.sampling import sampled_lines
 from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Setup
 from recon.measurement.basics import Array, as_planes, stream
-from recon.measurement.basics.settings import Count, Fraction, NonNegative, Positive, Real, Whole
+from recon.measurement.basics.settings import Count, NonNegative, Positive, Real, setting
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.instrument import Instrument, Scenes
 from recon.measurement.operators import Shape
@@ -30,21 +30,16 @@ class CpmgScanner(Instrument, Cpmg):
     scene_keys = ("t2_scale", "myelin_scale")
 
     kind: Literal["cpmg"] = "cpmg"
-    coils: Annotated[Count, Field(le=128)] = Field(1, description="Receive coils, on a ring.")
-    coil_correlation: Annotated[Fraction, Field(le=0.9)] = Field(0.2, description="Of the noise in neighbouring coils.")
-    acceleration: Annotated[Real, Field(ge=1)] = Field(1.0, description="All lines / those that an echo reads.")
-    calibration_lines: Annotated[Whole, Field(ge=1)] | None = Field(
-        None, description="Central lines that every echo reads. By default 40 % of an echo's, from 4 to 24."
+    coils: Count = setting(1, "Receive coils, on a ring.", le=128)
+    coil_correlation: NonNegative = setting(0.2, "Of the noise in neighbouring coils.", le=0.9)
+    acceleration: Real = setting(1.0, "All lines / those that an echo reads.", ge=1)
+    calibration_lines: Count | None = setting(None, "Central lines that every echo reads. By default 40 %, 4 to 24.")
+    noise_sigma: NonNegative | None = setting(
+        None, "Per real component and coil, of one average, in the image's units. A phantom's brightest is 1."
     )
-    noise_sigma: NonNegative | None = Field(
-        None,
-        description="Per real component and coil, of one average, in the image's units. A phantom's brightest is 1.",
-    )
-    snr: Positive | None = Field(
-        None, description="The same, as the object's mean first echo over sigma. 100 unless `noise_sigma` is given."
-    )
-    averages: Annotated[Count, Field(le=10**4)] = Field(1, description="Repeats of the scan, which are averaged.")
-    phase_rad: NonNegative = Field(1.0, description="The size of the object's smooth phase.")
+    snr: Positive | None = setting(None, "The object's mean first echo over sigma. 100 unless `noise_sigma` is given.")
+    averages: Count = setting(1, "Repeats of the scan, which are averaged.", le=10**4)
+    phase_rad: NonNegative = setting(1.0, "The size of the object's smooth phase.")
 
     @model_validator(mode="after")
     def _one_noise(self) -> Self:
@@ -55,9 +50,7 @@ class CpmgScanner(Instrument, Cpmg):
     def truth(self, scene: Any) -> Array:
         """The complex images [echo, y, x] of a phantom, with the brightest at 1, or of echo images [y, x, echo]."""
         if isinstance(scene, Phantom):
-            FourierOperator(
-                Shape((self.echoes, *scene.shape)), self.coils
-            )  # refuses what is too large, before the work
+            FourierOperator(Shape((self.echoes, *scene.shape)), self.coils)  # refuses what is too large, at once
             images = self.images(scene.maps)
             images /= np.abs(images).max() or 1
         else:
@@ -81,19 +74,16 @@ class CpmgScanner(Instrument, Cpmg):
         sigma = self._sigma(truth)
         lines = sampled_lines(self.echoes, height, self.acceleration, self.calibration_lines, stream(seed, "lines"))
         mixing = (sigma * np.linalg.cholesky(self.noise_covariance(1.0))).astype(np.float32)
-        coils, rng = fields.sensitivities((height, width), self.coils), stream(seed, "k-space noise")
+        coils = fields.sensitivities((height, width), self.coils)
+        rng = stream(seed, "k-space noise")
         readings = np.zeros(operator.reading_shape, np.complex64)
         for image, read, kspace in zip(truth, lines, readings, strict=True):
-            noise = mixing @ rng.standard_normal((self.coils, 2 * width * read.sum()), np.float32)
-            kspace[:, read] = to_kspace(coils * image)[:, read] + noise.view(np.complex64).reshape(
-                self.coils, -1, width
-            )
-        settings: dict[str, Any] = {
-            "echo_times_s": tuple(self.echo_times_s.tolist()),
-            "repetition_s": self.repetition_s,
-            "averages": self.averages,
-            "scan_time_s": self.repetition_s * self.averages * int(lines.sum(axis=1).max()),
-        }
+            parts = mixing @ rng.standard_normal((self.coils, 2 * width * read.sum()), np.float32)
+            noise = parts.view(np.complex64).reshape(self.coils, -1, width)
+            kspace[:, read] = to_kspace(coils * image)[:, read] + noise
+        scan_time_s = self.repetition_s * self.averages * int(lines.sum(axis=1).max())
+        settings: dict[str, Any] = {"echo_times_s": tuple(self.echo_times_s.tolist())}
+        settings |= {"repetition_s": self.repetition_s, "averages": self.averages, "scan_time_s": scan_time_s}
         if isinstance(scene, Phantom):
             settings["voxel_size_m"] = (scene.field_of_view_m / max(height, width),) * 3
         valid = None if lines.all() else np.broadcast_to(lines[:, None, :, None], readings.shape)

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from recon.measurement import InputError, Measurement
-from recon.measurement.basics import Array, Progress
+from recon.measurement.basics import Array, Progress, ticker
 from recon.solve import check_method, check_options, reconstruct
 from recon.solvers import needs
 from recon.solvers.denoisers import DENOISERS, bound
@@ -16,12 +16,12 @@ from recon.stacks.denoising import Denoised, denoise_array
 
 def noisy_image(measurement: Measurement) -> tuple[Array, int, float | None]:
     """The image that a measurement's readings are, its channel axis, and its noise if the measurement states that."""
-    if not measurement.operator.is_complete or measurement.changes or not needs.has_all_readings(measurement):
+    operator = measurement.operator
+    if not operator.is_complete or measurement.changes or not needs.has_all_readings(measurement):
         raise InputError("this measurement doesn't read every pixel, so there is no image to denoise; use reconstruct")
-    scan = needs.scan_of(measurement.operator)
-    if scan and scan.coils > 1:
+    if operator.axis_lengths.get("coil", 1) > 1:
         raise InputError("this scan has several coils, which must be combined; use reconstruct, with the same --method")
-    sigma = measurement.noise.level if scan else None  # its transform is orthonormal
+    sigma = measurement.noise.level and measurement.noise.level / operator.peak
     return reconstruct(measurement, "linear").image, 2 + (len(measurement) > 1), sigma
 
 
@@ -55,10 +55,6 @@ def denoise(
     if isinstance(stack, Measurement):
         stack, channel_axis, stated = noisy_image(stack)
         sigma = stated if sigma is None else sigma
-
-    def tick(share: float) -> None:
-        if progress:
-            progress(name, share)
-
+    tick = ticker(progress, name)
     with threadpool_limits(1, "blas"):
         return denoise_array(np.asarray(stack), run, tick, sigma, channel_axis, mask, no_data, bad_bands, noise)

@@ -50,6 +50,5 @@ class Estimate:
 
 def as_image(planes: Array) -> Array:
     """A solver's [channel, y, x] as users see it, in single precision."""
-    return np.ascontiguousarray(
-        as_users_see(np.moveaxis(planes, 0, -1)[None]), np.complex64 if np.iscomplexobj(planes) else np.float32
-    )
+    dtype = np.complex64 if np.iscomplexobj(planes) else np.float32
+    return np.ascontiguousarray(as_users_see(np.moveaxis(planes, 0, -1)[None]), dtype)

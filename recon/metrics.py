@@ -17,7 +17,8 @@ def _real(image: Array) -> Array:
 def psnr(estimate: Array, truth: Array, peak: float | None = None) -> float:
     """Peak signal-to-noise ratio in dB. The peak is by default the truth's; complex images count by magnitude."""
     estimate, truth = _real(estimate), _real(truth)
-    error, peak = float(np.mean((estimate - truth) ** 2)), peak or float(truth.max()) or 1.0
+    error = float(np.mean((estimate - truth) ** 2))
+    peak = peak or float(truth.max()) or 1.0
     return 10 * math.log10(peak**2 / error) if error else math.inf
 
 
@@ -49,6 +50,6 @@ def residuals(frame: Frame, estimate: Array, noise: Noise, source_levels: Array 
     shared = noise.pixel_variance(image)
     rng = stream(0, "residuals")
     used = frame.used
-    places = [1 if axis == "coil" else side for axis, side in zip(operator.reading_axes, used.shape, strict=True)]
+    places = [1 if axis == "coil" else side for axis, side in operator.axis_lengths.items()]
     used = used & (rng.random(places, np.float32) * used.sum() < _MOST_RESIDUALS)
     return noise.residuals(frame.readings, mean, 0.0 if shared is None else operator.propagate(shared), used, rng)

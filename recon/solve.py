@@ -10,8 +10,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from recon.estimate import Estimate
-from recon.measurement import InputError, Measurement, Setup
-from recon.measurement.basics import Progress, unknown_name
+from recon.measurement import FourierOperator, InputError, Measurement, Setup
+from recon.measurement.basics import Progress, ticker, unknown_name
 from recon.solvers import needs
 from recon.solvers.options import Options
 
@@ -34,7 +34,7 @@ METHODS = {
     "linear": _Method("linear:solve"),
     "poisson-dl": _Method("published.poisson_dl:solve", needs.counted_patches, _LEARNED),
     "spiral-dct": _Method("published.spiral:solve_dct", needs.counted_patches, _SPARSE),
-    "spiral-haar": _Method("published.spiral:solve_haar", needs.counted_dyadic_patches, _SPARSE),
+    "spiral-haar": _Method("published.spiral:solve_haar", partial(needs.counted_patches, dyadic=True), _SPARSE),
     "spiral-tv": _Method("published.spiral:solve_tv", needs.counted, _SPARSE),
     "joint-dl": _Method(_DENOISER, needs.every_pixel, (*_SPARSE, "channels")),
     "ksvd": _Method(_DENOISER, needs.every_pixel, ("iterations", "channels")),
@@ -67,13 +67,11 @@ def check_fit(method: str, measurement: Measurement) -> None:
     """Refuse a method that can't take this measurement, naming those that can."""
     setups = [Setup(measurement.operator, measurement.noise), *measurement.changes.values()]
     objections = {name: next(filter(None, map(each.objection, setups)), None) for name, each in METHODS.items()}
-    if needs.scan_of(measurement.operator) and not needs.has_all_readings(measurement):
+    if isinstance(measurement.operator, FourierOperator) and not needs.has_all_readings(measurement):
         objections |= {name: needs.EVERY_PIXEL for name, each in METHODS.items() if each.solver == _DENOISER}
     if objections[method]:
-        able = [name for name, objection in objections.items() if not objection]
-        raise InputError(
-            f"{method} needs {objections[method]}; the methods that fit this measurement are {', '.join(able)}"
-        )
+        able = ", ".join(name for name, objection in objections.items() if not objection)
+        raise InputError(f"{method} needs {objections[method]}; the methods that fit this measurement are {able}")
 
 
 def solve_frames(
@@ -89,16 +87,12 @@ def solve_frames(
         pairs = zip(measurement, solve_frames(measurement, method, options, progress), strict=True)
         return (replace(estimate, sigma=error_bars(frame, estimate, solve_again)) for frame, estimate in pairs)
 
-    def tick(frames: float) -> None:
-        if progress:
-            progress(method, frames / len(measurement))
-
     check_fit(method, measurement)
-    solver = _SCANS if needs.scan_of(measurement.operator) else METHODS[method].solver
+    solver = _SCANS if isinstance(measurement.operator, FourierOperator) else METHODS[method].solver
     solve = resolve_name(f"recon.solvers.{solver}")
     if solver in (_DENOISER, _SCANS):  # each serves several methods
         solve = partial(solve, method)
-    return _with_one_blas_thread(solve(measurement, tick, options))
+    return _with_one_blas_thread(solve(measurement, ticker(progress, method, len(measurement)), options))
 
 
 def _with_one_blas_thread(estimates: Iterator[Estimate]) -> Iterator[Estimate]:
@@ -122,9 +116,8 @@ def reconstruct_frames(
 ) -> Iterator[Estimate]:
     """Like `reconstruct`, but yield one frame at a time, in bounded memory."""
     method = check_method(method)
-    return solve_frames(
-        measurement, method, check_options([method], options | {"effort": effort}), progress, uncertainty
-    )
+    settings = check_options([method], options | {"effort": effort})
+    return solve_frames(measurement, method, settings, progress, uncertainty)
 
 
 def reconstruct(

@@ -19,7 +19,8 @@ _POWERS = {  # by `is_coarse_first`
     True: (0.61, 0.26, -0.11, 0.03, 0.56, 0.11, 0.08, 0.22, -0.26, 0.2, 0.07),
 }
 # Below this size, pictures from coarse-first patterns err less than those powers say, by a power of the size.
-_SMALL_PIXELS, _SIZE_POWER = 128**2, 0.18
+_SMALL_PIXELS = 128**2
+_SIZE_POWER = 0.18
 _NEAR_PX, _WIDE_PX = 1.2, 5.0
 _MOVES = (((1, 2), (3, 5)), ((1,), (5, 2)), ((2,), (7, -1)))  # axes to flip, and a shift
 Solve = Callable[[Measurement], Estimate]
@@ -35,9 +36,7 @@ def _replicate(frame: Frame, setup: Setup, image: Array, number: int, solve: Sol
     readings = setup.noise.sample(setup.operator, moved, stream(0, "bootstrap", number))
     again = replace(frame, readings=readings, setup=setup)
     found = as_planes(solve(Measurement.of([again])).image)
-    found, misfit = (
-        np.flip(np.roll(each, np.negative(shift), (1, 2)), axes) for each in (found, _misfit(again, found))
-    )
+    found, misfit = (np.flip(np.roll(each, -np.array(shift), (1, 2)), axes) for each in (found, _misfit(again, found)))
     return np.abs(found) * np.exp(1j * np.angle(image)) if np.iscomplexobj(image) else found, misfit
 
 
@@ -49,10 +48,10 @@ def _misfit(frame: Frame, image: Array, findings: Findings | None = None) -> Arr
 
 def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Array, Array]:
     """The replicates' squared error around each pixel, and the logarithms of what corrects it, [term, channel, y, x]."""
-    image, setup = as_planes(estimate.image), Setup(estimate.operator or frame.setup.operator, estimate.noise)
-    (first, first_misfit), (second, second_misfit) = (
-        _replicate(frame, setup, image, number, solve) for number in (0, 1)
-    )
+    image = as_planes(estimate.image)
+    setup = Setup(estimate.operator or frame.setup.operator, estimate.noise)
+    first, first_misfit = _replicate(frame, setup, image, 0, solve)
+    second, second_misfit = _replicate(frame, setup, image, 1, solve)
     error = (np.abs(first - image) ** 2 + np.abs(second - image) ** 2) / 2
     later = np.abs(_replicate(frame, setup, first, 2, solve)[0] - first) ** 2  # how fast the errors shrink, once more
     misfit = _misfit(replace(frame, setup=setup), image, Findings(levels=estimate.source_levels))
@@ -70,9 +69,8 @@ def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Arr
     excess = np.clip(logs(misfit) - logs((first_misfit + second_misfit) / 2), -1, 2)
     bias = logs(np.abs(first + second - 2 * image) ** 2 / 4) - own  # higher where both replicates err alike
     texture = np.clip(logs(detail) - own, -5, 5)
-    return np.exp(own[1]), np.stack(
-        [np.ones(image.shape), own[0] - own[1], own[2] - own[1], *shrinking[1:], *excess[1:], *texture[:2], *bias[1:]]
-    )
+    terms = [np.ones(image.shape), own[0] - own[1], own[2] - own[1], *shrinking[1:], *excess[1:], *texture[:2]]
+    return np.exp(own[1]), np.stack([*terms, *bias[1:]])
 
 
 def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:

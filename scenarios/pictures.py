@@ -3,16 +3,10 @@
 import numpy as np
 
 from camera_sim.scenes.charts import CHARTS, chart
-from recon.measurement.basics import MAX_IMAGE_VALUES, Array, check_size, stream
+from recon.measurement.basics import Array, check_size, stream
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 
-PHOTOGRAPHS = {
-    "camera": "camera",
-    "astronaut": "astronaut",
-    "cat": "chelsea",
-    "coffee": "coffee",
-    "coins": "coins",
-    "moon": "moon",
-}
+PHOTOGRAPHS = ("camera", "astronaut", "cat", "coffee", "coins", "moon")
 GENERATED = {"leaves": 1, "colour-leaves": 3, "cube": 31}  # with their channels
 
 
@@ -31,7 +25,7 @@ def builtin(name: str, size: int, variant: int = 0) -> Array:
         return generated(name, size, variant)
     import skimage.data
 
-    return squared(getattr(skimage.data, PHOTOGRAPHS[name])(), size)
+    return squared(getattr(skimage.data, name)(), size)
 
 
 def squared(picture: Array, size: int) -> Array:

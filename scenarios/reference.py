@@ -11,20 +11,11 @@ from scenarios.config.scenes import SceneSettings
 from scenarios.config.schema import KINDS, Scenario
 from scenarios.config.solver import SolverSettings
 
-_TABLES: dict[str, type[Settings]] = {
-    "At the top": Scenario,
-    "`[scene]`": SceneSettings,
-    **{f'`[instrument]` with `kind = "{kind}"`': table for kind, table in KINDS.items()},
-    "`[instrument.pixel]`": Pixels,
-    "`[instrument.adc]`": Converter,
-    "`[instrument.photodiode]`": Photodiode,
-    "`[device]`": Interface,
-    "`[faults]`": Faults,
-    "`[solver]`": SolverSettings,
-    "`[fit]`": FitOptions,
-    "`[dataset]`": DatasetSettings,
-    "`[sweep]`": SweepSettings,
-}
+_TABLES: dict[str, type[Settings]] = {"At the top": Scenario, "`[scene]`": SceneSettings}
+_TABLES |= {f'`[instrument]` with `kind = "{kind}"`': table for kind, table in KINDS.items()}
+_TABLES |= {"`[instrument.pixel]`": Pixels, "`[instrument.adc]`": Converter, "`[instrument.photodiode]`": Photodiode}
+_TABLES |= {"`[device]`": Interface, "`[faults]`": Faults, "`[solver]`": SolverSettings, "`[fit]`": FitOptions}
+_TABLES |= {"`[dataset]`": DatasetSettings, "`[sweep]`": SweepSettings}
 _INTRODUCTION = """# Scenarios
 
 A scenario is a TOML file, or the name of a shipped example: {examples}.
@@ -46,9 +37,8 @@ def reference() -> str:
         lines += [f"## {heading}", "", "| Key | Default | Meaning |", "|---|---|---|"]
         for name, field in table.model_fields.items():
             if field.description:
-                lines.append(
-                    f"| `{name}` | {'' if field.default is None or field.is_required() else f'`{json.dumps(field.default)}`'} | {field.description} |"
-                )
+                default = "" if field.default is None or field.is_required() else f"`{json.dumps(field.default)}`"
+                lines.append(f"| `{name}` | {default} | {field.description} |")
         lines.append("")
     return "\n".join(lines)
 

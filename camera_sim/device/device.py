@@ -3,10 +3,9 @@
 import bisect
 import math
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,11 +15,10 @@ from camera_sim.device.link import Faults, Interface, Transfer, checksums, with_
 from camera_sim.device.timing import DELIVERED, LOSSES, Shot, Timeline
 from camera_sim.scenes.light import as_scene
 from recon.measurement import Frame, InputError
-from recon.measurement.basics import MAX_FRAMES, Array, stream
+from recon.measurement.basics import Array, stream
+from recon.measurement.basics.errors import MAX_FRAMES
 
-_PATIENCE_S = (
-    0.2  # the longest that one call simulates, so that a model slower than the wall clock can still be stopped
-)
+_PATIENCE_S = 0.2  # the longest that one call simulates, so that a slow model can still be stopped
 _LATENESS_MS = np.geomspace(1e-3, 1e7, 501).tolist()  # a histogram's edges, 5 % apart
 
 
@@ -29,38 +27,30 @@ def counters_of(status: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in status.items() if name not in ("state", "pending", "waiting")}
 
 
-class Controls(ABC):
+class Controls(Protocol):
     """What a program can do with a camera, here or across the wire."""
 
-    @abstractmethod
     def get(self) -> dict[str, Any]:
         """The features in force."""
 
-    @abstractmethod
     def set(self, /, **features: Any) -> dict[str, Any]:
         """Change features, from the next exposure on. Returns those in force."""
 
-    @abstractmethod
     def arm(self) -> None:
         """Prepare, so that the first frame after `start` is on time."""
 
-    @abstractmethod
     def start(self, frames: int | None = None) -> None:
         """Begin an acquisition of this many frames, or an endless one. Time, numbers and counters start at 0."""
 
-    @abstractmethod
     def stop(self) -> dict[str, Any]:
         """End it at once, and return the status. Frames that have arrived can still be grabbed."""
 
-    @abstractmethod
     def trigger(self, at_ns: int | None = None) -> None:
         """A software trigger, now or at a time on the camera's clock."""
 
-    @abstractmethod
     def grab(self, timeout_s: float = 1.0) -> Frame | None:
         """The next frame, or None if none comes in this time on the camera's clock."""
 
-    @abstractmethod
     def status(self) -> dict[str, Any]:
         """The state and the counters. produced = delivered + dropped + pending."""
 
@@ -69,10 +59,8 @@ class Controls(ABC):
         before = self.status()
         self.trigger()
         while not (frame := self.grab(0.1)):
-            if (
-                any((status := self.status())[name] > before[name] for name in ("dropped", "missed_triggers"))
-                or status["state"] != "running"
-            ):
+            status = self.status()
+            if status["state"] != "running" or any(status[key] > before[key] for key in ("dropped", "missed_triggers")):
                 return self.grab(0)
         return frame
 
@@ -112,7 +100,8 @@ class Device(Controls):
         if not isinstance(camera, Camera):
             raise InputError("only the cameras run as live devices")
         light = as_scene(scene, max(2, camera.frame_count()))
-        self.seed, self.paced, self.faults = seed, paced, faults or Faults.checked({})
+        self.seed, self.paced = seed, paced
+        self.faults = faults or Faults.checked({})
         self._features = Features(camera.pinned(light.shape), interface or Interface.checked({}))
         self.mode = self._features.camera.mode(light, seed)
         self._light = light.paced(float(self.mode.period / self.mode.clock_hz), camera.frame_count())
@@ -121,13 +110,16 @@ class Device(Controls):
             raise InputError(f"faults.dead_columns counts from 0, and this camera has {columns} column ADCs")
         self.timeline = Timeline(self.mode, self._features.interface, self.faults, seed, 0)
         self._flux: Array = np.zeros(light.shape)
-        self._armed, self._began_ns, self._lateness = False, 0, [0] * (len(_LATENESS_MS) + 1)
+        self._armed = False
+        self._began_ns = 0
+        self._lateness = [0] * (len(_LATENESS_MS) + 1)
 
     def get(self) -> dict[str, Any]:
         return self._features.named(self.mode)
 
     def set(self, /, **features: Any) -> dict[str, Any]:
-        old, new, mode = self._features, self._features.changed(features), self.mode
+        old, new = self._features, self._features.changed(features)
+        mode = self.mode
         if (new.camera, new.exposure_s) != (old.camera, old.exposure_s):
             mode = new.camera.model_copy(update={"frames": 1}).mode(self._light, self.seed, new.exposure_s)
         self.catch_up()
@@ -145,7 +137,8 @@ class Device(Controls):
             raise InputError(f"the number of frames is a whole number from 1 to {MAX_FRAMES:,}")
         self.arm()
         self.timeline = Timeline(self.mode, self._features.interface, self.faults, self.seed, frames)
-        self._began_ns, self._lateness = time.monotonic_ns(), [0] * len(self._lateness)
+        self._began_ns = time.monotonic_ns()
+        self._lateness = [0] * len(self._lateness)
 
     def stop(self) -> dict[str, Any]:
         self.catch_up()
@@ -191,26 +184,16 @@ class Device(Controls):
         self.catch_up()
         timeline, counts = self.timeline, self.timeline.counts
         dropped = sum(counts[name] for name in LOSSES)
-        status = {
-            "state": "running"
-            if not timeline.is_over
-            else "armed"
-            if self._armed and not counts["produced"]
-            else "idle",
-            "time_ns": self.mode.nanoseconds(timeline.now),
-            "produced": counts["produced"],
-            "delivered": counts[DELIVERED],
-            "dropped": dropped,
-            "pending": counts["produced"] - counts[DELIVERED] - dropped,
-            "waiting": len(timeline.arrived),
-            **{name: counts[name] for name in (*LOSSES, "missed_triggers")},
-        }
+        at_rest = "armed" if self._armed and not counts["produced"] else "idle"
+        status: dict[str, Any] = {"state": at_rest if timeline.is_over else "running"}
+        status["time_ns"] = self.mode.nanoseconds(timeline.now)
+        status |= {"produced": counts["produced"], "delivered": counts[DELIVERED], "dropped": dropped}
+        status |= {"pending": counts["produced"] - counts[DELIVERED] - dropped, "waiting": len(timeline.arrived)}
+        status |= {name: counts[name] for name in (*LOSSES, "missed_triggers")}
         if any(self._lateness):
             shares = np.cumsum(self._lateness) / sum(self._lateness)
             for name, share in (("median", 0.5), ("p99", 0.99), ("p999", 0.999), ("max", 1.0)):
-                status[f"lateness_{name}_ms"] = _LATENESS_MS[
-                    min(int(np.searchsorted(shares, share)), len(_LATENESS_MS) - 1)
-                ]
+                status[f"lateness_{name}_ms"] = _LATENESS_MS[int(np.searchsorted(shares[:-2], share))]
         return status
 
     def catch_up(self) -> float:
@@ -224,7 +207,8 @@ class Device(Controls):
 
     def advance(self, tick: float, for_a_frame: bool = False) -> bool:
         """Simulate up to a tick, or until a frame waits, but not for long. Returns whether it got there."""
-        timeline, env, deadline = self.timeline, self.timeline.env, time.monotonic() + _PATIENCE_S
+        timeline, env = self.timeline, self.timeline.env
+        deadline = time.monotonic() + _PATIENCE_S
         while time.monotonic() < deadline:
             for _ in range(100):
                 if timeline.is_over or (for_a_frame and timeline.arrived):
@@ -246,7 +230,8 @@ class Device(Controls):
             return
         deadline = time.monotonic() + seconds
         while True:
-            idle_s, left_s = self.catch_up(), deadline - time.monotonic()
+            idle_s = self.catch_up()
+            left_s = deadline - time.monotonic()
             if left_s <= 0 or (for_a_frame and (timeline.arrived or timeline.is_over)):
                 return
             time.sleep(min(idle_s, left_s))

@@ -1,7 +1,7 @@
 """A device's settings, under the names of GenICam's Standard Features Naming Convention."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -42,13 +42,10 @@ class Features:
             interface["frame_rate_hz"] = new.AcquisitionFrameRate
         source = new.TriggerSource or self._source
         is_on = new.TriggerMode == "On" if new.TriggerMode else self.interface.trigger != "free"
-        return replace(
-            self,
-            camera=self.camera if dict(camera) == dict(self.camera) else camera,
-            interface=Interface.checked(interface | {"trigger": _SOURCES[source] if is_on else "free"}),
-            exposure_s=new.ExposureTime / 1e6 if new.ExposureTime else self.exposure_s,
-            source=source,
-        )
+        camera = self.camera if dict(camera) == dict(self.camera) else camera
+        interface["trigger"] = _SOURCES[source] if is_on else "free"
+        exposure_s = new.ExposureTime / 1e6 if new.ExposureTime else self.exposure_s
+        return Features(camera, Interface.checked(interface), exposure_s, source)
 
     @property
     def _source(self) -> str:
@@ -56,17 +53,11 @@ class Features:
 
     def named(self, mode: Mode) -> dict[str, Any]:
         """The values in force, which the clock may have rounded."""
-        settings, (_, height, width) = mode.setup.settings, mode.setup.operator.shape
+        settings = mode.setup.settings
+        _, height, width = mode.setup.operator.shape
         fastest, wanted = settings["frame_rate_hz"], self.interface.frame_rate_hz
-        return {
-            "DeviceModelName": self.camera.kind,
-            "Width": width,
-            "Height": height,
-            "ExposureTime": 1e6 * settings["exposure_s"],
-            "AcquisitionFrameRate": wanted
-            if wanted and (wanted < fastest or self.interface.trigger == "timer")
-            else fastest,
-            "TriggerMode": "Off" if self.interface.trigger == "free" else "On",
-            "TriggerSource": self._source,
-            "CompressionRatio": settings["ratio"],
-        } | self.camera.features()
+        is_paced = wanted and (wanted < fastest or self.interface.trigger == "timer")
+        named = {"DeviceModelName": self.camera.kind, "Width": width, "Height": height}
+        named |= {"ExposureTime": 1e6 * settings["exposure_s"], "AcquisitionFrameRate": wanted if is_paced else fastest}
+        named |= {"TriggerMode": "Off" if self.interface.trigger == "free" else "On", "TriggerSource": self._source}
+        return named | {"CompressionRatio": settings["ratio"]} | self.camera.features()

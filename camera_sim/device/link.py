@@ -9,42 +9,33 @@ from pydantic import Field
 
 from recon.measurement import Frame, Setup
 from recon.measurement.basics import Array
-from recon.measurement.basics.settings import Count, Fraction, NonNegative, Positive, Settings, Whole, one_of
+from recon.measurement.basics.settings import Count, Fraction, Natural, NonNegative, Positive, Settings, one_of, setting
 
+Rate = Annotated[Positive, Field(ge=1e-6, le=1e6)]
 PACKET_READINGS = 64
 
 
 class Interface(Settings):
     """Triggers, buffers and the link."""
 
-    trigger: Annotated[str, one_of("trigger", "free", "software", "timer")] = Field(
-        "free", description="`free` running, `software`, or a `timer` at `frame_rate_hz`."
+    trigger: Annotated[str, one_of("trigger", "free", "software", "timer")] = setting(
+        "free", "`free` running, `software`, or a `timer` at `frame_rate_hz`."
     )
-    frame_rate_hz: Annotated[Positive, Field(ge=1e-6, le=1e6)] | None = Field(
-        None, description="Caps a free-running camera, or sets the timer. By default the camera's fastest."
-    )
-    fifo_frames: Annotated[Count, Field(le=2**16)] = Field(4, description="Frames that the camera holds for the link.")
-    link_bits_per_s: Annotated[Positive, Field(ge=1)] | None = Field(
-        None, description="By default, twice what the camera can make."
-    )
-    host_buffers: Annotated[Count, Field(le=2**20)] = Field(2048, description="Frames that wait for the client.")
+    frame_rate_hz: Rate | None = setting(None, "Caps a free-running camera, or sets the timer. By default its fastest.")
+    fifo_frames: Count = setting(4, "Frames that the camera holds for the link.", le=2**16)
+    link_bits_per_s: Positive | None = setting(None, "By default, twice what the camera can make.", ge=1)
+    host_buffers: Count = setting(2048, "Frames that wait for the client.", le=2**20)
 
 
 class Faults(Settings):
     """Each is drawn from the seed and the frame's number."""
 
-    drop_probability: Fraction = Field(0.0, description="That the link loses a frame.")
-    bit_error_rate: Annotated[Fraction, Field(le=0.1)] = Field(
-        0.0, description="That a bit of the readings is flipped."
-    )
-    trigger_jitter_s: Annotated[NonNegative, Field(le=100)] = Field(
-        0.0, description="A trigger comes late by up to this, uniformly."
-    )
-    dead_columns: tuple[Annotated[Whole, Field(ge=0)], ...] = Field(
-        (), description="Of a block sensor, whose ADCs give nothing."
-    )
-    stall_probability: Fraction = Field(0.0, description="That the link stalls before a frame.")
-    stall_s: Annotated[NonNegative, Field(le=1e6)] = Field(0.05, description="How long it then stalls.")
+    drop_probability: Fraction = setting(0.0, "That the link loses a frame.")
+    bit_error_rate: NonNegative = setting(0.0, "That a bit of the readings is flipped.", le=0.1)
+    trigger_jitter_s: NonNegative = setting(0.0, "A trigger comes late by up to this, uniformly.", le=100)
+    dead_columns: tuple[Natural, ...] = setting((), "Of a block sensor, whose ADCs give nothing.")
+    stall_probability: Fraction = setting(0.0, "That the link stalls before a frame.")
+    stall_s: NonNegative = setting(0.05, "How long it then stalls.", le=1e6)
 
 
 def packet_count(readings: int) -> int:

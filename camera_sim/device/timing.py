@@ -87,9 +87,8 @@ class Timeline:
 
     def trigger(self, at: int) -> None:
         """A trigger is missed if it comes while the pixels are in use, or would end an exposure during a conversion."""
-        late = self.faults.trigger_jitter_s and self.ticks(
-            self.faults.trigger_jitter_s * self._chance("jitter", self.counts["triggers"])
-        )
+        jitter_s = self.faults.trigger_jitter_s
+        late = jitter_s and self.ticks(jitter_s * self._chance("jitter", self.counts["triggers"]))
         self.counts["triggers"] += 1
         self.env.timeout(max(0, at - self.now) + int(late)).callbacks.append(self._triggered)
 
@@ -106,9 +105,8 @@ class Timeline:
         if self.interface.link_bits_per_s:
             self._bits_per_tick = self.interface.link_bits_per_s / float(self.mode.clock_hz)
         else:
-            self._bits_per_tick = max(
-                self._bits_per_tick, 2 * self.mode.frame_bits / (self.mode.readout or self.mode.exposure)
-            )
+            made_per_tick = self.mode.frame_bits / (self.mode.readout or self.mode.exposure)
+            self._bits_per_tick = max(self._bits_per_tick, 2 * made_per_tick)
 
     def _ready(self) -> int:
         return max(self._exposed, self._converted - self.mode.exposure)
@@ -122,12 +120,12 @@ class Timeline:
 
     def _paced(self) -> Process:
         """Beats are multiples of the exact period, each rounded by itself."""
-        env, origin, rate_hz, kind = self.env, self.now, self.interface.frame_rate_hz, self.interface.trigger
+        env, origin = self.env, self.now
+        rate_hz, kind = self.interface.frame_rate_hz, self.interface.trigger
         if kind == "software":
             yield env.event()
-        period = (
-            self.mode.clock_hz / Fraction(str(rate_hz)) if rate_hz else Fraction(self.mode.period * (kind == "timer"))
-        )
+        shortest = Fraction(self.mode.period * (kind == "timer"))
+        period = self.mode.clock_hz / Fraction(str(rate_hz)) if rate_hz else shortest
         above, below = period.as_integer_ratio()
         for beat in itertools.count():
             due = origin + beat * above // below
@@ -162,7 +160,8 @@ class Timeline:
         self.env.timeout(self._converted - shot.start, shot).callbacks.append(self._queue)
 
     def _queue(self, event: simpy.Event) -> None:
-        shot, fits = event.value, len(self._fifo) < self.interface.fifo_frames
+        shot = event.value
+        fits = len(self._fifo) < self.interface.fifo_frames
         assert isinstance(shot, Shot)
         shot.fill = len(self._fifo) + fits
         if not fits:
@@ -180,7 +179,8 @@ class Timeline:
         self.env.timeout(stall + math.ceil(shot.mode.frame_bits / self._bits_per_tick)).callbacks.append(self._arrive)
 
     def _arrive(self, _: simpy.Event) -> None:
-        shot, drops = self._fifo.popleft(), self.faults.drop_probability
+        shot = self._fifo.popleft()
+        drops = self.faults.drop_probability
         if drops and self._chance("drop", shot.number) < drops:
             self._end(shot, "link_losses")
         elif len(self.arrived) >= self.interface.host_buffers:

@@ -32,28 +32,26 @@ def _paint(draws: Array, colours: Array, picture: Array) -> None:
     for index in range(len(draws)):
         draw = draws[index]
         long = np.float32(3 * size if index == 0 else 1 + size * (0.1 + 0.6 * draw[2]) / index**0.6)
-        short, turn = long * np.float32(0.3 + 0.7 * draw[3]), np.float32(math.pi * draw[4])
-        y, x, cosine, sine = size * draw[0], size * draw[1], np.cos(turn), np.sin(turn)
-        is_round, reach = draw[5] < 0.6, math.hypot(long, short) + 1
-        slope_y, slope_x = (
-            np.float32(0.5 * (draw[6] - 0.5) / min(long, size)),
-            np.float32(0.5 * (draw[7] - 0.5) / min(long, size)),
-        )
+        short = long * np.float32(0.3 + 0.7 * draw[3])
+        angle = np.float32(math.pi * draw[4])
+        y, x = size * draw[0], size * draw[1]
+        cosine, sine = np.cos(angle), np.sin(angle)
+        is_round = draw[5] < 0.6
+        reach = math.hypot(long, short) + 1
+        slope_y = np.float32(0.5 * (draw[6] - 0.5) / min(long, size))
+        slope_x = np.float32(0.5 * (draw[7] - 0.5) / min(long, size))
         first, last = max(0, int(x - reach)), min(size, int(x + reach) + 1)
         for row in range(max(0, int(y - reach)), min(size, int(y + reach) + 1)):
             down = np.float32(row) - y
             for at in range(np.uint64(last - first)):
                 across = np.float32(at) + np.float32(first) - x
                 along, aside = cosine * across + sine * down, cosine * down - sine * across
-                oval, box = (
-                    short - np.sqrt((along * short / long) ** 2 + aside**2),
-                    min(long - abs(along), short - abs(aside)),
-                )
+                oval = short - np.sqrt((along * short / long) ** 2 + aside**2)
+                box = min(long - abs(along), short - abs(aside))
                 cover[at] = min(max((oval if is_round else box) + half, np.float32(0)), one)
             for column in range(first, last):
                 if cover[column - first] > 0:
                     shade = one + slope_y * down + slope_x * (np.float32(column) - x)
                     for channel in range(picture.shape[2]):
-                        picture[row, column, channel] += cover[column - first] * (
-                            shade * colours[index, channel] - picture[row, column, channel]
-                        )
+                        change = shade * colours[index, channel] - picture[row, column, channel]
+                        picture[row, column, channel] += cover[column - first] * change

@@ -1,16 +1,17 @@
 """The light that falls on a camera."""
 
 import math
-import numbers
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from recon.measurement import InputError
-from recon.measurement.basics import MAX_IMAGE_VALUES, Array, as_planes, check_size, dimensions
+from recon.measurement.basics import Array, as_planes, check_size, dimensions
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 
 _STEPS_PER_PIXEL, _MOST_STEPS = 8, 1024  # samples of a moving picture's path within one exposure
 _SLACK = 1e-6  # of a picture's time: rounding must not mix in its neighbour
@@ -24,18 +25,14 @@ def as_flux(picture: Any) -> Array:
     if planes.dtype.kind == "c":
         raise InputError("the scene is complex; light is real and not negative")
     if not np.isfinite(planes).all():
-        raise InputError(
-            f"the scene is NaN or infinite at {np.count_nonzero(~np.isfinite(planes))} pixels; replace those"
-        )
+        raise InputError(f"the scene is NaN or infinite at {np.sum(~np.isfinite(planes))} pixels; replace those")
     if planes.min() < 0:
         raise InputError(f"the scene is negative, down to {planes.min():g}; light is 0 or more, so clip or shift it")
     return np.ascontiguousarray(planes, np.float64)
 
 
 def _check_number(name: str, value: Any, least: float = 0.0, most: float = math.inf) -> None:
-    if value is not None and not (
-        isinstance(value, numbers.Real) and least <= float(value) <= most and math.isfinite(value)
-    ):
+    if value is not None and not (isinstance(value, Real) and least <= float(value) <= most and math.isfinite(value)):
         raise InputError(f"{name} must be a finite number from {least:g} to {most:g}, not {value!r}")
 
 
@@ -65,7 +62,8 @@ class Still(Scene):
     def __init__(self, picture: Any, full_scale: float | None = None) -> None:
         _check_number("full_scale", full_scale)
         self.flux = as_flux(picture)
-        self.shape, self.full_scale = self.flux.shape, full_scale or float(self.flux.max()) or 1.0
+        self.shape = self.flux.shape
+        self.full_scale = full_scale or float(self.flux.max()) or 1.0
 
     def mean(self, start_s: float, stop_s: float) -> Array:
         return self.flux
@@ -80,7 +78,8 @@ class Pan(Scene):
         for speed in velocity_px_per_s:
             _check_number("a velocity", speed, -math.inf)
         still = Still(picture)
-        self.shape, self.full_scale, self.velocity_px_per_s = still.shape, still.full_scale, velocity_px_per_s
+        self.shape, self.full_scale = still.shape, still.full_scale
+        self.velocity_px_per_s = velocity_px_per_s
         self._flux = still.flux.astype(np.float32)
 
     def mean(self, start_s: float, stop_s: float) -> Array:
@@ -95,9 +94,8 @@ class Pan(Scene):
         flux = np.zeros_like(self._flux)
         for (y, x), share in shares.items():
             if share:
-                flux += np.float32(share) * self._flux[:, _mirrored(self.shape[1], y)].take(
-                    _mirrored(self.shape[2], x), axis=2
-                )
+                shifted = self._flux[:, _mirrored(self.shape[1], y)].take(_mirrored(self.shape[2], x), axis=2)
+                flux += np.float32(share) * shifted
         return flux
 
 
@@ -158,7 +156,8 @@ class Flicker(Scene):
     def __init__(self, scene: Any, rate_hz: float, depth: float = 1.0) -> None:
         _check_number("rate_hz", rate_hz)
         _check_number("depth", depth, most=1)
-        self.scene, self.rate_hz, self.depth = as_scene(scene, 1), rate_hz, depth
+        self.scene = as_scene(scene, 1)
+        self.rate_hz, self.depth = rate_hz, depth
         self.shape, self.full_scale = self.scene.shape, self.scene.full_scale
 
     def level(self, start_s: Any, stop_s: Any) -> Any:

@@ -15,53 +15,41 @@ from camera_sim.sensor.chip import Chip
 from camera_sim.sensor.pixels import Pixels
 from camera_sim.sensor.sigma_delta import Converter, Selects
 from recon.measurement import BlockOperator, InputError, Measurement, SensorNoise, Setup
-from recon.measurement.basics import MAX_FRAMES, Array, stream
-from recon.measurement.basics.settings import Count, Positive, Whole, Word, one_of
+from recon.measurement.basics import Array, stream
+from recon.measurement.basics.errors import MAX_FRAMES
+from recon.measurement.basics.settings import Count, Natural, Positive, Whole, Word, one_of, setting
 from recon.measurement.operators import Mosaic, Shape
 from recon.measurement.operators.wrappers import MOSAICS, mosaic_mask
 
 RATIOS = {1.0: "1", 1 / 4: "1/4", 1 / 8: "1/8", 1 / 16: "1/16"}
-Matrix = Annotated[
-    tuple[tuple[float, ...], ...], BeforeValidator(lambda rows: rows.tolist() if isinstance(rows, np.ndarray) else rows)
-]
+Shutter = Annotated[str, one_of("shutter", "global", "rolling")]
+_AsLists = BeforeValidator(lambda rows: rows.tolist() if isinstance(rows, np.ndarray) else rows)
+Matrix = Annotated[tuple[tuple[float, ...], ...], _AsLists]
 
 
 class BlockSensor(Camera):
     """The design of the sensor, and the mode that it runs in. docs/block-sensor.md has the equations."""
 
     kind: Literal["block_sensor"] = "block_sensor"
-    ratio: Positive = Field(0.25, description="Measurements of a block / pixels of a block: 1, 1/4, 1/8 or 1/16.")
-    block: Annotated[Whole, Field(ge=1, le=64)] = Field(16, description="Side of a block, which shares that many ADCs.")
-    pixels_per_measurement: Count | None = Field(
-        None, description="Of a random selection. By default a quarter of the block."
+    ratio: Positive = setting(0.25, "Measurements of a block / pixels of a block: 1, 1/4, 1/8 or 1/16.")
+    block: Whole = setting(16, "Side of a block, which shares that many ADCs.", ge=1, le=64)
+    pixels_per_measurement: Count | None = setting(None, "Of a random selection. By default a quarter of the block.")
+    selection: Annotated[Literal["random", "binned"], Word] = setting("random", "Random pixels, or plain binning.")
+    selection_seed: Natural = setting(0, "Decides a random selection.")
+    selection_matrix: Matrix | None = setting(
+        None, "In place of `selection`: 0 and 1, [measurement, pixel]. A scenario may name a file that holds it."
     )
-    selection: Annotated[Literal["random", "binned"], Word] = Field(
-        "random", description="Random pixels, or plain binning."
+    photons_per_pixel: Positive = setting(
+        5000, "On a full-scale pixel in one exposure. At the default efficiency, that many electrons.", le=1e12
     )
-    selection_seed: Annotated[Whole, Field(ge=0)] = Field(0, description="Decides a random selection.")
-    selection_matrix: Matrix | None = Field(
-        None,
-        description="In place of `selection`: 0 and 1, [measurement, pixel]. A scenario may name a file that holds it.",
+    frames: Count = setting(1, "Frames to acquire.", le=MAX_FRAMES)
+    exposure_s: Positive | None = setting(None, "By default, as long as a frame's readout.", le=1e6)
+    shutter: Shutter = setting("global", "`global`, or `rolling` by rows of blocks.")
+    mosaic: Annotated[str, one_of("mosaic", *MOSAICS)] | None = setting(
+        None, "A Bayer filter, such as `rggb`, over one die. By default each channel has its own die."
     )
-    photons_per_pixel: Annotated[Positive, Field(le=1e12)] = Field(
-        5000, description="On a full-scale pixel in one exposure. At the default efficiency, that many electrons."
-    )
-    frames: Annotated[Count, Field(le=MAX_FRAMES)] = Field(1, description="Frames to acquire.")
-    exposure_s: Annotated[Positive, Field(le=1e6)] | None = Field(
-        None, description="By default, as long as a frame's readout."
-    )
-    shutter: Annotated[str, one_of("shutter", "global", "rolling")] = Field(
-        "global", description="`global`, or `rolling` by rows of blocks."
-    )
-    mosaic: Annotated[str, one_of("mosaic", *MOSAICS)] | None = Field(
-        None, description="A Bayer filter, such as `rggb`, over one die. By default each channel has its own die."
-    )
-    device_seed: Annotated[Whole, Field(ge=0)] = Field(
-        0, description="Decides the fixed pattern, the defects and the mismatch."
-    )
-    calibration_frames: Annotated[Whole, Field(ge=0, le=4096)] = Field(
-        32, description="Dark and flat frames averaged for calibration; 0 trusts the design."
-    )
+    device_seed: Natural = setting(0, "Decides the fixed pattern, the defects and the mismatch.")
+    calibration_frames: Natural = setting(32, "Dark and flat frames to average; 0 trusts the design.", le=4096)
     pixel: Pixels = Field(default_factory=Pixels)
     adc: Converter = Field(default_factory=Converter)
 
@@ -135,9 +123,7 @@ class BlockSensor(Camera):
                 f"{shape[1]} x {shape[2]} pixels don't tile into blocks of {self.block}; use a height of {heights} and a width of {widths}"
             )
         if self.mosaic and shape[0] != 3:
-            raise InputError(
-                f"a mosaic needs a scene of red, green and blue, not of {shape[0]} channel{'s' * (shape[0] > 1)}"
-            )
+            raise InputError(f"a mosaic needs a scene of 3 channels (red, green and blue), not of {shape[0]}")
         return _chip(self._device(), (1, *shape[1:]) if self.mosaic else shape)
 
     def _device(self) -> Self:
@@ -152,20 +138,16 @@ class BlockSensor(Camera):
         """
         chip = self.chip(shape)
         exposure_s = self.exposure(shape[1])
-        codes_per_e = 1e-6 * self.pixel.conversion_gain_uv_per_e * self.adc.codes_per_v
+        codes_per_e = self.pixel.volts_per_e * self.adc.codes_per_v
         electrons = longer * self.pixel.quantum_efficiency * self.photons_per_pixel / full_scale
         dies = Shape(shape).with_channels(1 if self.mosaic else shape[0])
-        operator = BlockOperator(
-            dies, chip.selects.weights[None, None], chip.grid.block, chip.grid.block, electrons * codes_per_e
-        )
+        block = chip.grid.block
+        operator = BlockOperator(dies, chip.selects.weights[None, None], block, block, electrons * codes_per_e)
         more_dark_e = self.pixel.dark_current_e_per_s * exposure_s * (longer - 1)
         noise = _calibrated(self._device(), shape)
-        noise = replace(
-            noise,
-            electrons_per_unit=electrons,
-            pixel_variance_e2=max(0.0, noise.pixel_variance_e2 + more_dark_e),
-            background=noise.background + more_dark_e * codes_per_e,
-        )
+        dark_e2 = max(0.0, noise.pixel_variance_e2 + more_dark_e)
+        background = noise.background + more_dark_e * codes_per_e
+        noise = replace(noise, electrons_per_unit=electrons, pixel_variance_e2=dark_e2, background=background)
         period_s = max(longer * exposure_s, self.readout_s(shape[1]))
         settings = {"exposure_s": longer * exposure_s, "frame_rate_hz": 1 / period_s, "ratio": self.ratio}
         return Setup(Mosaic(operator, self.mosaic) if self.mosaic else operator, noise, settings)
@@ -185,19 +167,15 @@ class BlockSensor(Camera):
         bands = height // self.block if self.shutter == "rolling" and steady is None else 1
 
         def capture(number: int, start: int) -> tuple[Array, Array]:
-            views = (
-                light.mean(begin / clock_hz, (begin + exposure) / clock_hz)[
-                    :, band * height // bands : (band + 1) * height // bands
-                ]
-                for band, begin in enumerate(range(start, start + readout, readout // bands))
-            )
+            begins = range(start, start + readout, readout // bands)
+            wholes = (light.mean(begin / clock_hz, (begin + exposure) / clock_hz) for begin in begins)
+            views = (np.split(whole, bands, axis=1)[band] for band, whole in enumerate(wholes))
             flux = np.concatenate(list(views), axis=1) if bands > 1 else next(views)
             photons = chip.arranged(self.filtered(flux) * per_unit) if steady is None else steady
             return chip.read_out(photons, exposure / clock_hz, stream(seed, "frame", 0, number)), flux
 
-        return Mode(
-            setup, Fraction(clock_hz), exposure, readout, self.adc.code_type, capture, steady is not None, chip.columns
-        )
+        is_still = steady is not None
+        return Mode(setup, Fraction(clock_hz), exposure, readout, self.adc.code_type, capture, is_still, chip.columns)
 
     def baselines(self, picture: Array, seed: int) -> dict[str, Measurement]:
         """One frame of the same device and light, read out in the conventional ways."""
@@ -218,17 +196,14 @@ def _chip(sensor: BlockSensor, shape: tuple[int, ...]) -> Chip:
 def _calibrated(sensor: BlockSensor, shape: tuple[int, ...]) -> SensorNoise:
     from camera_sim.sensor.calibration import calibrate
 
-    chip, pixel, adc = sensor.chip(shape), sensor.pixel, sensor.adc
+    chip = sensor.chip(shape)
+    pixel, adc = sensor.pixel, sensor.adc
     exposure_s = sensor.exposure(shape[1])
-    codes_per_e = 1e-6 * pixel.conversion_gain_uv_per_e * adc.codes_per_v
+    codes_per_e = pixel.volts_per_e * adc.codes_per_v
     dark_e = pixel.dark_current_e_per_s * exposure_s
-    noise = SensorNoise(
-        electrons_per_unit=1.0,
-        pixel_variance_e2=dark_e + pixel.read_noise_e**2,
-        read_variance=adc.thermal_variance + adc.quantisation_variance(),
-        top_code=adc.top_code,
-        background=adc.black_code + dark_e * codes_per_e,
-    )
+    read_variance = adc.thermal_variance + adc.quantisation_variance()
+    background = adc.black_code + dark_e * codes_per_e
+    noise = SensorNoise(1.0, dark_e + pixel.read_noise_e**2, read_variance, adc.top_code, background)
     if sensor.calibration_frames:
         plain = chip if sensor.ratio == 1 and sensor.selection_matrix is None else sensor.in_mode(1.0).chip(shape)
         noise = calibrate(chip, plain, noise, exposure_s, sensor.calibration_frames, sensor.device_seed)

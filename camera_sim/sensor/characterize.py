@@ -7,7 +7,7 @@ import numpy as np
 
 from camera_sim.sensor.block_sensor import RATIOS, BlockSensor
 from recon.measurement import InputError
-from recon.measurement.basics import Array, stream
+from recon.measurement.basics import Array, Sides, stream
 
 _LEVELS = 60  # of light, up to a little past saturation; EMVA 1288 asks for at least 50
 _SPATIAL_FRAMES = 64
@@ -37,21 +37,16 @@ class Linearity:
     dnl: Array
 
 
-def flat_frames(
-    sensor: BlockSensor, shape: tuple[int, int], photons: float, count: int, seed: int, series: int = 0
-) -> Array:
+def flat_frames(sensor: BlockSensor, shape: Sides, photons: float, count: int, seed: int, series: int = 0) -> Array:
     """Uncompressed codes [frame, y, x] under even light, at the exposure of the sensor's own mode."""
-    chip, exposure_s = sensor.in_mode(1.0).chip((1, *shape)), sensor.exposure(shape[0])
+    chip = sensor.in_mode(1.0).chip((1, *shape))
+    exposure_s = sensor.exposure(shape[0])
     light = chip.arranged(np.array(photons))
-    return np.concatenate(
-        [
-            chip.grid.paste(chip.read_out(light, exposure_s, stream(seed, "flat", series, frame)))
-            for frame in range(count)
-        ]
-    )
+    codes = (chip.read_out(light, exposure_s, stream(seed, "flat", series, frame)) for frame in range(count))
+    return np.concatenate(list(map(chip.grid.paste, codes)))
 
 
-def photon_transfer(sensor: BlockSensor, shape: tuple[int, int], seed: int = 0) -> PhotonTransfer:
+def photon_transfer(sensor: BlockSensor, shape: Sides, seed: int = 0) -> PhotonTransfer:
     """Follow EMVA 1288 (linear model), varying the light at a fixed exposure."""
     pixel, adc = sensor.pixel, sensor.adc
     most_e = min(pixel.full_well_e, 1e6 * (adc.reference_v - adc.black_level_v) / pixel.conversion_gain_uv_per_e)
@@ -63,12 +58,11 @@ def photon_transfer(sensor: BlockSensor, shape: tuple[int, int], seed: int = 0) 
     saturated = _saturation(means, variances)
     linear = (means <= 0.7 * means[saturated]) & (photons > 0)
     if not (linear.any() and variances[linear].sum() > 0):
-        raise InputError(
-            "the sensor's noise doesn't grow with light, so EMVA 1288 can't measure it; check its range and dark current"
-        )
+        raise InputError("EMVA 1288 needs noise that grows with light; check the sensor's range and dark current")
     gain = float(means[linear] @ variances[linear] / (means[linear] @ means[linear]))
     efficiency = float(photons[linear] @ means[linear] / (photons[linear] @ photons[linear])) / gain
-    capacity_e, floor_e = efficiency * float(photons[saturated]), math.sqrt(max(dark_variance, 0.24)) / gain
+    capacity_e = efficiency * float(photons[saturated])
+    floor_e = math.sqrt(max(dark_variance, 0.24)) / gain
     threshold_e = 0.5 + math.sqrt(0.25 + floor_e**2)  # where the SNR is 1
 
     def spatial(level: float, series: int) -> tuple[float, float]:
@@ -76,10 +70,8 @@ def photon_transfer(sensor: BlockSensor, shape: tuple[int, int], seed: int = 0) 
         fixed = frames.mean(axis=0).var(ddof=1) - frames.var(axis=0, ddof=1, dtype=np.float32).mean() / _SPATIAL_FRAMES
         return float(frames.mean()), max(0.0, float(fixed))
 
-    (dark_mean, dark_fixed), (half_mean, half_fixed) = (
-        spatial(0, _LEVELS + 1),
-        spatial(photons[saturated] / 2, _LEVELS + 2),
-    )
+    dark_mean, dark_fixed = spatial(0, _LEVELS + 1)
+    half_mean, half_fixed = spatial(photons[saturated] / 2, _LEVELS + 2)
     figures = {
         "gain_codes_per_e": gain,
         "quantum_efficiency": efficiency,
@@ -121,28 +113,20 @@ def linearity(sensor: BlockSensor, seed: int = 0) -> Linearity:
     power = np.abs(np.fft.rfft(sine_codes.astype(float))[1:]) ** 2
     tone = power[_SINE_PERIODS - 1]
     sinad_db = 10 * math.log10(tone / (power.sum() - tone) / _SINE_SWING**2)  # referred to a full-scale sine
-    figures = {
-        "bits": adc.code_bits,
-        "inl_codes": float(np.abs(inl).max()),
-        "dnl_codes": float(np.abs(dnl).max()),
-        "missing_codes": int(np.count_nonzero(widths == 0)),
-        "sinad_db": sinad_db,
-        "enob": (sinad_db - 1.76) / 6.02,
-    }
+    figures = {"bits": adc.code_bits, "inl_codes": float(np.abs(inl).max()), "dnl_codes": float(np.abs(dnl).max())}
+    figures |= {"missing_codes": int(np.sum(widths == 0)), "sinad_db": sinad_db, "enob": (sinad_db - 1.76) / 6.02}
     return Linearity(figures, codes, inl, dnl)
 
 
-def modes(sensor: BlockSensor, shape: tuple[int, int]) -> dict[str, dict[str, float]]:
+def modes(sensor: BlockSensor, shape: Sides) -> dict[str, dict[str, float]]:
     """Top frame rate, data rate and ADC energy at each ratio that the block allows."""
     table = {}
     for ratio, name in RATIOS.items():
         if (sensor.block * ratio).is_integer():
-            rate_hz, conversions = 1 / sensor.in_mode(ratio).readout_s(shape[0]), ratio * shape[0] * shape[1]
+            rate_hz = 1 / sensor.in_mode(ratio).readout_s(shape[0])
+            conversions = ratio * shape[0] * shape[1]
             energy_uj = 1e-6 * conversions * sensor.adc.conversion_cycles * sensor.adc.energy_per_cycle_pj
-            table[name] = {
-                "frame_rate_hz": rate_hz,
-                "data_rate_mbit_per_s": 1e-6 * rate_hz * conversions * sensor.adc.code_bits,
-                "adc_energy_per_frame_uj": energy_uj,
-                "adc_power_mw": 1e-3 * energy_uj * rate_hz,
-            }
+            mbit_per_s = 1e-6 * rate_hz * conversions * sensor.adc.code_bits
+            table[name] = {"frame_rate_hz": rate_hz, "data_rate_mbit_per_s": mbit_per_s}
+            table[name] |= {"adc_energy_per_frame_uj": energy_uj, "adc_power_mw": 1e-3 * energy_uj * rate_hz}
     return table

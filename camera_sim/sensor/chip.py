@@ -1,12 +1,13 @@
 """One manufactured block sensor in one mode: light in, codes out."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from camera_sim.sensor.pixels import PixelArray, Pixels
 from camera_sim.sensor.sigma_delta import Converter, ConverterBank, Selects
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, Sides
 from recon.measurement.operators.grid import Grid
 
 
@@ -22,9 +23,7 @@ class Chip:
     columns: Array  # of the ADC that makes each reading, [channel, block, measurement]
 
     @classmethod
-    def make(
-        cls, shape: tuple[int, ...], block: int, pixel: Pixels, adc: Converter, selects: Selects, device_seed: int
-    ) -> "Chip":
+    def make(cls, shape: Sides, block: int, pixel: Pixels, adc: Converter, selects: Selects, device_seed: int) -> Self:
         """The flaws depend on the seed and the shape alone, so every mode has the same ones."""
         channels, _, width = shape
         grid = Grid(shape[1:], (block, block), (block, block))
@@ -43,7 +42,7 @@ class Chip:
     def read_out(self, photons: Array, exposure_s: float, rng: np.random.Generator) -> Array:
         """Expose once, and convert: codes [channel, block, measurement]."""
         signal = self.pixels.expose(photons, exposure_s, rng)
-        codes = self.converters.convert(signal, 1e-6 * self.pixels.design.conversion_gain_uv_per_e, self.selects, rng)
+        codes = self.converters.convert(signal, self.pixels.design.volts_per_e, self.selects, rng)
         return np.ascontiguousarray(codes.T).reshape(self.channels, self.grid.size, -1)
 
 

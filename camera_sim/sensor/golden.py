@@ -33,14 +33,14 @@ class GoldenVectors:
     @classmethod
     def of(cls, sensor: BlockSensor, scene: Any, seed: int = 0) -> "GoldenVectors":
         """For the block at the centre of the scene."""
-        light, rng = as_scene(scene, 1), stream(seed, "golden vectors")
-        chip, exposure_s = sensor.chip(light.shape), sensor.exposure(light.shape[1])
+        light = as_scene(scene, 1)
+        rng = stream(seed, "golden vectors")
+        chip = sensor.chip(light.shape)
+        exposure_s = sensor.exposure(light.shape[1])
         flux = sensor.filtered(light.mean(0, exposure_s)) * sensor.photons_per_pixel / light.full_scale
         signal = chip.pixels.expose(chip.arranged(flux), exposure_s, rng)
         bits = np.zeros((len(chip.selects.pixels), sensor.adc.conversion_cycles, signal.shape[1]), np.uint8)
-        codes = chip.converters.cycle_by_cycle(
-            signal, 1e-6 * sensor.pixel.conversion_gain_uv_per_e, chip.selects, rng, bits
-        )
+        codes = chip.converters.cycle_by_cycle(signal, sensor.pixel.volts_per_e, chip.selects, rng, bits)
         down, across = chip.grid.counts
         centre = down // 2 * across + across // 2
         return cls(sensor.adc, chip.selects.pixels, bits[..., centre], codes[:, centre])
@@ -51,12 +51,7 @@ class GoldenVectors:
         np.savetxt(folder / "bits.txt", self.bits, "%d")
         np.savetxt(folder / "codes.hex", self.codes, "%x")
         adc = self.adc
-        design = {
-            "order": adc.order,
-            "cycles": adc.cycles,
-            "residue_cycles": adc.second_step,
-            "code_bits": adc.code_bits,
-        }
+        design = dict(order=adc.order, cycles=adc.cycles, residue_cycles=adc.second_step, code_bits=adc.code_bits)
         arrays = {name: getattr(self, name).tolist() for name in ("selects", "bits", "codes")}
         (folder / "vectors.json").write_text(json.dumps(design | {"clock_hz": adc.clock_hz} | arrays) + "\n")
         self._write_waveform(folder / "waveform.vcd")
@@ -65,33 +60,19 @@ class GoldenVectors:
         """The conversions one after another, as if one ADC made them all. Inputs change on the falling edge."""
         from vcd import VCDWriter
 
-        widths = {
-            "clk": 1,
-            "first": 1,
-            "residue": 1,
-            "select": 12,
-            "bit_in": 1,
-            "code": self.adc.code_bits,
-            "code_valid": 1,
-        }
+        widths = dict(clk=1, first=1, residue=1, select=12, bit_in=1, code=self.adc.code_bits, code_valid=1)
         with path.open("w") as file, VCDWriter(file, timescale="1 ps", date="") as writer:
             wires = {name: writer.register_var("adc", name, "wire", size, init=0) for name, size in widths.items()}
             bits = self.bits[:_WAVEFORM_CONVERSIONS]
             for tick, (conversion, cycle) in enumerate([*np.ndindex(bits.shape), (len(bits), 0)]):
                 falling, rising = (round((tick + phase) * 1e12 / self.adc.clock_hz) for phase in (0, 0.5))
-                values = {
-                    "clk": 0,
-                    "first": cycle == 0,
-                    "residue": cycle >= self.adc.cycles,
-                    "code_valid": cycle == 0 < conversion,
-                }
+                values = {"clk": 0, "first": cycle == 0, "residue": cycle >= self.adc.cycles}
+                values["code_valid"] = cycle == 0 < conversion
                 if values["code_valid"]:
                     values["code"] = self.codes[conversion - 1]
                 if conversion < len(bits):
-                    values |= {
-                        "bit_in": bits[conversion, cycle],
-                        "select": self.selects[conversion, min(cycle, self.adc.cycles - 1)],
-                    }
+                    values["bit_in"] = bits[conversion, cycle]
+                    values["select"] = self.selects[conversion, min(cycle, self.adc.cycles - 1)]
                 for name, value in values.items():
                     writer.change(wires[name], falling, int(value))
                 writer.change(wires["clk"], rising, 1)

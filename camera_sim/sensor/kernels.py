@@ -11,6 +11,8 @@ from recon.measurement.noise.counting import expansion
 
 _EXPANSION_FROM = 12
 _F = np.float32
+Gains = tuple[Array, Array]  # of each ADC's input, and of its residue
+Adcs = tuple[Array, Array, Array, Array]
 _expansion = helper(expansion)
 
 
@@ -30,15 +32,12 @@ def _box_muller(words: Array, draws: Array) -> None:
         radius = np.sqrt(max(_F(0), _F(-2) * log((_F(words[0, at]) + _F(0.5)) * _F(2.0**-32))))
         half = _F(np.int32(words[1, at])) * _F(math.pi / 2**32)  # half of the angle
         h2 = half * half
-        sine = half * (
-            _F(1)
-            - h2
-            * (_F(1 / 6) - h2 * (_F(1 / 120) - h2 * (_F(1 / 5040) - h2 * (_F(1 / 362880) - h2 * _F(1 / 39916800)))))
-        )
-        cosine = _F(1) - h2 * (
-            _F(1 / 2) - h2 * (_F(1 / 24) - h2 * (_F(1 / 720) - h2 * (_F(1 / 40320) - h2 * _F(1 / 3628800))))
-        )
-        draws[0, at], draws[1, at] = radius * (_F(1) - _F(2) * sine * sine), radius * _F(2) * sine * cosine
+        tail = _F(1 / 5040) - h2 * (_F(1 / 362880) - h2 * _F(1 / 39916800))
+        sine = half * (_F(1) - h2 * (_F(1 / 6) - h2 * (_F(1 / 120) - h2 * tail)))
+        tail = _F(1 / 720) - h2 * (_F(1 / 40320) - h2 * _F(1 / 3628800))
+        cosine = _F(1) - h2 * (_F(1 / 2) - h2 * (_F(1 / 24) - h2 * tail))
+        draws[0, at] = radius * (_F(1) - _F(2) * sine * sine)
+        draws[1, at] = radius * _F(2) * sine * cosine
 
 
 @helper
@@ -57,13 +56,7 @@ def _poisson_by_search(mean: float, normal: float) -> float:
 
 @kernel
 def collect(
-    photons: Array,
-    efficiency: Array,
-    dark_current: Array,
-    offset: Array,
-    signal: Array,
-    exposure: float,
-    full_well: float,
+    photons: Array, efficiency: Array, dark: Array, offset: Array, signal: Array, exposure: float, full_well: float
 ) -> None:
     """Turn the standard normal draws in `signal` into collected charge, by the Poisson quantile function.
 
@@ -71,29 +64,23 @@ def collect(
     """
     draws = signal.copy()
     for at in range(len(signal)):
-        mean = max(photons[at] * efficiency[at] + dark_current[at] * exposure, _F(_EXPANSION_FROM))
+        mean = max(photons[at] * efficiency[at] + dark[at] * exposure, _F(_EXPANSION_FROM))
         signal[at] = min(max(_expansion(mean, draws[at]), _F(0)), full_well) + offset[at]
     for at in range(len(signal)):
-        mean = photons[at] * efficiency[at] + dark_current[at] * exposure
+        mean = photons[at] * efficiency[at] + dark[at] * exposure
         if mean < _EXPANSION_FROM:
             signal[at] = min(_poisson_by_search(np.float64(mean), np.float64(draws[at])), full_well) + offset[at]
 
 
 @kernel
 def two_step_codes(
-    signal: Array,
-    weights: Array,
-    noise: Array,
-    line: Array,
-    input_gain: Array,
-    residue_gain: Array,
-    residue_cycles: int,
-    codes: Array,
+    signal: Array, weights: Array, noise: Array, line: Array, gains: Gains, residue_cycles: int, codes: Array
 ) -> None:
     """code = R floor(S) + floor(R residue_gain frac(S)), where S is the sum of a conversion's inputs.
 
     S = input_gain (line[0] weights @ signal + line[1] + line[2] noise), in double precision.
     """
+    input_gain, residue_gain = gains
     for row in range(len(weights)):
         for pixel in range(weights.shape[1]):
             weight = weights[row, pixel]
@@ -133,7 +120,8 @@ def _first_order_cycle(inputs: Array, loop: Array, integrator: Array, bit: Array
     for lane in range(len(inputs)):
         level = leak * integrator[lane] + inputs[lane]
         one = 1.0 if level >= 1 + offset + hysteresis * (0.5 - bit[lane]) else 0.0
-        integrator[lane], bit[lane] = min(max(level - one, -swing), swing), one
+        integrator[lane] = min(max(level - one, -swing), swing)
+        bit[lane] = one
         count[lane] += weight * one
 
 
@@ -147,33 +135,26 @@ def _second_order_cycle(
         inner, outer = leak * first[lane] + inputs[lane], leak * second[lane]
         one = 1.0 if inner + outer >= 0.5 + offset + hysteresis * (0.5 - bit[lane]) else 0.0
         inner = min(max(inner - one, -swing), swing)
-        first[lane], second[lane], bit[lane] = inner, min(max(outer + inner, -swing), swing), one
+        first[lane] = inner
+        second[lane] = min(max(outer + inner, -swing), swing)
+        bit[lane] = one
         count[lane] += weight * one
 
 
 @kernel
 def modulate(
-    signal: Array,
-    selects: Array,
-    scale: Array,
-    shift: Array,
-    residue_gain: Array,
-    order: int,
-    residue_cycles: int,
-    loop: Array,
-    noise: float,
-    states: Array,
-    codes: Array,
-    bits: Array,
+    signal: Array, selects: Array, adcs: Adcs, order: int, residue_cycles: int, loop: Array, codes: Array, bits: Array
 ) -> None:
     """Run the modulators cycle by cycle, and decimate.
 
     Args:
         signal: [pixel, lane]. `selects` [measurement, cycle] names the pixel that each cycle samples.
-        scale: [measurement, lane], as are `shift`, `residue_gain`, the noise generators' `states`, and `codes`.
-        loop: The integrators' leak and swing, and the comparator's offset and hysteresis.
+        adcs: Each conversion's input scale and shift, residue gain and noise generator, [measurement, lane] like `codes`.
+        loop: The integrators' leak and swing, the comparator's offset and hysteresis, and each cycle's noise.
         bits: [measurement, cycle, lane] to record the bit streams, or empty.
     """
+    scale, shift, residue_gain, states = adcs
+    noise = loop[4]
     measurements, cycles = selects.shape
     lanes = signal.shape[1]
     work = np.empty((5, lanes))

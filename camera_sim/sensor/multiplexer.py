@@ -12,7 +12,9 @@ _EVENNESS = 2.0  # a pixel may be this many uses ahead of another and still be p
 
 def random_rows(measurements: int, pixels: int, per_measurement: int, seed: int) -> list[Array]:
     """Random picks that use all pixels about equally often, so that none goes unseen."""
-    rng, uses, rows = stream(seed, "selection"), np.zeros(pixels), []
+    rng = stream(seed, "selection")
+    uses = np.zeros(pixels)
+    rows = []
     for _ in range(measurements):
         rows.append(rng.permutation(np.argsort(uses + _EVENNESS * rng.random(pixels))[:per_measurement]))
         uses[rows[-1]] += 1

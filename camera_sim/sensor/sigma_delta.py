@@ -3,60 +3,46 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from numpy.random import Generator
+from pydantic import model_validator
 
 from recon.measurement.basics import Array, stream
-from recon.measurement.basics.settings import Fraction, NonNegative, Positive, Real, Settings, Whole
+from recon.measurement.basics.settings import Count, Natural, NonNegative, Positive, Real, Settings, Whole, setting
 
 _SECOND_ORDER_SPAN = 0.75  # share of the feedback's range that its input may use; beyond about 0.8 the loop overloads
 _BOLTZMANN_J_PER_K = 1.380649e-23
+_NO_BITS = np.empty((0, 0, 0), np.uint8)
 
 
 class Converter(Settings):
     """The ADC's design."""
 
-    order: Literal[1, 2] = Field(1, description="Of the modulator.")
-    cycles: Annotated[Whole, Field(ge=2, le=4096)] = Field(128, description="Cycles in which pixels are sampled.")
-    residue_cycles: Annotated[Whole, Field(ge=0, le=4096)] = Field(
-        32, description="Cycles of a first-order loop's second step; 0 for one step. A second-order loop has none."
-    )
-    bits: Annotated[Whole, Field(ge=1, le=24)] | None = Field(
-        None, description="A first-order loop's resolution. It sets `residue_cycles` to 2^bits / `cycles`."
-    )
-    clock_hz: Positive = Field(4_915_200, description="The modulators' clock.")
-    reference_v: Positive = Field(1.0, description="The input at full scale.")
-    black_level_v: NonNegative = Field(
-        0.03, description="The input with no charge, which keeps noise off the bottom code."
-    )
-    read_noise_uv: NonNegative = Field(351.0, description="Noise of the column, drawn once for each conversion.")
-    sampling_capacitor_ff: Positive | None = Field(
-        None, description="Sets the kT/C noise of each cycle. None by default."
-    )
-    temperature_k: Positive = Field(300.0, description="For kT/C noise.")
-    amplifier_gain: Annotated[Real, Field(gt=1)] | None = Field(
-        None, description="Open-loop gain. Infinite by default."
-    )
-    integrator_swing_v: Positive | None = Field(None, description="Where an integrator saturates. Nowhere by default.")
-    comparator_offset_mv: Real = Field(0.0, description="Moves the comparator's threshold.")
-    comparator_hysteresis_mv: NonNegative = Field(
-        0.0, description="Width of the band in which it repeats its last decision."
-    )
-    capacitor_mismatch: Annotated[Fraction, Field(le=0.2)] = Field(
-        0.002, description="Spread between columns of the input's gain, and of the residue's, as a fraction."
-    )
-    energy_per_cycle_pj: NonNegative = Field(76.45, description="Of one ADC.")
+    order: Literal[1, 2] = setting(1, "Of the modulator.")
+    cycles: Whole = setting(128, "Cycles in which pixels are sampled.", ge=2, le=4096)
+    residue_cycles: Natural = setting(32, "Of a first-order loop's second step; 0 for none. Order 2 has none.", le=4096)
+    bits: Count | None = setting(None, "Of a first-order loop. It sets `residue_cycles` to 2^bits / `cycles`.", le=24)
+    clock_hz: Positive = setting(4_915_200, "The modulators' clock.")
+    reference_v: Positive = setting(1.0, "The input at full scale.")
+    black_level_v: NonNegative = setting(0.03, "The input with no charge, which keeps noise off the bottom code.")
+    read_noise_uv: NonNegative = setting(351.0, "Noise of the column, drawn once for each conversion.")
+    sampling_capacitor_ff: Positive | None = setting(None, "Sets the kT/C noise of each cycle. None by default.")
+    temperature_k: Positive = setting(300.0, "For kT/C noise.")
+    amplifier_gain: Real | None = setting(None, "Open-loop gain. Infinite by default.", gt=1)
+    integrator_swing_v: Positive | None = setting(None, "Where an integrator saturates. Nowhere by default.")
+    comparator_offset_mv: Real = setting(0.0, "Moves the comparator's threshold.")
+    comparator_hysteresis_mv: NonNegative = setting(0.0, "Width of the band in which it repeats its last decision.")
+    capacitor_mismatch: NonNegative = setting(0.002, "Relative spread of columns' input and residue gains.", le=0.2)
+    energy_per_cycle_pj: NonNegative = setting(76.45, "Of one ADC.")
 
     @model_validator(mode="after")
     def _black_is_in_range(self) -> Self:
         if self.black_level_v >= self.reference_v:
             raise ValueError(f"black_level_v must be below reference_v, {self.reference_v:g}")
         if self.bits and (self.order == 2 or 2**self.bits % self.cycles or 2**self.bits > 4096 * self.cycles):
-            raise ValueError(
-                f"{self.bits} bits need a first-order loop whose cycles, {self.cycles}, go into 2^bits at most 4,096 times"
-            )
+            raise ValueError(f"{self.bits} bits need order 1, and cycles that go into 2^bits at most 4,096 times")
         return self
 
     @property
@@ -113,9 +99,8 @@ class Converter(Settings):
     @property
     def thermal_variance(self) -> float:
         """Of a code, from read noise and from the kT/C noise of every cycle."""
-        per_cycle = (self.ktc_noise_v / self.reference_v) ** 2 * (
-            float(np.sum(self.cycle_weights**2)) + self.second_step
-        )
+        samples = float(np.sum(self.cycle_weights**2)) + self.second_step
+        per_cycle = (self.ktc_noise_v / self.reference_v) ** 2 * samples
         return (1e-6 * self.read_noise_uv * self.codes_per_v) ** 2 + per_cycle
 
     def quantisation_variance(self) -> float:
@@ -124,9 +109,8 @@ class Converter(Settings):
             return 1 / 12
         ideal = Converter(order=2, cycles=self.cycles, read_noise_uv=0, capacitor_mismatch=0, black_level_v=0)
         volts = np.linspace(0, 1, 4001)
-        return float(
-            np.var(ideal.make(len(volts), 0).convert_steady(volts, stream(0, "unused")) - volts * ideal.codes_per_v)
-        )
+        codes = ideal.make(len(volts), 0).convert_steady(volts, stream(0, "unused"))
+        return float(np.var(codes - volts * ideal.codes_per_v))
 
     def make(self, columns: int | Array, device_seed: int) -> "ConverterBank":
         """One device's ADCs. `columns` is their number, or says which of them makes each conversion, [measurement, lane]."""
@@ -143,7 +127,7 @@ class ConverterBank:
     input_gain: Array
     residue_gain: Array
 
-    def convert(self, signal: Array, volts_per_unit: float, selects: "Selects", rng: np.random.Generator) -> Array:
+    def convert(self, signal: Array, volts_per_unit: float, selects: "Selects", rng: Generator) -> Array:
         """Codes [measurement, lane] for a signal [pixel, lane], by the closed form where that is exact."""
         design = self.design
         low, high = (design.black_level_v + volts_per_unit * float(end) for end in (signal.min(), signal.max()))
@@ -154,31 +138,25 @@ class ConverterBank:
             return self.closed_form(signal, volts_per_unit, selects, rng)
         return self.cycle_by_cycle(signal, volts_per_unit, selects, rng)
 
-    def convert_steady(self, volts: Array, rng: np.random.Generator) -> Array:
+    def convert_steady(self, volts: Array, rng: Generator) -> Array:
         """The code of each lane for an input that is held for the whole conversion, above the black level."""
-        return self.convert(
-            volts[None], 1.0, Selects.of(np.zeros((1, self.design.cycles), np.int64), 1, self.design), rng
-        )[0]
+        one_pixel = Selects.of(np.zeros((1, self.design.cycles), np.int64), 1, self.design)
+        return self.convert(volts[None], 1.0, one_pixel, rng)[0]
 
-    def closed_form(self, signal: Array, volts_per_unit: float, selects: "Selects", rng: np.random.Generator) -> Array:
+    def closed_form(self, signal: Array, volts_per_unit: float, selects: "Selects", rng: Generator) -> Array:
         """Exact for an ideal first-order loop that isn't overloaded. The noise of all cycles is drawn as one."""
         from camera_sim.sensor.kernels import normals, two_step_codes
 
-        design, codes = self.design, np.zeros(self.input_gain.shape)
+        design = self.design
+        codes = np.zeros(self.input_gain.shape)
         line = np.array([volts_per_unit, design.black_level_v, self._noise_v]) * (design.cycles / design.reference_v)
         noise = normals(rng, codes.shape)
-        two_step_codes(
-            signal, selects.weights, noise, line, self.input_gain, self.residue_gain, design.second_step, codes
-        )
+        gains = self.input_gain, self.residue_gain
+        two_step_codes(signal, selects.weights, noise, line, gains, design.second_step, codes)
         return self._as_codes(codes)
 
     def cycle_by_cycle(
-        self,
-        signal: Array,
-        volts_per_unit: float,
-        selects: "Selects",
-        rng: np.random.Generator,
-        bits: Array | None = None,
+        self, signal: Array, volts_per_unit: float, selects: "Selects", rng: Generator, bits: Array = _NO_BITS
     ) -> Array:
         """Run the loops. `bits`, uint8 [measurement, cycle, lane], receives the bit streams."""
         from camera_sim.sensor.kernels import modulate, normals
@@ -186,27 +164,15 @@ class ConverterBank:
         design, shape = self.design, self.input_gain.shape
         per_volt = self.input_gain * (design.span / design.reference_v)
         column_v = design.black_level_v + 1e-6 * design.read_noise_uv * normals(rng, shape).astype(float)
-        loop = [
-            1 - 1 / (design.amplifier_gain or math.inf),
-            (design.integrator_swing_v or math.inf) / design.reference_v,
-            1e-3 * design.comparator_offset_mv / design.reference_v,
-            1e-3 * design.comparator_hysteresis_mv / design.reference_v,
-        ]
+        leak = 1 - 1 / (design.amplifier_gain or math.inf)
+        swing_v = design.integrator_swing_v or math.inf
+        comparator_mv = np.array([design.comparator_offset_mv, design.comparator_hysteresis_mv])
+        loop = np.array([leak, *np.array([swing_v, *(1e-3 * comparator_mv), design.ktc_noise_v]) / design.reference_v])
         codes = np.zeros(shape)
-        modulate(
-            signal,
-            selects.pixels,
-            per_volt * volts_per_unit,
-            per_volt * column_v + (1 - design.span) / 2,
-            self.residue_gain,
-            design.order,
-            design.second_step,
-            np.array(loop),
-            design.ktc_noise_v / design.reference_v,
-            rng.integers(1, 2**32, shape, np.uint32),
-            codes,
-            np.empty((0, 0, 0), np.uint8) if bits is None else bits,
-        )
+        scale = per_volt * volts_per_unit
+        shift = per_volt * column_v + (1 - design.span) / 2
+        adcs = scale, shift, self.residue_gain, rng.integers(1, 2**32, shape, np.uint32)
+        modulate(signal, selects.pixels, adcs, design.order, design.second_step, loop, codes, bits)
         return self._as_codes(codes)
 
     @cached_property
@@ -236,6 +202,5 @@ class Selects:
     @classmethod
     def of(cls, pixels: Array, block_pixels: int, design: Converter) -> "Selects":
         cycle_weights = design.cycle_weights
-        return cls(
-            pixels, np.stack([np.bincount(row, cycle_weights, block_pixels) for row in pixels]) / cycle_weights.sum()
-        )
+        weights = np.stack([np.bincount(row, cycle_weights, block_pixels) for row in pixels])
+        return cls(pixels, weights / cycle_weights.sum())

@@ -4,14 +4,13 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from recon.measurement import GaussianNoise, PoissonNoise
 from recon.measurement.basics import Array, check_size
-from recon.measurement.basics.settings import NonNegative, Positive, Settings, Whole
+from recon.measurement.basics.settings import NonNegative, Positive, Settings, Whole, setting
 from recon.measurement.noise.counting import count
 
 _MOST_RATE = 4 * 10**18  # within a 64-bit count
@@ -30,7 +29,8 @@ def count_quickly(rates: Array, background: float, rng: np.random.Generator) -> 
 
     if rates.max() + background > _MOST_IN_FLOAT32:
         return count(np.maximum(rates.ravel(), 0) + background, 0, rng)
-    counts, (zeros, ones) = normals(rng, (rates.size,)), _constants(rates.size)
+    counts = normals(rng, (rates.size,))
+    zeros, ones = _constants(rates.size)
     collect(rates.ravel(), ones, ones, zeros, counts, np.float32(background), np.float32(np.inf))
     return counts
 
@@ -56,20 +56,19 @@ def counter(background: float, dead_share: float, most_rate: float) -> Detector:
     """A photon counter that is wide enough for this rate."""
     check_size("a reading", [int(most_rate)], _MOST_RATE, "photons")
     top = next(2**bits - 1 for bits in (16, 32, 63) if 1.05 * most_rate + 3000 < 2**bits)
-    return Detector(
-        PoissonNoise(background, dead_share, 1.0), 1.0, top, lambda rates, rng: count(rates, dead_share, rng)
-    )
+    noise = PoissonNoise(background, dead_share, dispersion=1.0)
+    return Detector(noise, 1.0, top, lambda rates, rng: count(rates, dead_share, rng))
 
 
 class Photodiode(Settings):
     """code = round(gain (Poisson(electrons) + read noise) + offset), within the ADC's range"""
 
-    gain_codes_per_e: Positive | None = Field(
-        None, description="By default, a white scene with all mirrors on fills 90 % of the range."
+    gain_codes_per_e: Positive | None = setting(
+        None, "By default, all mirrors on a white scene fill 90 % of the range."
     )
-    offset_codes: NonNegative | None = Field(None, description="The code with no light. By default 2 % of the range.")
-    read_noise_e: NonNegative = Field(100.0, description="Of one reading.")
-    bits: Annotated[Whole, Field(ge=2, le=32)] = Field(16, description="Of the ADC.")
+    offset_codes: NonNegative | None = setting(None, "The code with no light. By default 2 % of the range.")
+    read_noise_e: NonNegative = setting(100.0, "Of one reading.")
+    bits: Whole = setting(16, "Of the ADC.", ge=2, le=32)
 
     def detector(self, brightest_e: float, background_e: float) -> Detector:
         """With the noise that its datasheet and a dark reading would state."""

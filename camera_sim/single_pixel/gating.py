@@ -1,18 +1,14 @@
 """A scene that changes while patterns are shown one after another."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from camera_sim.scenes.light import Flicker, Scene, Still
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, Linear
 
 _MOST_VIEWS = 128  # of a moving scene in one frame; beyond that, neighbouring gates share one
 
 
-def gated_readings(
-    signal: Callable[[Array], Array], light: Scene, opening_s: Array, gate_s: float
-) -> tuple[Array, Array]:
+def gated_readings(signal: Linear, light: Scene, opening_s: Array, gate_s: float) -> tuple[Array, Array]:
     """What `signal` gives for each pattern, on the last axis, of the light in that pattern's gate. Also the mean flux."""
     levels = np.ones(len(opening_s))
     if isinstance(light, Flicker):

@@ -13,21 +13,23 @@ from camera_sim.scenes.light import Scene, Still, as_scene
 from camera_sim.single_pixel.detectors import Detector, Photodiode, count_quickly, counter
 from camera_sim.single_pixel.gating import gated_readings
 from recon.measurement import BlockOperator, Measurement, Operator, PixelOperator, PoissonNoise, Setup
-from recon.measurement.basics import MAX_ARRAY_BYTES, MAX_FRAMES, Array, InputError, check_size, stream, stream_key
-from recon.measurement.basics.settings import Count, Fraction, NonNegative, Positive, Real, Whole, one_of
+from recon.measurement.basics import Array, InputError, Sides, check_size, stream, stream_key
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES, MAX_FRAMES
+from recon.measurement.basics.settings import Count, Fraction, Natural, NonNegative, Positive, Real, one_of, setting
 from recon.measurement.instrument import Batches
 from recon.measurement.operators import Blurred, RandomPatterns, Shape, orders
 from recon.measurement.operators.grid import Grid
 
 _RANDOM_BITS = {"bernoulli": 1, "uniform": 8}
-_DEFAULT_PHOTONS, _DEFAULT_BLOCK = 1e4, 8
+_DEFAULT_PHOTONS = 1e4
+_DEFAULT_BLOCK = 8
 _DEFAULT_RATIOS = {"raster": 1.0, "binned": 0.25}
 _CLOCK_HZ = 10**9
 _HEADROOM = 1000  # in the counts' type, for light that may grow
 Photons = Annotated[Positive, Field(le=1e12)]
-PatternName = Annotated[
-    str, one_of("patterns", *_RANDOM_BITS, *orders.NAMES), BeforeValidator(lambda name: orders.folded(str(name)))
-]
+_Folded = BeforeValidator(lambda name: orders.folded(str(name)))
+PatternName = Annotated[str, one_of("patterns", *_RANDOM_BITS, *orders.NAMES), _Folded]
+_NAMED = ", ".join(f"`{name}`" for name in orders.NAMES)
 
 
 class SinglePixelCamera(Camera):
@@ -36,57 +38,36 @@ class SinglePixelCamera(Camera):
     light_keys = ("photons_per_pixel", "peak")
 
     kind: Literal["single_pixel"] = "single_pixel"
-    patterns: PatternName = Field(
+    patterns: PatternName = setting(
         "bernoulli",
-        description="Random: `bernoulli` (on or off) or `uniform` (256 greys). Or "
-        + ", ".join(f"`{name}`" for name in orders.NAMES)
-        + ". `hadamard` means cake-cutting.",
+        f"Random: `bernoulli` (on or off) or `uniform` (256 greys). Or {_NAMED}. `hadamard` means cake-cutting.",
     )
-    block: Annotated[Whole, Field(ge=1, le=256)] | None = Field(
-        None, description="Side of a block. By default 8 for random patterns; the others cover the image."
+    block: Count | None = setting(None, "Side of a block. By default 8 for random patterns, or else the image.", le=256)
+    stride: Count | None = setting(None, "Pixels between blocks. By default the block, so none overlap.")
+    ratio: Positive | None = setting(
+        None, "Measurements of a block / pixels of a block. By default 0.5; 1 for `raster`, 1/4 for `binned`.", le=4
     )
-    stride: Count | None = Field(None, description="Pixels between blocks. By default the block, so none overlap.")
-    ratio: Annotated[Positive, Field(le=4)] | None = Field(
-        None,
-        description="Measurements of a block / pixels of a block. By default 0.5; 1 for `raster`, 1/4 for `binned`.",
+    measurements: Count | None = setting(None, "The same, as the number of patterns shown, complements included.")
+    pairs: bool = setting(False, "Follow each pattern by its complement. Not for random patterns.")
+    shared_patterns: bool = setting(False, "Show every block the same random patterns.")
+    pattern_seed: Natural | None = setting(None, "Decides random patterns. By default `seed`.")
+    photons_per_pixel: Photons | None = setting(
+        None, "Sent by a full-scale pixel in the whole acquisition, per channel. 10,000 unless `peak` is given."
     )
-    measurements: Count | None = Field(
-        None, description="The same, as the number of patterns shown, complements included."
+    peak: Photons | None = setting(None, "The same budget, stated as photons in one measurement.")
+    frames: Count = setting(1, "Times that the set of patterns is shown.", le=MAX_FRAMES)
+    gate_s: Real = setting(1e-3, "For which each pattern is counted.", ge=1e-9, le=1e4)
+    dark_phase_s: NonNegative = setting(44e-6, "While the mirrors change, before each gate.", le=1e4)
+    contrast: Real | None = setting(None, "Light of a mirror that is on / off. Infinite by default.", gt=1)
+    blur_px: NonNegative = setting(0.0, "Sigma of the optics' Gaussian blur.", le=100)
+    drift: Real = setting(0.0, "The source's change over each frame, as a fraction of its start.", gt=-1, le=10)
+    detector: Annotated[str, one_of("detector", "counter", "spectrometer", "photodiode")] = setting(
+        "counter", "`counter`; `spectrometer`, which counts all channels behind the same patterns; or `photodiode`."
     )
-    pairs: bool = Field(False, description="Follow each pattern by its complement. Not for random patterns.")
-    shared_patterns: bool = Field(False, description="Show every block the same random patterns.")
-    pattern_seed: Annotated[Whole, Field(ge=0)] | None = Field(
-        None, description="Decides random patterns. By default `seed`."
-    )
-    photons_per_pixel: Photons | None = Field(
-        None,
-        description="Sent by a full-scale pixel in the whole acquisition, per channel. 10,000 unless `peak` is given.",
-    )
-    peak: Photons | None = Field(None, description="The same budget, stated as photons in one measurement.")
-    frames: Annotated[Count, Field(le=MAX_FRAMES)] = Field(1, description="Times that the set of patterns is shown.")
-    gate_s: Annotated[Real, Field(ge=1e-9, le=1e4)] = Field(1e-3, description="For which each pattern is counted.")
-    dark_phase_s: Annotated[NonNegative, Field(le=1e4)] = Field(
-        44e-6, description="While the mirrors change, before each gate."
-    )
-    contrast: Annotated[Real, Field(gt=1)] | None = Field(
-        None, description="Light of a mirror that is on / off. Infinite by default."
-    )
-    blur_px: Annotated[NonNegative, Field(le=100)] = Field(0.0, description="Sigma of the optics' Gaussian blur.")
-    drift: Annotated[Real, Field(gt=-1, le=10)] = Field(
-        0.0, description="The source's change over each frame, as a fraction of its start."
-    )
-    detector: Annotated[str, one_of("detector", "counter", "spectrometer", "photodiode")] = Field(
-        "counter",
-        description="`counter`; `spectrometer`, which counts all channels behind the same patterns; or `photodiode`.",
-    )
-    efficiency: Annotated[Fraction, Field(gt=0)] = Field(1.0, description="The detector's quantum efficiency.")
-    dark_counts: Annotated[NonNegative, Field(le=1e12)] = Field(
-        0.0, description="Mean counts in a measurement with no light."
-    )
-    background_photons: Annotated[NonNegative, Field(le=1e12)] = Field(
-        0.0, description="Mean stray photons that reach the detector in a measurement."
-    )
-    dead_time_s: NonNegative = Field(0.0, description="For which a counter is blind after each count.")
+    efficiency: Fraction = setting(1.0, "The detector's quantum efficiency.", gt=0)
+    dark_counts: NonNegative = setting(0.0, "Mean counts in a measurement with no light.", le=1e12)
+    background_photons: NonNegative = setting(0.0, "Mean stray photons on the detector in a measurement.", le=1e12)
+    dead_time_s: NonNegative = setting(0.0, "For which a counter is blind after each count.")
     photodiode: Photodiode | None = None
 
     @model_validator(mode="after")
@@ -147,11 +128,8 @@ class SinglePixelCamera(Camera):
         return self.frames
 
     def with_fixed_design(self, seed: int) -> Self:
-        return (
-            self
-            if self.pattern_seed is not None
-            else self.checked(self.model_dump(exclude_unset=True) | {"pattern_seed": seed})
-        )
+        seed = seed if self.pattern_seed is None else self.pattern_seed
+        return self.checked(self.model_dump(exclude_unset=True) | {"pattern_seed": seed})
 
     def operator(self, shape: tuple[int, ...], seed: int, full_scale: float = 1.0) -> Operator:
         """From a scene, [channel, y, x], to mean counts without background."""
@@ -193,12 +171,8 @@ class SinglePixelCamera(Camera):
             rates, flux = gated_readings(signal, light, opening / _CLOCK_HZ, gate / _CLOCK_HZ)
             return detector.read(np.maximum(rates * (1 + self.drift * opening / period), 0) + background, rng), flux
 
-        settings = {
-            "exposure_s": gate / _CLOCK_HZ,
-            "frame_rate_hz": _CLOCK_HZ / period,
-            "ratio": patterns / grid.pixels,
-            "patterns": self.patterns,
-        }
+        timing = {"exposure_s": gate / _CLOCK_HZ, "frame_rate_hz": _CLOCK_HZ / period}
+        settings = {**timing, "ratio": patterns / grid.pixels, "patterns": self.patterns}
         setup = Setup(optics if detector.gain == 1 else optics.scaled(detector.gain), detector.noise, settings)
         return Mode(setup, fractions.Fraction(_CLOCK_HZ), period, 0, detector.dtype, capture, isinstance(light, Still))
 
@@ -249,16 +223,13 @@ class SinglePixelCamera(Camera):
 
 
 @functools.lru_cache(maxsize=2)  # a data set shows the same patterns to every scene
-def _operator(
-    name: str, shape: tuple[int, ...], grid: Grid | None, size: tuple[int, ...], pairs: bool, seed: int, gain: float
-) -> Operator:
+def _operator(name: str, shape: Sides, grid: Grid | None, size: Sides, pairs: bool, seed: int, gain: float) -> Operator:
     key = stream_key(seed, "patterns") if name in (*_RANDOM_BITS, "hadamard-scrambled", "raster") else 0
     if grid is None:
         return orders.named_patterns(name, shape, size[2], pairs, key).scaled(gain)
     if bits := _RANDOM_BITS.get(name):
-        return BlockOperator(
-            Shape(shape), RandomPatterns(key, bits, size), grid.block, grid.stride, gain / (2**bits - 1)
-        )
+        recipe = RandomPatterns(key, bits, size)
+        return BlockOperator(Shape(shape), recipe, grid.block, grid.stride, gain / (2**bits - 1))
     check_size("a block's patterns", (*size[2:], 32), MAX_ARRAY_BYTES, "bytes")
     patterns = orders.named_patterns(name, (1, *grid.block), size[2], pairs, key).patterns(slice(None))
     levels = np.clip(patterns, 0, 1) if name == "fourier" else patterns > 0.5

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recon.diagnosis.findings import SAMPLED_READINGS, Readings
+from recon.diagnosis.findings import Readings
 from recon.diagnosis.smooth_fit import SmoothFit
+from recon.diagnosis.statistics import SAMPLED_READINGS
 from recon.measurement import BlockOperator, TransformOperator
 from recon.measurement.basics import Array
 from recon.measurement.operators.orders import ORDERED_HADAMARD, fineness, named_patterns
@@ -19,6 +20,9 @@ _SLIPS |= {-1: "there is a reading too many", -2: "there are two readings too ma
 _LARGEST = 0.98  # the quantile of sizes above which readings may be wild
 _PAIRED_BELOW = 0.05  # of `_unpaired`
 _UNPAIRED_ABOVE = 0.35
+Choices = tuple[float, ...]
+_FLOORS = (0.3, 0.6, 1)  # of the typical coefficient, that the finest are tried at
+_PEAKS = (0, 0.1, 0.3, 1, 3)  # of the largest, that the coarsest are tried at
 
 
 def _slip(signal: Array, roughness: Roughness, margin: float) -> tuple[int, int] | None:
@@ -48,7 +52,8 @@ def of_blocks(operator: BlockOperator, readings: Readings) -> str | None:
     signal, _, variance = readings
     count = signal.shape[2]
     blocks = slice(None, max(1, SAMPLED_READINGS // count))
-    fit, signal = SmoothFit.of(operator, 0, blocks), signal[0, blocks]
+    fit = SmoothFit.of(operator, 0, blocks)
+    signal = signal[0, blocks]
     constant = fit.rest(np.ones((len(signal), count, 1)))[..., 0]
     constant /= np.maximum(np.linalg.norm(constant, axis=1, keepdims=True), 1e-3)
     spread = signal - signal.mean(axis=1, keepdims=True)
@@ -144,14 +149,11 @@ def _other_order(operator: TransformOperator, coefficients: Array, fine: Array) 
     return f"their sizes suggest the order {name}" if best < _surprise(coefficients, fine) - _DECISIVE else None
 
 
-def _surprise(
-    coefficients: Array,
-    fine: Array,
-    floors: tuple[float, ...] = (0.3, 0.6, 1),
-    peaks: tuple[float, ...] = (0, 0.1, 0.3, 1, 3),
-) -> float:
+def _surprise(coefficients: Array, fine: Array, floors: Choices = _FLOORS, peaks: Choices = _PEAKS) -> float:
     """Minus the log-likelihood of Cauchy coefficients that fade with their pattern's fineness, at the best floor and peak."""
-    size, fine = np.abs(coefficients[1:_MOST_COEFFICIENTS]), fine[1:_MOST_COEFFICIENTS]
-    largest, typical = size.max() or 1, max(float(np.median(size)), 1e-6 * size.max()) or 1
+    size = np.abs(coefficients[1:_MOST_COEFFICIENTS])
+    fine = fine[1:_MOST_COEFFICIENTS]
+    largest = size.max() or 1
+    typical = max(float(np.median(size)), 1e-6 * size.max()) or 1
     scales = (np.hypot(floor * typical, peak * largest / fine) for floor in floors for peak in peaks)
     return min(float(np.sum(np.log(scale + size**2 / scale))) for scale in scales)

@@ -5,22 +5,14 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
-from recon.diagnosis.findings import (
-    SAMPLED_READINGS,
-    SIGNIFICANT,
-    WILD,
-    Findings,
-    Readings,
-    drift_curves,
-    if_few,
-    levels_of,
-    regress,
-    spread_of,
-)
+from recon.diagnosis import statistics
+from recon.diagnosis.findings import Findings, Readings
 from recon.diagnosis.smooth_fit import SmoothFit
+from recon.diagnosis.statistics import SAMPLED_READINGS, SIGNIFICANT, WILD, if_few, spread_of
 from recon.measurement import BlockOperator
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, slices
 
 _LEAST_VARIANCE = 10.0  # dimmer counts are too coarse to judge their scatter
 _MEDIAN_EFFICIENCY = 0.37  # a scale from a median is worth this share of its samples
@@ -35,12 +27,11 @@ def screen_blocks(operator: BlockOperator, readings: Readings) -> Findings:
     step = max(1, SAMPLED_READINGS // count)
     picked = slice(None, None, max(1, channels * blocks // step))
     freedom = count - SmoothFit.functions(operator)
-    curves = drift_curves(count, min(8, count // 8))
+    curves = statistics.drift_curves(count, min(8, count // 8))
     stated = np.zeros_like(signal) if variance is None else variance
     wild = np.zeros_like(valid)
     equations, ratios = [], []
-    for channel, start in itertools.product(range(channels), range(0, blocks, step)):
-        at = channel, slice(start, start + step)
+    for at in itertools.product(range(channels), slices(blocks, step)):
         fit = SmoothFit.of(operator, *at)
         rest, mended, wild[at] = _without_wild(fit, signal[at], valid[at], np.median(stated[at], axis=1, keepdims=True))
         expected = stated[at][picked].mean(axis=1)
@@ -51,7 +42,7 @@ def screen_blocks(operator: BlockOperator, readings: Readings) -> Findings:
         equations.append(_equations(SmoothFit(fit.responses[picked]), rest, mended, curves, np.mean(signal[at] ** 2)))
     if not len(rows := np.concatenate(equations)):
         return Findings(if_few(wild))
-    background, levels = _background_and_drift(operator, rows, curves, signal[valid].mean())
+    background, levels = _faults(operator, rows, curves, signal[valid].mean())
     dispersion = _floor(np.concatenate(ratios), freedom) if levels is None else None
     return Findings(if_few(wild), levels, background, dispersion, needs_trial=True)
 
@@ -77,16 +68,15 @@ def _equations(fit: SmoothFit, rest: Array, mended: Array, curves: Array, power:
     return np.asarray(rows[lit] / np.sqrt(np.maximum(scatter[lit], least))[:, None, None]).reshape(-1, rows.shape[2])
 
 
-def _background_and_drift(
-    operator: BlockOperator, rows: Array, curves: Array, mean: float
-) -> tuple[float, Array | None]:
-    coefficients, errors, _ = regress(rows[:, :-1], rows[:, -1], 1)
+def _faults(operator: BlockOperator, rows: Array, curves: Array, mean: float) -> tuple[float, Array | None]:
+    """The background, and the source's levels."""
+    coefficients, errors, _ = statistics.regress(rows[:, :-1], rows[:, -1], 1)
     background = float(coefficients[0])
     # Patterns that all pass as much light can't tell a background from the scene, and then rounding is all that is fitted.
     flux = operator.levels(0, slice(1))[0].sum(axis=1, dtype=float)
     if np.ptp(flux) <= 1e-3 * np.abs(flux).max() or abs(background) < SIGNIFICANT * errors[0]:
         background = 0.0
-    levels = levels_of(curves, coefficients[1:])
+    levels = statistics.levels_of(curves, coefficients[1:])
     if levels is not None and background:  # the background doesn't drift
         levels = 1 + (levels - 1) * mean / (mean - background)
     return background, levels
@@ -94,13 +84,12 @@ def _background_and_drift(
 
 def _without_wild(fit: SmoothFit, signal: Array, valid: Array, stated: Array) -> tuple[Array, Array, Array]:
     """The residuals and the readings, once wild and missing ones are replaced by their fit; and which were wild."""
-    from scipy.special import stdtrit
-
     _, count, functions = fit.responses.shape
-    limit = max(WILD, -stdtrit(_MEDIAN_EFFICIENCY * (count - functions), 1e-8))
-    alone = max(WILD, -stdtrit(count - functions - 1, 1e-11))
+    limit = max(WILD, -scipy.special.stdtrit(_MEDIAN_EFFICIENCY * (count - functions), 1e-8))
+    alone = max(WILD, -scipy.special.stdtrit(count - functions - 1, 1e-11))
     free = np.maximum(1 - fit.leverage, 0.05)
-    mended, wild = np.where(valid, signal, np.median(signal, axis=1, keepdims=True)), np.zeros_like(valid)
+    mended = np.where(valid, signal, np.median(signal, axis=1, keepdims=True))
+    wild = np.zeros_like(valid)
     for _ in range(_MOST_ROUNDS):
         rest = fit.rest(mended[..., None])[..., 0]
         size = np.abs(rest) / np.sqrt(free)
@@ -120,12 +109,10 @@ def _without_wild(fit: SmoothFit, signal: Array, valid: Array, stated: Array) ->
 
 def _floor(ratios: Array, freedom: int) -> float | None:
     """The dispersion in the plainest blocks, if they are as alike as noise makes them. Texture would spread them."""
-    from scipy.special import chdtri
-
     if not len(ratios):
         return None
     shares = np.array([0.15, 0.5])
-    low, middle = np.quantile(ratios, shares) / (chdtri(freedom, 1 - shares) / freedom)
+    low, middle = np.quantile(ratios, shares) / (scipy.special.chdtri(freedom, 1 - shares) / freedom)
     if len(ratios) < 32:
         return float(ratios.mean()) if ratios.mean() < 1 - SIGNIFICANT * math.sqrt(2 / freedom / len(ratios)) else None
     return float(low) if middle < 1.2 * low else None

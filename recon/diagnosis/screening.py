@@ -76,6 +76,5 @@ def find_mismatch(frame: Frame, source_levels: Array | None) -> str | None:
     if not checks or not valid.any() or not np.ptp(signal):
         return None
     signal = signal if source_levels is None else signal / source_levels
-    return checks.mismatch(
-        Readings(np.where(valid, signal, np.median(signal, axis=-1, keepdims=True)), valid, variance)
-    )
+    signal = np.where(valid, signal, np.median(signal, axis=-1, keepdims=True))
+    return checks.mismatch(Readings(signal, valid, variance))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recon.measurement import BlockOperator
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, slices
 
 _MOST_FUNCTIONS = 256
 _PIECE_VALUES = 2**22
@@ -17,10 +17,8 @@ def _cosines(block: tuple[int, ...], count: int) -> Array:
     """[pixel, function], the lowest frequencies."""
     ky, kx = np.indices(block).reshape(2, -1)
     lowest = np.argsort(np.hypot(ky / block[0], kx / block[1]), kind="stable")[:count]
-    down, across = (
-        np.cos(np.pi * np.outer((np.arange(side) + 0.5) / side, k[lowest]))
-        for side, k in zip(block, (ky, kx), strict=True)
-    )
+    down = np.cos(np.pi * np.outer((np.arange(block[0]) + 0.5) / block[0], ky[lowest]))
+    across = np.cos(np.pi * np.outer((np.arange(block[1]) + 0.5) / block[1], kx[lowest]))
     return np.asarray((down[:, None] * across).reshape(-1, count), np.float32)
 
 
@@ -36,11 +34,11 @@ class SmoothFit:
 
     @classmethod
     def of(cls, operator: BlockOperator, channel: int, blocks: slice) -> "SmoothFit":
-        levels, basis = operator.levels(channel, blocks), _cosines(tuple(operator.block), cls.functions(operator))
-        rows, step = levels.reshape(-1, levels.shape[2]), max(1, _PIECE_VALUES // levels.shape[2])
-        seen = np.concatenate(
-            [rows[start : start + step].astype(np.float32) @ basis for start in range(0, len(rows), step)]
-        )
+        levels = operator.levels(channel, blocks)
+        basis = _cosines(tuple(operator.block), cls.functions(operator))
+        rows = levels.reshape(-1, levels.shape[2])
+        step = max(1, _PIECE_VALUES // levels.shape[2])
+        seen = np.concatenate([rows[piece].astype(np.float32) @ basis for piece in slices(len(rows), step)])
         return cls(np.linalg.qr(seen.reshape(*levels.shape[:2], -1).astype(float))[0])
 
     @classmethod

@@ -4,19 +4,11 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
-from recon.diagnosis.findings import (
-    SIGNIFICANT,
-    WILD,
-    Findings,
-    Readings,
-    drift_curves,
-    if_few,
-    levels_of,
-    regress,
-    running_median,
-    spread_of,
-)
+from recon.diagnosis import statistics
+from recon.diagnosis.findings import Findings, Readings
+from recon.diagnosis.statistics import SIGNIFICANT, WILD, if_few, running_median, spread_of
 from recon.measurement import TransformOperator
 from recon.measurement.basics import Array
 from recon.measurement.operators.orders import fineness
@@ -50,11 +42,11 @@ def screen_pairs(operator: TransformOperator, readings: Readings) -> Findings:
     if whole.sum() < _LEAST_PAIRS or not means.all():
         return Findings(wild, None, background)
     strength = means / scale[:, 0] ** 2
-    curves = drift_curves(count, min(24, len(whole) // _LEAST_PAIRS))
+    curves = statistics.drift_curves(count, min(24, len(whole) // _LEAST_PAIRS))
     columns = np.column_stack([np.ones(len(whole)), curves[: 2 * len(whole) : 2]])
-    coefficients = regress(columns[whole], (strength @ sums / (strength @ means))[whole] - 1, 1)[0]
+    coefficients = statistics.regress(columns[whole], (strength @ sums / (strength @ means))[whole] - 1, 1)[0]
     left = sums - means[:, None] * (1 + columns[:, : len(coefficients)] @ coefficients)
-    levels = levels_of(curves, coefficients[1:] / (1 + coefficients[0]))
+    levels = statistics.levels_of(curves, coefficients[1:] / (1 + coefficients[0]))
     return Findings(wild, levels, background, _pair_dispersion(left, stated, good), from_pairs=True)
 
 
@@ -69,9 +61,8 @@ def _all_off_level(operator: TransformOperator, readings: Readings, scatter: flo
         return 0.0
     level = float(readings.signal[dark].mean())
     variance = scatter if readings.variance is None else float(readings.variance[dark].mean())
-    return (
-        level if SIGNIFICANT * math.sqrt(variance / dark.sum()) / 2 < abs(level) < _MOST_BACKGROUND * mean_sum else 0.0
-    )
+    least = SIGNIFICANT * math.sqrt(variance / dark.sum()) / 2
+    return level if least < abs(level) < _MOST_BACKGROUND * mean_sum else 0.0
 
 
 def _pair_dispersion(left: Array, stated: Array | None, good: Array) -> float | None:
@@ -103,8 +94,8 @@ def screen_single(operator: TransformOperator, readings: Readings) -> Findings:
     finest = np.array_split(by_fineness, 3)[2]
     floor = max(float(np.std(away[finest])), 1e-7 * float(np.median(total)))
     excess = float(spread_of(away[coarse] * fine[coarse])) if operator.positions is None else 0.0
-    curves = drift_curves(len(flat), min(8, len(flat) // 32))
-    light, error, drift = _light_and_drift(total, flat, curves, by_fineness, 1 / np.hypot(floor, excess / fine))
+    curves = statistics.drift_curves(len(flat), min(8, len(flat) // 32))
+    light, error, drift = _light(total, flat, curves, by_fineness, 1 / np.hypot(floor, excess / fine))
     background = 0.0
     if (good & is_on).any():  # half the light and the background, twice, less all the light and the background
         first = int(np.flatnonzero(good & is_on)[0])
@@ -117,7 +108,7 @@ def screen_single(operator: TransformOperator, readings: Readings) -> Findings:
     dispersion = None
     if readings.variance is not None and spread_of(away[coarse]) > 2 * floor and _is_flat(away[others], fine[others]):
         dispersion = floor**2 / float(readings.variance.sum(axis=0)[finest].mean() or math.inf)
-    levels = levels_of(curves, drift / (light - 2 * background or math.inf))
+    levels = statistics.levels_of(curves, drift / (light - 2 * background or math.inf))
     return Findings(wild if wild.any() else None, levels, background / len(wild), dispersion)
 
 
@@ -130,9 +121,7 @@ def _beyond_all_light(readings: Readings, fine: Array) -> Array:
     return np.asarray(readings.valid & (np.abs(away) > np.where(is_quiet, 0.5, 1.2) * np.abs(typical) + WILD * noise))
 
 
-def _light_and_drift(
-    total: Array, flat: Array, curves: Array, by_fineness: Array, weights: Array
-) -> tuple[float, float, Array]:
+def _light(total: Array, flat: Array, curves: Array, by_fineness: Array, weights: Array) -> tuple[float, float, Array]:
     """All the light at the start, its standard error, and the coefficients of the curves by which it drifts.
 
     Coefficients share a sign where the first corner differs from its surroundings. That is no drift, so each octave
@@ -146,9 +135,9 @@ def _light_and_drift(
     columns *= weights[by_fineness, None]
     bounds = np.eye(octaves, columns.shape[1], 1) * 2.0 ** np.arange(octaves)[:, None] / guess
     values = np.pad(((total - guess * flat) * weights)[by_fineness], (0, octaves))
-    coefficients, errors, _ = regress(np.concatenate([columns, bounds]), values, 1 + octaves)
+    coefficients, errors, _ = statistics.regress(np.concatenate([columns, bounds]), values, 1 + octaves)
     if len(coefficients) > 1 + octaves:  # with the drift proven, a usual corner measures it better than an extreme one
-        coefficients = regress(np.concatenate([columns, bounds / _USUAL_CORNER]), values, 1 + octaves)[0]
+        coefficients = statistics.regress(np.concatenate([columns, bounds / _USUAL_CORNER]), values, 1 + octaves)[0]
     return guess + coefficients[0], errors[0], coefficients[1 + octaves :]
 
 
@@ -163,13 +152,11 @@ def _is_flat(coefficients: Array, fine: Array) -> bool:
 
 def _can_be_light(operator: TransformOperator, signal: Array, others: Array, first: int) -> bool:
     """A saturated all-on reading looks like a background, but one that leaves part of the picture below zero."""
-    from scipy.ndimage import uniform_filter
-
     if not 0 < signal[first] < 4 * np.median(signal):
         return False
     single = replace(operator, shape=operator.shape.with_channels(1), gain=1.0, signed=True)
     coefficients = np.where(others, 2 * signal - signal[first], 0)
     coefficients[first] = signal[first] / (1 + (operator.basis == "fourier"))
     image = single.adjoint(coefficients[None] / np.bincount(operator.rows)[operator.rows])[0]
-    smooth = uniform_filter(image, max(2, min(image.shape) // 8))
+    smooth = scipy.ndimage.uniform_filter(image, max(2, min(image.shape) // 8))
     return bool(np.quantile(smooth, 0.02) > -0.05 * np.ptp(smooth))

@@ -8,11 +8,13 @@ from typing import Any
 
 import h5py
 import numpy as np
+import scipy
 
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.formats.stack import Stack
 from recon.formats.suffixes import function_for, is_format, suffix_of
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size, dimensions, unknown_name
+from recon.measurement.basics import Array, InputError, check_size, dimensions, unknown_name
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io import hdf5
 from recon.measurement.io.atomic import replacing
 
@@ -69,14 +71,9 @@ def array_shapes(path: Path) -> dict[str, tuple[int, ...]]:
         return {}
     if h5py.is_hdf5(path):  # version 7.3, with the axes in reverse
         with hdf5.opening(path) as file:
-            return {
-                name: node.shape[::-1]
-                for name, node in file.items()
-                if isinstance(node, h5py.Dataset)
-                and hdf5.attributes(node).get("MATLAB_class", "double") in _MATLAB_NUMBERS
-            }
-    import scipy.io
-
+            arrays = {name: node for name, node in file.items() if isinstance(node, h5py.Dataset)}
+            classes = {name: hdf5.attributes(node).get("MATLAB_class", "double") for name, node in arrays.items()}
+            return {name: node.shape[::-1] for name, node in arrays.items() if classes[name] in _MATLAB_NUMBERS}
     return {name: shape for name, shape, kind in scipy.io.whosmat(path) if kind in _MATLAB_NUMBERS}
 
 
@@ -101,9 +98,6 @@ def read_variable(path: Path, name: str) -> Array:
         with hdf5.opening(path) as file:
             array = hdf5.whole(file[name]).T
         return array["real"] + 1j * array["imag"] if array.dtype.names else array
-    import scipy.io
-    import scipy.sparse
-
     array = scipy.io.loadmat(path, variable_names=[name])[name]
     return array.toarray() if scipy.sparse.issparse(array) else array
 
@@ -131,8 +125,6 @@ def write_variables(path: Path, array: Array, channel_axis: int, like: Stack) ->
 
 
 def _write_mat(scratch: Path, variables: dict[str, Any], source: Path | None) -> None:
-    import scipy.io
-
     if source is None or not h5py.is_hdf5(source):
         others = {name: value for name, value in scipy.io.loadmat(source).items() if name[:2] != "__"} if source else {}
         with scratch.open("wb") as file:

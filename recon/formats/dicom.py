@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from recon.formats.extras import optional
-from recon.formats.failures import parsing
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size
+from recon.formats.libraries import optional, parsing
+from recon.measurement.basics import Array, InputError, check_size
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 
 _PREAMBLE = 128
 _NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
@@ -37,10 +37,8 @@ def read(files: list[Path]) -> tuple[Array, Array, Array]:
     if not images:
         raise InputError("holds no magnitude images")
     first = images[0]
-    if any(
-        each.pixels.shape != first.pixels.shape or not np.allclose(each.orientation, first.orientation, atol=1e-3)
-        for each in images
-    ):
+    is_parallel = np.allclose([each.orientation for each in images], first.orientation, atol=1e-3)
+    if not is_parallel or len({each.pixels.shape for each in images}) > 1:
         raise InputError("holds images of several sizes or orientations; put one series in the folder")
     across, down = first.orientation.reshape(2, 3)
     normal = np.cross(across, down)
@@ -66,27 +64,23 @@ def _images(path: Path) -> Iterator[_Image]:
         data = optional("pydicom", "mri").dcmread(path)
         if "PixelData" not in data:
             return
-        check_size(
-            "the images", (data.get("NumberOfFrames") or 1, data.Rows, data.Columns, 4), MAX_ARRAY_BYTES, "bytes"
-        )
+        count = data.get("NumberOfFrames") or 1
+        check_size("the images", (count, data.Rows, data.Columns, 4), MAX_ARRAY_BYTES, "bytes")
         frames = data.pixel_array.reshape(-1, data.Rows, data.Columns)
         groups = data.get("PerFrameFunctionalGroupsSequence") or [None] * len(frames)
-        shared = {element.keyword: element.value for element in data} | _macros(
-            *data.get("SharedFunctionalGroupsSequence", ())
-        )
+        shared = {element.keyword: element.value for element in data}
+        shared |= _macros(*data.get("SharedFunctionalGroupsSequence", ()))
         for pixels, group in zip(frames, groups, strict=True):
             tags = shared | _macros(group)
             if _NOT_MAGNITUDE & {*list(tags.get("ImageType", ()))[2:], tags.get("ComplexImageComponent")}:
                 continue
             if not (time := tags.get("EffectiveEchoTime") or tags.get("EchoTime")):
                 raise InputError("has no EchoTime, so its place in the series is unknown")
-            yield _Image(
-                float(time),
-                np.array(tags.get("ImagePositionPatient") or (0, 0, tags.get("SliceLocation") or 0), float),
-                np.array(tags.get("ImageOrientationPatient") or (1, 0, 0, 0, 1, 0), float),
-                np.array([*(tags.get("PixelSpacing") or (1, 1)), tags.get("SliceThickness") or 1], float),
-                pixels * np.float32(tags.get("RescaleSlope") or 1) + np.float32(tags.get("RescaleIntercept") or 0),
-            )
+            position = np.array(tags.get("ImagePositionPatient") or (0, 0, tags.get("SliceLocation") or 0), float)
+            orientation = np.array(tags.get("ImageOrientationPatient") or (1, 0, 0, 0, 1, 0), float)
+            spacing = np.array([*(tags.get("PixelSpacing") or (1, 1)), tags.get("SliceThickness") or 1], float)
+            values = pixels * np.float32(tags.get("RescaleSlope") or 1) + np.float32(tags.get("RescaleIntercept") or 0)
+            yield _Image(float(time), position, orientation, spacing, values)
 
 
 def _macros(group: Any = None) -> dict[str, Any]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from recon.formats import dicom, nifti
 from recon.formats.arrays import array_shapes, read_array
-from recon.formats.failures import parsing
-from recon.formats.suffixes import ARRAYS, is_format, suffixes
+from recon.formats.libraries import parsing
+from recon.formats.suffixes import ARRAYS, is_format, suffix_of, suffixes
 from recon.measurement.basics import Array, InputError, check_size, dimensions, unknown_name
 
 _TIME_NAME = re.compile(r"(te|echo_?time)s?(?:_(m?s))?", re.IGNORECASE)
@@ -38,7 +38,8 @@ def read_series(path: Path, key: str | None = None) -> Series:
     """Read a 4-D NIfTI file, a folder of NIfTI files with sidecars, DICOM, or a MATLAB or NumPy file."""
     with parsing(path):
         if nifti.stem(path):
-            stack, times = nifti.read(path), _sidecar_times(path)
+            stack = nifti.read(path)
+            times = _sidecar_times(path)
             return Series(stack.array, times, [path], stack.header)
         if is_format(path, *ARRAYS):
             return _read_variables(path, key)
@@ -50,9 +51,7 @@ def read_series(path: Path, key: str | None = None) -> Series:
             return Series(images, times, scans, nifti.placed(affine))
         if path.is_dir():
             raise InputError("holds neither NIfTI nor DICOM files")
-        raise InputError(
-            unknown_name("kind of series", path.suffix.lower(), [".dcm", *suffixes("hdf5", "nifti", *ARRAYS)])
-        )
+        raise InputError(unknown_name("kind of series", suffix_of(path), [".dcm", *suffixes("hdf5", "nifti", *ARRAYS)]))
 
 
 def _sidecar_times(path: Path) -> Array | None:
@@ -77,19 +76,15 @@ def _read_volumes(files: list[Path]) -> Series:
             f"{(lacking or ['each file'])[0]} needs a JSON sidecar with its EchoTime in seconds; echoes are never ordered by name"
         )
     stacks = [nifti.read(file) for file in timed]
-    first, volumes = stacks[0], []
-    for stack, each in zip(stacks, timed.values(), strict=True):
+    first = stacks[0]
+    volumes = []
+    for stack, (file, each) in zip(stacks, timed.items(), strict=True):
         volumes.append(np.atleast_3d(stack.array)[..., None] if stack.array.ndim < 4 else stack.array)
         if volumes[-1].shape[3] != len(each):
-            raise InputError(
-                f"{stack.files[0].name} holds {volumes[-1].shape[3]} echoes, but its sidecar {len(each)} times"
-            )
-        if volumes[-1].shape[:3] != volumes[0].shape[:3] or not np.allclose(
-            stack.header.affine, first.header.affine, atol=1e-2
-        ):
-            raise InputError(
-                f"{stack.files[0].name} and {first.files[0].name} differ in size or position; put one series in the folder"
-            )
+            raise InputError(f"{file.name} holds {volumes[-1].shape[3]} echoes, but its sidecar {len(each)} times")
+        is_in_place = np.allclose(stack.header.affine, first.header.affine, atol=1e-2)
+        if volumes[-1].shape[:3] != volumes[0].shape[:3] or not is_in_place:
+            raise InputError(f"{file.name} differs in size or position from the first; put one series in the folder")
     return Series(np.concatenate(volumes, axis=3), np.concatenate(list(timed.values())), list(timed), first.header)
 
 

@@ -1,14 +1,16 @@
 """ENVI cubes: a text header beside raw values."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recon.formats.extras import optional
+from recon.formats.libraries import optional
 from recon.formats.stack import Stack
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size
+from recon.measurement.basics import Array, InputError, check_size
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import filling
 
 
@@ -37,17 +39,11 @@ def read(path: Path) -> Stack:
     good = [float(flag) for flag in fields.get("bbl", ())]
     if good and len(good) != image.shape[2]:
         raise InputError(f"its bad-band list has {len(good)} entries for {image.shape[2]} bands")
-    return Stack(
-        image.open_memmap(interleave="bip"),
-        "envi",
-        [header, Path(image.filename)],
-        fields,
-        channel_axis=2,
-        no_data=float(fields["data ignore value"]) if "data ignore value" in fields else None,
-        bad_bands=[band for band, flag in enumerate(good) if not flag],
-        wavelengths=image.bands.centers,
-        wavelength_units=fields.get("wavelength units"),
-    )
+    no_data = float(fields["data ignore value"]) if "data ignore value" in fields else None
+    stack = Stack(image.open_memmap(interleave="bip"), "envi", [header, Path(image.filename)], fields, 2, no_data)
+    bad = [band for band, flag in enumerate(good) if not flag]
+    units = fields.get("wavelength units")
+    return replace(stack, bad_bands=bad, wavelengths=image.bands.centers, wavelength_units=units)
 
 
 def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
@@ -59,15 +55,10 @@ def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
     if like.no_data is not None:
         fields.setdefault("data ignore value", like.no_data)
     fields |= dict(zip(("bands", "lines", "samples"), bands.shape, strict=True))
-    fields |= {
-        "header offset": 0,
-        "data type": 6 if np.iscomplexobj(array) else 4,
-        "interleave": "bsq",
-        "byte order": 0,
-    }
-    header, data = (
-        (path, path.with_suffix(".img")) if path.suffix.lower() == ".hdr" else (path.with_suffix(".hdr"), path)
-    )
+    fields |= {"header offset": 0, "interleave": "bsq", "byte order": 0}
+    fields["data type"] = 6 if np.iscomplexobj(array) else 4
+    header = path if path.suffix.lower() == ".hdr" else path.with_suffix(".hdr")
+    data = path.with_suffix(".img") if header == path else path
     with filling(path.parent, like.files) as scratch, (scratch / data.name).open("wb") as file:
         _library().write_envi_header(str(scratch / header.name), fields)
         for band in bands:

@@ -7,25 +7,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from recon.formats.extras import optional
-from recon.formats.failures import parsing
+from recon.formats.libraries import optional, parsing
 from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Measurement, Setup
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, check_size
+from recon.measurement.basics import Array, check_size
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io import hdf5, reader
 from recon.measurement.operators import Shape
 from recon.measurement.operators.fourier import from_kspace, to_kspace
 
-_NOT_IMAGING = (
-    "NOISE_MEASUREMENT",
-    "NAVIGATION_DATA",
-    "PHASECORR_DATA",
-    "HPFEEDBACK_DATA",
-    "DUMMYSCAN_DATA",
-    "RTFEEDBACK_DATA",
-    "SURFACECOILCORRECTIONSCAN_DATA",
-    "PHASE_STABILIZATION",
-    "PHASE_STABILIZATION_REFERENCE",
-)
+_NOT_IMAGING = ["NOISE_MEASUREMENT", "NAVIGATION_DATA", "PHASECORR_DATA", "HPFEEDBACK_DATA", "DUMMYSCAN_DATA"]
+_NOT_IMAGING += ["RTFEEDBACK_DATA", "SURFACECOILCORRECTIONSCAN_DATA"]
+_NOT_IMAGING += ["PHASE_STABILIZATION", "PHASE_STABILIZATION_REFERENCE"]
 _NOMINAL_FREQUENCY_HZ = 127_700_000  # the header must give one; the simulation doesn't depend on it
 _LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 
@@ -72,7 +64,8 @@ def read(path: Path) -> Measurement:
 def _frames(header: Any, records: Array) -> Iterator[Frame]:
     encoding, head = header.encoding[0], records["head"]
     encoded, wanted = encoding.encodedSpace, encoding.reconSpace
-    height, width, coils = encoded.matrixSize.y, encoded.matrixSize.x, int(head["active_channels"][0])
+    height, width = encoded.matrixSize.y, encoded.matrixSize.x
+    coils = int(head["active_channels"][0])
     contrasts, echo_of = np.unique(head["idx"]["contrast"], return_inverse=True)
     slices, frame_of = np.unique(head["idx"][["repetition", "slice"]], return_inverse=True)
     check_size("the scan", (len(slices), len(contrasts), coils, height, width, 8), MAX_ARRAY_BYTES, "bytes")
@@ -92,19 +85,16 @@ def _frames(header: Any, records: Array) -> Iterator[Frame]:
         for index in np.flatnonzero(frame_of == number):
             columns, samples = _line(records[index], coils, width)
             if not (0 <= rows[index] < height and 0 <= columns.start < columns.stop <= width):
-                raise InputError(
-                    f"acquisition {index} lies outside the {height} x {width} matrix that the header states"
-                )
+                raise InputError(f"acquisition {index} lies outside the header's matrix of {height} x {width}")
             sums[echo_of[index], :, rows[index], columns] += samples
             counts[echo_of[index], :, rows[index], columns] += 1
-        kspace, valid = sums / np.maximum(counts, 1), counts > 0
+        kspace = sums / np.maximum(counts, 1)
+        valid = counts > 0
         if kept < width:
             first = width // 2 - kept // 2
             kspace = to_kspace(from_kspace(kspace)[..., first : first + kept])
-            valid = valid[
-                ...,
-                np.clip(width // 2 + np.round((np.arange(kept) - kept // 2) * width / kept), 0, width - 1).astype(int),
-            ]
+            nearest = width // 2 + np.round((np.arange(kept) - kept // 2) * width / kept)
+            valid = valid[..., np.clip(nearest, 0, width - 1).astype(int)]
         yield Frame(np.where(valid, kspace, 0), setup, np.broadcast_to(valid, kspace.shape), number)
 
 
@@ -129,7 +119,8 @@ def _affine(head: Array, frame_of: Array, voxel_mm: Array, shape: tuple[int, int
     if (through := last["position"] - first["position"]).any():
         axes[:, 2] = through / frame_of.max()
     affine = np.eye(4)
-    affine[:3, :3], affine[:3, 3] = axes, first["position"] - axes[:, :2] @ (np.array(shape) // 2)
+    affine[:3, :3] = axes
+    affine[:3, 3] = first["position"] - axes[:, :2] @ (np.array(shape) // 2)
     return np.asarray(_LPS_TO_RAS @ affine)
 
 
@@ -150,8 +141,10 @@ def write(path: Path, measurement: Measurement) -> None:
                 raise InputError("ISMRMRD holds whole lines of k-space, and these have gaps; export to .cfl")
             records = np.zeros(len(rows), stored.dtype)
             head, index = records["head"], records["head"]["idx"]
-            head["version"], head["scan_counter"] = 1, len(stored) + np.arange(len(rows))
-            head["number_of_samples"], head["center_sample"] = len(columns), width // 2 - columns[0]
+            head["version"] = 1
+            head["scan_counter"] = len(stored) + np.arange(len(rows))
+            head["number_of_samples"] = len(columns)
+            head["center_sample"] = width // 2 - columns[0]
             head["active_channels"] = head["available_channels"] = coils
             index["kspace_encode_step_1"], index["contrast"], index["slice"] = rows, echoes, number
             head["flags"][0] |= _flags("FIRST_IN_SLICE")
@@ -163,7 +156,8 @@ def write(path: Path, measurement: Measurement) -> None:
                 head["position"] = (placed @ [height // 2, width // 2, number, 1])[:3]
             lines = np.ascontiguousarray(frame.readings[echoes, :, rows, columns[0] : columns[-1] + 1], np.complex64)
             for at, line in enumerate(lines):
-                records["traj"][at], records["data"][at] = np.empty(0, np.float32), line.view(np.float32).ravel()
+                records["traj"][at] = np.empty(0, np.float32)
+                records["data"][at] = line.view(np.float32).ravel()
             stored.resize((len(stored) + len(records),))
             stored[-len(records) :] = records
 
@@ -172,29 +166,21 @@ def _header(xsd: Any, measurement: Measurement) -> str:
     echoes, coils, height, width = measurement.operator.reading_shape
     settings = measurement.settings
     down, across, through = 1e3 * np.array(settings.get("voxel_size_m", (1e-3,) * 3))
-    space = xsd.encodingSpaceType(
-        matrixSize=xsd.matrixSizeType(x=width, y=height, z=1),
-        fieldOfView_mm=xsd.fieldOfViewMm(x=float(width * across), y=float(height * down), z=float(through)),
-    )
+    field = xsd.fieldOfViewMm(x=float(width * across), y=float(height * down), z=float(through))
+    space = xsd.encodingSpaceType(matrixSize=xsd.matrixSizeType(x=width, y=height, z=1), fieldOfView_mm=field)
     limits = xsd.encodingLimitsType(
         kspace_encoding_step_1=xsd.limitType(minimum=0, maximum=height - 1, center=height // 2),
         contrast=xsd.limitType(minimum=0, maximum=echoes - 1, center=0),
         slice=xsd.limitType(minimum=0, maximum=len(measurement) - 1, center=0),
     )
+    cartesian = xsd.trajectoryType.CARTESIAN
+    encoding = xsd.encodingType(encodedSpace=space, reconSpace=space, encodingLimits=limits, trajectory=cartesian)
+    keys = {"TE": "echo_times_s", "TR": "repetition_s"}
+    times_ms = {name: (1e3 * np.atleast_1d(settings[key])).tolist() for name, key in keys.items() if key in settings}
     header = xsd.ismrmrdHeader(
         experimentalConditions=xsd.experimentalConditionsType(H1resonanceFrequency_Hz=_NOMINAL_FREQUENCY_HZ),
         acquisitionSystemInformation=xsd.acquisitionSystemInformationType(receiverChannels=coils),
-        encoding=[
-            xsd.encodingType(
-                encodedSpace=space, reconSpace=space, encodingLimits=limits, trajectory=xsd.trajectoryType.CARTESIAN
-            )
-        ],
-        sequenceParameters=xsd.sequenceParametersType(
-            **{
-                name: (1e3 * np.atleast_1d(settings[key])).tolist()
-                for name, key in (("TE", "echo_times_s"), ("TR", "repetition_s"))
-                if key in settings
-            }
-        ),
+        encoding=[encoding],
+        sequenceParameters=xsd.sequenceParametersType(**times_ms),
     )
     return str(xsd.ToXML(header))

@@ -8,7 +8,8 @@ import numpy as np
 
 from recon.formats.stack import Stack
 from recon.formats.suffixes import is_format, suffix_of
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, check_size
+from recon.measurement.basics import Array, check_size
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import replacing
 
 

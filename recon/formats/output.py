@@ -19,9 +19,7 @@ def check_output(path: Path, frames: int, channels: int) -> None:
     """Refuse, before any work, a format that can't hold the result."""
     function_for("frames", path)
     if is_format(path, "png") and (frames > 1 or channels not in (1, 3)):
-        raise InputError(
-            f"{path}: a PNG holds one frame of 1 or 3 channels, not {frames} of {channels}; use .npy or .tif"
-        )
+        raise InputError(f"{path}: a PNG is 1 frame of 1 or 3 channels, not {frames} of {channels}; use .npy or .tif")
     check_writable(path)
 
 
@@ -40,9 +38,8 @@ def stream_tiff(path: Path, frames: Iterator[Array], shape: tuple[int, ...], dty
     colour = "rgb" if first.shape[2:] == (3,) and dtype.kind != "c" else "minisblack"
     planes = "contig" if first.ndim == 3 else None
     with replacing(path) as scratch:
-        tifffile.imwrite(
-            scratch, itertools.chain([first], frames), shape=shape, dtype=dtype, photometric=colour, planarconfig=planes
-        )
+        frames = itertools.chain([first], frames)
+        tifffile.imwrite(scratch, frames, shape=shape, dtype=dtype, photometric=colour, planarconfig=planes)
 
 
 def gather(path: Path, frames: Iterator[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.formats.stack import Stack
 from recon.formats.suffixes import PICTURES, is_format, suffixes
-from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, check_size
+from recon.measurement.basics import Array, InputError, check_size
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 from recon.measurement.io.atomic import replacing
 
 _PNG_DEPTH_AT = 24  # the byte of a PNG's header that holds its bit depth
@@ -36,9 +37,8 @@ def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
     dtype = like.array.dtype
     depth = np.uint8 if dtype == np.uint8 or (dtype.kind == "f" and array.max() < 256) else np.uint16
     with replacing(path) as scratch:
-        scratch.write_bytes(
-            imagecodecs.png_encode(np.ascontiguousarray(np.clip(np.round(array), 0, np.iinfo(depth).max), depth))
-        )
+        levels = np.clip(np.round(array), 0, np.iinfo(depth).max)
+        scratch.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(levels, depth)))
 
 
 def pictures_in(folder: Path) -> list[Path]:
@@ -46,9 +46,8 @@ def pictures_in(folder: Path) -> list[Path]:
     files = [file for file in folder.iterdir() if is_format(file, *PICTURES) and not file.name.startswith(".")]
     if not files:
         raise InputError(f"{folder} holds no pictures ({', '.join(suffixes(*PICTURES))})")
-    return sorted(
-        files, key=lambda file: [int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", file.stem.lower())]
-    )
+    runs = {file: re.split(r"(\d+)", file.stem.lower()) for file in files}
+    return sorted(files, key=lambda file: [int(run) if run.isdecimal() else run for run in runs[file]])
 
 
 def _over_black(pixels: Array) -> Array:

@@ -4,7 +4,7 @@ import threading
 import weakref
 from pathlib import Path
 
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.formats.pictures import pictures_in, read_picture, read_tiff_page
 from recon.formats.suffixes import is_format
 from recon.measurement.basics import Array, InputError
@@ -27,7 +27,8 @@ class TiffStack:
     def __init__(self, path: Path) -> None:
         import tifffile
 
-        self._path, self._lock = path, threading.Lock()
+        self._path = path
+        self._lock = threading.Lock()
         self._file = tifffile.TiffFile(path)
         weakref.finalize(self, self._file.close)
         if len(set(self._file.series[0].axes) - set("YXS")) > 1:

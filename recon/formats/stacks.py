@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from recon.formats import pictures, tiff
+from recon.formats import pictures
 from recon.formats.arrays import read_array
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.formats.pictures import pictures_in, read_picture
 from recon.formats.stack import Stack
 from recon.formats.suffixes import ARRAYS, function_for, is_format
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size, dimensions
+from recon.measurement.basics import Array, InputError, check_size, dimensions
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import filling
 
 
@@ -49,9 +50,7 @@ def check_stack_output(path: Path, like: Stack) -> None:
     array = like.array
     if path.is_dir() or not path.suffix:
         if like.kind != "folder":
-            raise InputError(
-                f"{path} names a folder, which suits only a folder of bands; give a file with a suffix, such as .npy"
-            )
+            raise InputError(f"{path} names a folder, which suits only a folder of bands; give a suffix, such as .npy")
         return
     function_for("write", path)
     is_picture = array.shape[2:] in ((), (3,)) and like.channel_axis in (None, 2)
@@ -69,6 +68,6 @@ def write_stack(path: Path, array: Array, channel_axis: int, like: Stack) -> Non
     with filling(path, like.files) as scratch:
         for file, band in zip(like.files, np.moveaxis(array, -1, 0) if array.ndim == 3 else array, strict=True):
             if is_format(file, "tiff"):
-                tiff.write(scratch / file.name, band, 2, tiff.read(file))
+                function_for("write", file)(scratch / file.name, band, 2, read_stack(file))
             else:
                 pictures.write(scratch / (file.name if is_format(file, "png") else f"{file.name}.png"), band, 2, like)

@@ -19,11 +19,8 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     text = path.read_text("utf-8-sig", errors="replace").replace("−", "-")
     if "\0" in text:
         raise InputError("is not UTF-8 text; save it as CSV UTF-8")
-    lines = [
-        (number, line)
-        for number, line in enumerate(text.splitlines(), 1)
-        if line.strip(' \t,;|"\xa0\x1a') and line.lstrip()[0] not in "#%"
-    ]
+    filled = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"\xa0\x1a')]
+    lines = [(number, line) for number, line in filled if line.lstrip()[0] not in "#%"]
     if not lines:
         raise InputError("holds no numbers")
     separator = _separator([line for _, line in lines[len(lines) // 2 :][:5]])
@@ -42,18 +39,15 @@ def read_table(path: Path, column: str | None = None) -> Array:
         raise InputError(
             f"holds no row of numbers alone (line {rows[-1][0]} is '{' '.join(rows[-1][1])[:60]}'); choose a column with --key"
         )
-    headings, rows = rows[start - 1][1] if start else [], rows[start:]
+    headings = rows[start - 1][1] if start else []
+    rows = rows[start:]
     for number, cells in rows:
         if len(cells) != len(rows[0][1]):
             raise InputError(f"line {number} has {len(cells)} values, but line {rows[0][0]} has {len(rows[0][1])}")
     if column is not None:
         index = _column_index(column, headings, len(rows[0][1]))
         rows = [(number, [cells[index]]) for number, cells in rows]
-    used = [
-        index
-        for index in range(len(rows[0][1]))
-        if column is not None or any(_NUMBER.fullmatch(cells[index]) for _, cells in rows)
-    ]
+    used = [at for at in range(len(rows[0][1])) if column or any(_NUMBER.fullmatch(cells[at]) for _, cells in rows)]
     if len(used) < len(rows[0][1]):
         rows = [(number, [cells[index] for index in used]) for number, cells in rows]
     return numbers(rows, ", or choose a column with --key")
@@ -69,9 +63,7 @@ def _separator(sample: list[str]) -> str | None:
 
 def _cells(line: str, separator: str | None) -> list[str]:
     if '"' in line:
-        cells = next(
-            csv.reader([line if separator else line.strip()], delimiter=separator or " ", skipinitialspace=True)
-        )
+        (cells,) = csv.reader([line if separator else line.strip()], delimiter=separator or " ", skipinitialspace=True)
     else:
         cells = line.split(separator)
     cells = [cell.strip() for cell in cells]
@@ -107,9 +99,7 @@ def numbers(rows: list[tuple[int, list[str]]], advice: str = "") -> Array:
     telling = [cell for _, cell in marked if not _GROUPED.fullmatch(cell) or cell.count(",") > 1]
     if marked and not telling:
         number, cell = marked[0]
-        raise InputError(
-            f"in '{cell}' on line {number}, the comma could mark decimals or thousands; save the numbers without it"
-        )
+        raise InputError(f"in '{cell}' on line {number}, the comma could mark decimals or thousands; save without it")
     decimal_comma = any(cell.count(",") == 1 and cell.rfind(",") > cell.rfind(".") for cell in telling)
     cleaning = str.maketrans({"'": "", "\xa0": "", " ": ""} | ({".": "", ",": "."} if decimal_comma else {",": ""}))
 

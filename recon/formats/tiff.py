@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 
 from recon.formats import pictures
 from recon.formats.stack import Stack
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, check_size
+from recon.measurement.basics import Array, InputError, check_size
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import replacing
 
 _NO_DATA_TAG = 42113
@@ -17,8 +19,6 @@ _KEPT_TAGS = (*_PROVENANCE_TAGS, *_MAP_TAGS, _NO_DATA_TAG)
 
 
 def read(path: Path) -> Stack:
-    import tifffile
-
     with tifffile.TiffFile(path) as file:
         series, page = file.series[0], file.pages.first
         check_size("the stack", (*series.shape, series.dtype.itemsize), MAX_ARRAY_BYTES, "bytes")
@@ -27,9 +27,7 @@ def read(path: Path) -> Stack:
             return pictures.read(path)
         shapes = {each.shape for each in file.series}
         if len(shapes) > 1:
-            raise InputError(
-                f"its pages differ in size ({', '.join(map(str, sorted(shapes)))}); crop or resample them to one"
-            )
+            raise InputError(f"its pages differ in size ({str(sorted(shapes))[1:-1]}); crop or resample them to one")
         array, axes = series.asarray(), series.axes
         if len(file.series) > 1:
             check_size("the stack", (len(file.series), array.nbytes), MAX_ARRAY_BYTES, "bytes")
@@ -39,7 +37,7 @@ def read(path: Path) -> Stack:
             "rgb": page.photometric == tifffile.PHOTOMETRIC.RGB,
             "resolution": page.resolution,
             "resolutionunit": page.resolutionunit,
-            "tags": [tag.astuple() for tag in page.tags.values() if tag.code in _KEPT_TAGS],
+            "extratags": [tag.astuple() for tag in page.tags.values() if tag.code in _KEPT_TAGS],
             "imagej": file.imagej_metadata,
             "ome": file.ome_metadata,
             "shaped": file.shaped_metadata[0] if file.shaped_metadata else None,
@@ -56,17 +54,11 @@ def read(path: Path) -> Stack:
 
 def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
     """Floats, so that nothing is lost to rounding."""
-    import tifffile
-
     options: dict[str, Any] = {}
     if like.kind == "tiff":
         header = like.header
         axes, is_rgb = header["axes"], header["rgb"]
-        options = {
-            "resolution": header["resolution"],
-            "resolutionunit": header["resolutionunit"],
-            "extratags": header["tags"],
-        }
+        options = {name: header[name] for name in ("resolution", "resolutionunit", "extratags")}
         if header["ome"]:
             options |= {"description": _ome_of_floats(header["ome"], array), "metadata": None}
         elif header["imagej"] and "S" not in axes:
@@ -79,14 +71,10 @@ def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
             options |= {"description": header["description"].encode() or None, "metadata": None}
     else:
         others = iter("ZYX"[-(array.ndim - (channel_axis < array.ndim)) :])
-        axes = "".join(
-            ("S" if axis == array.ndim - 1 else "C") if axis == channel_axis else next(others)
-            for axis in range(array.ndim)
-        )
-        is_rgb, options["metadata"] = (
-            axes.endswith("S") and array.shape[-1] == 3 and array.dtype.kind == "f",
-            {"axes": axes},
-        )
+        channel = "S" if channel_axis == array.ndim - 1 else "C"
+        axes = "".join(channel if axis == channel_axis else next(others) for axis in range(array.ndim))
+        is_rgb = axes.endswith("S") and array.shape[-1] == 3 and array.dtype.kind == "f"
+        options["metadata"] = {"axes": axes}
     if "S" in axes:
         options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
     with replacing(path) as scratch:

@@ -1,6 +1,7 @@
 """Coil maps by ESPIRiT (Uecker et al., Magn. Reson. Med. 71, 2014), from the centre that all echoes share."""
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from recon.measurement.basics import Array, InputError
@@ -27,8 +28,6 @@ def _centre(shared: Array) -> tuple[slice, slice]:
 
 def coil_maps(kspace: Array, mask: Array) -> Array:
     """[coil, y, x], with squares that sum to 1, from k-space [echo, coil, ky, kx] whose noise is white and 1."""
-    from scipy.ndimage import zoom
-
     rows, columns = _centre(np.asarray(mask.all(axis=0)))
     centre = kspace[:, :, rows, columns]
     echoes, coils, *sides = centre.shape
@@ -54,7 +53,7 @@ def coil_maps(kspace: Array, mask: Array) -> Array:
         matrices = matrices @ matrices
     coarse = np.moveaxis(_without_jumps(matrices), -1, 0)
     factors = [full / side for full, side in zip(mask.shape[1:], coarse.shape[1:], strict=True)]
-    maps = np.stack([zoom(each, factors, order=3, mode="nearest") for each in coarse])
+    maps = np.stack([scipy.ndimage.zoom(each, factors, order=3, mode="nearest") for each in coarse])
     return np.asarray(maps / np.linalg.norm(maps, axis=0))
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import MAX_FRAMES, Array, InputError, check_size, dimensions
+from recon.measurement.basics import Array, InputError, Sides, check_size, dimensions
+from recon.measurement.basics.errors import MAX_FRAMES
 from recon.measurement.noise.base import Noise
 from recon.measurement.operators.base import Operator
 
@@ -40,11 +42,8 @@ class Frame:
         if self.readings.dtype.kind not in "iufc":
             raise InputError(f"readings must be numbers, not {self.readings.dtype}")
         for name, array in (("readings", self.readings), ("valid", self.valid)):
-            if array is not None and array.shape != operator.reading_shape:
-                raise InputError(
-                    f"{name} are {dimensions(array.shape)} a frame, but the operator makes "
-                    f"{dimensions(operator.reading_shape)} ({' x '.join(operator.reading_axes)})"
-                )
+            if array is not None:
+                _check_shape(name, array.shape, operator.reading_shape, operator)
         used = self.readings if self.valid is None else self.readings[self.valid]
         if used.dtype.kind in "fc" and not np.isfinite(used).all():
             raise InputError(f"{np.count_nonzero(~np.isfinite(used))} of the readings are NaN or infinite")
@@ -87,14 +86,9 @@ class Measurement:
             raise InputError(f"readings are {dimensions(self.readings.shape)}, but should be {' x '.join(axes)}")
         check_size("the measurement", [len(self)], MAX_FRAMES, "frames")
         operators = [self.operator, *(setup.operator for setup in self.changes.values())]
-        if any((other.shape, other.kind) != (self.operator.shape, self.operator.kind) for other in operators):
-            raise InputError("the image's shape and the kind of operator can't change between frames")
+        check_alike(operators)
         largest = tuple(map(max, zip(*(operator.reading_shape for operator in operators), strict=True)))
-        if self.readings.shape[1:] != largest:
-            raise InputError(
-                f"readings are {dimensions(self.readings.shape[1:])} a frame, but the operator makes "
-                f"{dimensions(largest)} ({' x '.join(axes[1:])})"
-            )
+        _check_shape("readings", self.readings.shape[1:], largest, self.operator)
         if self.valid is not None and self.valid.shape != self.readings.shape:
             raise InputError(f"valid is {dimensions(self.valid.shape)}, readings {dimensions(self.readings.shape)}")
         if any(values is not None and values.shape != (len(self),) for values in (self.numbers, self.timestamps_ns)):
@@ -123,13 +117,10 @@ class Measurement:
 
     def _frame(self, index: int, setup: Setup) -> Frame:
         used = filled(setup.operator.reading_shape)
-        return Frame(
-            self.readings[index][used],
-            setup,
-            None if self.valid is None else np.asarray(self.valid[index][used], bool),
-            index if self.numbers is None else int(self.numbers[index]),
-            0 if self.timestamps_ns is None else int(self.timestamps_ns[index]),
-        )
+        valid = None if self.valid is None else np.asarray(self.valid[index][used], bool)
+        number = index if self.numbers is None else int(self.numbers[index])
+        timestamp_ns = 0 if self.timestamps_ns is None else int(self.timestamps_ns[index])
+        return Frame(self.readings[index][used], setup, valid, number, timestamp_ns)
 
     @classmethod
     def of(cls, frames: Iterable[Frame], dtype: Any = None) -> "Measurement":
@@ -142,22 +133,23 @@ class Measurement:
             readings[index][filled(frame.readings.shape)] = frame.readings
             valid[index][filled(frame.readings.shape)] = True if frame.valid is None else frame.valid
         first = frames[0].setup
-        return cls(
-            readings,
-            first.operator,
-            first.noise,
-            None if valid.all() else valid,
-            first.settings,
-            {
-                index: frames[index].setup
-                for index in range(1, len(frames))
-                if frames[index].setup != frames[index - 1].setup
-            },
-            np.array([frame.number for frame in frames]),
-            np.array([frame.timestamp_ns for frame in frames]),
-        )
+        changes = {at: new.setup for at, (old, new) in enumerate(pairwise(frames), 1) if new.setup != old.setup}
+        timing = np.array([frame.number for frame in frames]), np.array([frame.timestamp_ns for frame in frames])
+        mask = None if valid.all() else valid
+        return cls(readings, first.operator, first.noise, mask, first.settings, changes, *timing)
 
 
 def filled(shape: tuple[int, ...]) -> tuple[slice, ...]:
     """The corner of a padded frame that readings of this shape fill."""
     return tuple(slice(side) for side in shape)
+
+
+def check_alike(operators: list[Operator]) -> None:
+    if len({(each.shape, each.kind) for each in operators}) > 1:
+        raise InputError("the image's shape and the kind of operator can't change between frames")
+
+
+def _check_shape(name: str, found: Sides, wanted: Sides, operator: Operator) -> None:
+    if found != wanted:
+        made = f"{dimensions(wanted)} ({' x '.join(operator.reading_axes)})"
+        raise InputError(f"{name} are {dimensions(found)} a frame, but the operator makes {made}")

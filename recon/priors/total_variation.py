@@ -36,7 +36,10 @@ def total_variation(image: Array) -> float:
 
 def flat_non_negative(image: Array, weight: float, dual: Array, steps: int) -> Array:
     """argmin_{x >= 0} |x - image|^2 / 2 + weight TV(x), by Beck and Teboulle's fast gradient projection."""
-    ahead, pace, result, number = dual.copy(), 1.0, np.empty_like(image, order="C"), image.dtype.type
+    ahead = dual.copy()
+    pace = 1.0
+    result = np.empty_like(image, order="C")
+    number = image.dtype.type
     for _ in range(steps if weight > 0 else 0):
         last, pace = pace, (1 + (1 + 4 * pace**2) ** 0.5) / 2
         _primal(image, number(weight), ahead, result)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, Progress, dimensions
+from recon.measurement.basics import Array, InputError, Progress, dimensions, slices, ticker
 from recon.measurement.echoes.trains import train_positions, trains_at
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import check_decay, checked_times, real_signals, visible
 
-_SPECTRUM_POINTS, _LONGEST_S = 40, 2.0
+_SPECTRUM_POINTS = 40
+_LONGEST_S = 2.0
 _SINGLE_T2_S = np.geomspace(0.002, 5.0, 240)
 _TISSUE_BELOW_S, _FLUID_ABOVE_S = 0.13, 0.4  # with no gap, pools of either sign would cancel
 _ANGLES_DEG = np.arange(60.0, 181.0)
@@ -65,7 +66,8 @@ def fit(images: Any, echo_times_s: Any, mask: Any = None, progress: Progress | N
     from recon.measurement.compiled import in_threads
     from recon.relaxometry.kernels import fit_single, fit_spectra
 
-    settings, images = FitOptions.checked(options), np.asarray(images)
+    settings = FitOptions.checked(options)
+    images = np.asarray(images)
     times = checked_times(echo_times_s, images.shape)
     order = np.argsort(times)
     times = times[order]
@@ -90,7 +92,9 @@ def fit(images: Any, echo_times_s: Any, mask: Any = None, progress: Progress | N
     singles = np.ascontiguousarray(singles / np.linalg.norm(singles, axis=2, keepdims=True))
     grams = bases @ bases.swapaxes(2, 3)
     count = len(signals)
-    spectra, found, positions = np.empty((count, len(t2_s)), np.float32), np.empty((count, 3)), np.empty(count)
+    spectra = np.empty((count, len(t2_s)), np.float32)
+    found = np.empty((count, 3))
+    positions = np.empty(count)
 
     def work(job: slice) -> None:
         unit = signals[job].astype(float, order="C")
@@ -101,10 +105,9 @@ def fit(images: Any, echo_times_s: Any, mask: Any = None, progress: Progress | N
         spectra[job] = shapes * norms * signs[found[job, 2].astype(int)]
         found[job, 1] = np.sqrt(found[job, 1] / len(times)) * norms[:, 0]
 
-    jobs = [slice(start, start + _JOB_VOXELS) for start in range(0, count, _JOB_VOXELS)]
+    jobs = slices(count, _JOB_VOXELS)
     for done, _ in enumerate(in_threads(work, jobs), 1):
-        if progress:
-            progress("fit", done / len(jobs))
+        ticker(progress, "fit", len(jobs))(done)
 
     def spread(values: Array) -> Array:
         image = np.zeros(inside.shape, np.float32)
@@ -114,18 +117,10 @@ def fit(images: Any, echo_times_s: Any, mask: Any = None, progress: Progress | N
     # A point of the spectrum stands for a band of T2s, so the cut-off divides the band that it falls in.
     below = np.clip(0.5 + np.log(settings.cutoff_s / t2_s) / math.log(t2_s[1] / t2_s[0]), 0, 1)
     density = np.maximum(spectra, 0).sum(axis=1)
-    return Maps(
-        spread(np.exp(np.interp(positions, np.arange(len(_SINGLE_T2_S)), np.log(_SINGLE_T2_S)))),
-        spread(np.minimum(1, spectra @ below / np.maximum(density, 1e-30))),
-        spread(angles[found[:, 0].astype(int)]),
-        spread(found[:, 1]),
-        spread(density),
-        inside,
-        spectra,
-        t2_s,
-        times,
-        settings,
-    )
+    single_t2_s = np.exp(np.interp(positions, np.arange(len(_SINGLE_T2_S)), np.log(_SINGLE_T2_S)))
+    fraction = np.minimum(1, spectra @ below / np.maximum(density, 1e-30))
+    t2, mwf, angle, residual = map(spread, (single_t2_s, fraction, angles[found[:, 0].astype(int)], found[:, 1]))
+    return Maps(t2, mwf, angle, residual, spread(density), inside, spectra, t2_s, times, settings)
 
 
 def _inside(signals: Array, mask: Any) -> Array:

@@ -133,19 +133,22 @@ def fit_spectra(signals: Array, bases: Array, grams: Array, factor: float, spect
     There are two sets of bases. The second is used only where it explains far more than noise would.
     `found` receives the angle's index, the misfit and the set.
     """
-    size, freedom = bases.shape[2], signals.shape[1] - 6
+    size = bases.shape[2]
+    freedom = signals.shape[1] - 6
     rows, used, work = np.empty((3, size)), np.empty(size, np.int64), np.empty((size + 3, size))
     target, other = rows[0], np.empty(size)
     for voxel in range(len(signals)):
-        x, signal, chosen = spectra[voxel], signals[voxel], 0
+        x = spectra[voxel]
+        signal = signals[voxel]
+        chosen = 0
         x.fill(0)
         angle = _best_angle(signal, bases[0], grams[0], x, rows, used, work)
         least = rows[2, 3]
         _correlate(bases[1, angle], signal, rows[1])
         for column in range(size):
             other[column] = x[column] if rows[1, column] == target[column] else 0
-        rival = _nnls(grams[1, angle], rows[1], 0.0, other, used, work)
-        if (least - rival) * freedom > _SIGNIFICANT * rival:
+        signed = _nnls(grams[1, angle], rows[1], 0.0, other, used, work)
+        if (least - signed) * freedom > _SIGNIFICANT * signed:
             x.fill(0)
             angle = _best_angle(signal, bases[1], grams[1], x, rows, used, work)
             least, chosen = rows[2, 3], 1
@@ -154,7 +157,9 @@ def fit_spectra(signals: Array, bases: Array, grams: Array, factor: float, spect
             energy += x[column] ** 2
         if factor > 1 and energy > 0:
             # The rise in misfit goes nearly as a power of the weight, so secants on their logarithms converge at once.
-            weight, slope, last_weight, last_error = math.log(5 * (factor - 1) * least / energy), 1.0, 0.0, 0.0
+            weight = math.log(5 * (factor - 1) * least / energy)
+            slope = 1.0
+            last_weight = last_error = 0.0
             for attempt in range(12):
                 misfit = _nnls(grams[chosen, angle], target, math.exp(weight), x, used, work)
                 error = math.log(max(misfit / least - 1, 1e-6) / (factor - 1))
@@ -173,7 +178,9 @@ def fit_single(signals: Array, bases: Array, positions: Array) -> None:
     size = bases.shape[1]
     scores, search = np.empty(3), np.empty(4)
     for voxel in range(len(signals)):
-        angle, best, top = _begin(search, len(bases)), 1, -np.inf
+        angle = _begin(search, len(bases))
+        best = 1
+        top = -np.inf
         for column in range(1, size - 1, 8):
             _correlate(bases[angle, column : column + 1], signals[voxel], scores)
             if scores[0] > top:

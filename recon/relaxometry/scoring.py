@@ -21,15 +21,9 @@ def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
     for index, name in enumerate(tissues.names):
         if (inside := labels == index).any():
             errors, t2_errors = (middle_slice(maps.mwf) - mwf)[inside], (middle_slice(maps.t2) - t2)[inside]
-            metrics["tissues"][name] = {
-                "voxels": int(inside.sum()),
-                "true_mwf": float(mwf[inside].mean()),
-                "mwf_bias": float(errors.mean()),
-                "mwf_spread": float(errors.std()),
-                "true_t2_s": float(t2[inside].mean()),
-                "t2_bias_s": float(t2_errors.mean()),
-                "t2_spread_s": float(t2_errors.std()),
-            }
+            found = {"true_mwf": mwf[inside].mean(), "mwf_bias": errors.mean(), "mwf_spread": errors.std()}
+            found |= {"true_t2_s": t2[inside].mean(), "t2_bias_s": t2_errors.mean(), "t2_spread_s": t2_errors.std()}
+            metrics["tissues"][name] = {"voxels": int(inside.sum())} | {key: float(each) for key, each in found.items()}
     errors = (middle_slice(maps.mwf) - mwf)[labels >= 0]
     return metrics | {"mwf_rms_error": float(np.sqrt(np.mean(errors**2))) if errors.size else None}
 

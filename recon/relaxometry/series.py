@@ -14,9 +14,7 @@ _MOST_SAMPLES = 2**16
 
 
 def is_plausible(times_s: Array) -> bool:
-    return bool(
-        np.isfinite(times_s).all() and _FIRST_ECHO_S[0] <= times_s.min() <= _FIRST_ECHO_S[1] and times_s.max() < 20
-    )
+    return bool(_FIRST_ECHO_S[0] <= times_s.min() <= _FIRST_ECHO_S[1] and times_s.max() < 20)  # false for NaN
 
 
 def checked_times(echo_times_s: Any, shape: tuple[int, ...]) -> Array:
@@ -35,9 +33,7 @@ def checked_times(echo_times_s: Any, shape: tuple[int, ...]) -> Array:
             "unit: options that end in -ms take milliseconds, while sidecars and Python take seconds"
         )
     if not steps.min():
-        raise InputError(
-            f"two echoes have the same time, {1e3 * np.sort(times)[steps.argmin()]:g} ms; fit one series at a time"
-        )
+        raise InputError(f"two echoes come at {1e3 * np.sort(times)[steps.argmin()]:g} ms; fit one series at a time")
     check_size("the echo train", [round(times.max() / steps.min())], 4 * MOST_ECHOES, "echoes")
     return times
 
@@ -50,9 +46,8 @@ def real_signals(images: Array) -> Array:
         return np.asarray(images, np.float32)
     images = np.nan_to_num(images)
     turned = images * np.exp(-1j * np.angle((images * np.abs(images)).sum(axis=-1, keepdims=True)))
-    bright = turned[np.abs(turned[..., 0]) >= np.quantile(np.abs(turned[..., 0]), 0.9)][
-        :, : max(2, images.shape[-1] // 4)
-    ]
+    first = np.abs(turned[..., 0])
+    bright = turned[first >= np.quantile(first, 0.9)][:, : max(2, images.shape[-1] // 4)]
     is_shared = np.sum(bright.imag**2) < 0.05 * np.sum(bright.real**2)
     return np.asarray(turned.real if is_shared else np.abs(images), np.float32)
 
@@ -78,6 +73,4 @@ def check_decay(signals: Array) -> None:
     chance = 4 * float(np.std(np.diff(signals[:_MOST_SAMPLES, -3:], 2))) / np.sqrt(6 * len(signals))
     rise = float(np.max(pairs - np.minimum.accumulate(pairs)))
     if rise > 0.1 * mean.max() + chance or mean[-1] >= mean[:-1].max():
-        raise InputError(
-            "the signal doesn't decay along the last axis; put the echoes last, in the order of their times"
-        )
+        raise InputError("the signal doesn't decay along the last axis; put the echoes last, in the order of time")

@@ -1,20 +1,10 @@
 """What each method needs of a measurement. Each objection says what is lacking, or returns None."""
 
-from recon.measurement import BlockOperator, FourierOperator, Measurement, Operator, Setup
+from recon.measurement import BlockOperator, Measurement, Setup
 from recon.measurement.basics import dimensions
 
 EVERY_PIXEL = "a reading of every pixel, or of all k-space, since it only denoises"
 _LARGEST_PATCH = 4096  # pixels x channels; a patch's basis has the square of this
-
-
-def blocks_of(operator: Operator) -> BlockOperator | None:
-    """The Poisson paper's methods are defined on the operator's own blocks."""
-    return operator if isinstance(operator, BlockOperator) else None
-
-
-def scan_of(operator: Operator) -> FourierOperator | None:
-    """Scans need calibration before any method, and have files and fits of their own."""
-    return operator if isinstance(operator, FourierOperator) else None
 
 
 def counted(setup: Setup) -> str | None:
@@ -27,24 +17,18 @@ def counted(setup: Setup) -> str | None:
     return None
 
 
-def counted_patches(setup: Setup) -> str | None:
-    blocks = blocks_of(setup.operator)
+def counted_patches(setup: Setup, dyadic: bool = False) -> str | None:
+    """The Poisson paper's methods are defined on the operator's own blocks."""
+    blocks = setup.operator
     if objection := counted(setup):
         return objection
-    if not blocks or blocks.grid.size < 2:
+    if not isinstance(blocks, BlockOperator) or blocks.grid.size < 2:
         return "an image measured in several blocks"
     if blocks.grid.pixels * blocks.shape.channels > _LARGEST_PATCH:
         return f"blocks of at most {_LARGEST_PATCH} values, all channels counted"
+    if dyadic and any(side & (side - 1) for side in blocks.block):
+        return f"blocks whose side is a power of two, such as 8, not {dimensions(blocks.block)}"
     return None
-
-
-def counted_dyadic_patches(setup: Setup) -> str | None:
-    blocks = blocks_of(setup.operator)
-    if blocks and any(side & (side - 1) for side in blocks.block):
-        return (
-            counted_patches(setup) or f"blocks whose side is a power of two, such as 8, not {dimensions(blocks.block)}"
-        )
-    return counted_patches(setup)
 
 
 def every_pixel(setup: Setup) -> str | None:

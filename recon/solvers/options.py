@@ -3,33 +3,26 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
-from recon.measurement.basics.settings import Count, Fraction, NonNegative, Settings, one_of
+from recon.measurement.basics.settings import Count, Fraction, NonNegative, Settings, one_of, setting
+
+Effort = Annotated[str, one_of("effort", "fast", "normal", "best")]
+_TextIsPath = BeforeValidator(lambda value: Path(value) if isinstance(value, str) else value)
 
 
 class Options(Settings):
-    effort: Annotated[str, one_of("effort", "fast", "normal", "best")] = Field(
-        "normal", description="`fast`, `normal` or `best`, for `auto`."
+    effort: Effort = setting("normal", "`fast`, `normal` or `best`, for `auto`.")
+    penalty: NonNegative | None = setting(None, "The sparsity weight lambda. By default chosen from the data.", le=1e12)
+    iterations: Count | None = setting(None, "The most iterations. By default the paper's.", le=10**6)
+    atoms: Count | None = setting(None, "Atoms of a learned dictionary. By default the paper's.", le=4096)
+    q: Fraction = setting(1.0, "The exponent of `poisson-dl`'s penalty.", gt=0)
+    optimiser: Annotated[str, one_of("optimiser", "scaled", "printed", "multiplicative")] = setting(
+        "scaled", "For `poisson-dl`: `scaled`, `printed` (Algorithm 1) or `multiplicative`."
     )
-    penalty: Annotated[NonNegative, Field(le=1e12)] | None = Field(
-        None, description="The sparsity weight lambda. By default chosen from the data."
-    )
-    iterations: Annotated[Count, Field(le=10**6)] | None = Field(
-        None, description="The most iterations. By default the paper's."
-    )
-    atoms: Annotated[Count, Field(le=4096)] | None = Field(
-        None, description="Atoms of a learned dictionary. By default the paper's."
-    )
-    q: Annotated[Fraction, Field(gt=0)] = Field(1.0, description="The exponent of `poisson-dl`'s penalty.")
-    optimiser: Annotated[str, one_of("optimiser", "scaled", "printed", "multiplicative")] = Field(
-        "scaled", description="For `poisson-dl`: `scaled`, `printed` (Algorithm 1) or `multiplicative`."
-    )
-    dictionary: Annotated[Any, BeforeValidator(lambda value: Path(value) if isinstance(value, str) else value)] = Field(
-        None, description="A saved dictionary for `poisson-dl` to start from."
-    )
-    channels: Annotated[str, one_of("channels", "echoes", "coils")] = Field(
-        "echoes", description="What `joint-dl` and its baselines denoise together in k-space: `echoes` or `coils`."
+    dictionary: Annotated[Any, _TextIsPath] = setting(None, "A saved dictionary for `poisson-dl` to start from.")
+    channels: Annotated[str, one_of("channels", "echoes", "coils")] = setting(
+        "echoes", "What `joint-dl` and its baselines denoise together in k-space: `echoes` or `coils`."
     )
 
     def files(self) -> list[Path]:

@@ -59,9 +59,7 @@ def _by_coils(method: str, frame: Frame, options: Options, tick: Tick) -> Estima
     """Each echo alone, with its coils' images as the channels."""
     kspace = read_kspace(frame)[0]
     sigma = frame.setup.noise.level
-    results = [
-        denoise_array(from_kspace(echo), bound(method, options), partial(part_of, tick, index, len(kspace)), sigma, 0)
-        for index, echo in enumerate(kspace)
-    ]
+    run = partial(denoise_array, method=bound(method, options), sigma=sigma, channel_axis=0)
+    results = [run(from_kspace(echo), tick=partial(part_of, tick, at, len(kspace))) for at, echo in enumerate(kspace)]
     images = np.stack([_root_sum_of_squares(result.image) for result in results])
     return Estimate(as_image(images), frame.setup.noise, results[0].learning)

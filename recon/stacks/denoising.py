@@ -55,26 +55,21 @@ def denoise_array(
     layout = Layout.of(array.shape, channel_axis)
     source = layout.stacked(array)
     noise = _checked(source, sigma, bad_bands, noise)
-    holes, whole = Holes.gather(
-        source, None if mask is None else layout.stacked_mask(np.asarray(mask)), no_data, bad_bands
-    )
+    inside = None if mask is None else layout.stacked_mask(np.asarray(mask))
+    holes, whole = Holes.gather(source, inside, no_data, bad_bands)
     stack, sigmas, learning = whole[: len(holes.bands)], np.empty(0), None
     if len(stack):
         complete = holes.complete if holes.complete.any() else ~holes.blank
         values = rician.sample(stack, complete)
-        sigmas = (
-            estimate_sigmas(stack, complete)
-            if sigma is None
-            else np.broadcast_to(np.asarray(sigma, float), len(source))[holes.bands]
-        )
+        stated = None if sigma is None else np.broadcast_to(np.asarray(sigma, float), len(source))[holes.bands]
+        sigmas = estimate_sigmas(stack, complete) if stated is None else stated
         noise = noise or ("rician" if stack.dtype.kind == "f" and rician.looks_rician(values, sigmas) else "gaussian")
         sizes = np.sqrt(np.mean(np.abs(values).astype(float) ** 2, axis=1))
         if (sigmas > _CLEAN_BELOW * sizes).any():
             if noise == "rician" and sigma is None:
                 sigmas = np.full(len(stack), rician.sigma_from_spread(stack, complete, sigmas))
-            learning = _whitened(
-                stack, np.maximum(sigmas, _CLEAN_BELOW * np.maximum(sizes, 1e-6 * sizes.max())), method, tick
-            )
+            least = _CLEAN_BELOW * np.maximum(sizes, 1e-6 * sizes.max())
+            learning = _whitened(stack, np.maximum(sigmas, least), method, tick)
             if noise == "rician":
                 if sigma is None:
                     sigmas[:] = rician.likeliest_sigma(values, rician.sample(stack, complete), sigmas[0])
@@ -87,7 +82,7 @@ def denoise_array(
 def _checked(source: Array, sigma: Any, bad_bands: Sequence[int], noise: str | None) -> str | None:
     channels = len(source)
     if sigma is not None and (
-        np.shape(sigma) not in ((), (channels,)) or not np.all(np.isfinite(sigma)) or np.min(sigma) < 0
+        np.shape(sigma) not in ((), (channels,)) or not 0 <= np.min(sigma) <= np.max(sigma) < np.inf
     ):
         raise InputError(f"sigma must be 0 or more: one value, or one for each of the {channels} channels")
     if any(not 0 <= band < channels for band in bad_bands):

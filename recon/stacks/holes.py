@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import scipy
 
 from recon.measurement.basics import Array, InputError
 
@@ -30,9 +32,7 @@ class Holes:
     complete: Array
 
     @classmethod
-    def gather(
-        cls, source: Array, mask: Array | None, no_data: float | None, bad_bands: Sequence[int]
-    ) -> tuple["Holes", Array]:
+    def gather(cls, source: Array, mask: Array | None, no_data: float | None, bad: Sequence[int]) -> tuple[Self, Array]:
         """The holes, and a working copy whose leading channels are the bands to denoise, their holes filled in."""
         stack = np.empty(source.shape, np.complex64 if np.iscomplexobj(source) else np.float32)
         step = max(1, _PIECE_VALUES // source[:, 0, 0].size)
@@ -40,7 +40,7 @@ class Holes:
             for frame, top in np.ndindex(source.shape[1], -(-source.shape[2] // step)):
                 rows = slice(top * step, (top + 1) * step)
                 stack[:, frame, rows] = source[:, frame, rows]
-        good = [band for band in range(len(stack)) if band not in bad_bands]
+        good = [band for band in range(len(stack)) if band not in bad]
         blank = np.full(stack.shape[1:], len(good) >= _BLANK_FROM)
         for band in good:
             blank &= stack[band] == 0
@@ -102,14 +102,11 @@ class _Filler:
     def filled(self, plane: Array, missing: Array) -> Array:
         if not missing.any():
             return plane
-        from scipy.ndimage import distance_transform_edt, uniform_filter
-
         if self._missing is None or not np.array_equal(missing, self._missing):
             self._missing = missing
-            self._nearest = tuple(
-                axis[missing] for axis in distance_transform_edt(missing, return_distances=False, return_indices=True)
-            )
-            self._share = uniform_filter((~missing).astype(np.float32), (1, 3, 3))[self._nearest]
+            nearest = scipy.ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
+            self._nearest = tuple(axis[missing] for axis in nearest)
+            self._share = scipy.ndimage.uniform_filter((~missing).astype(np.float32), (1, 3, 3))[self._nearest]
         plane[missing] = 0
-        plane[missing] = uniform_filter(plane, (1, 3, 3))[self._nearest] / self._share
+        plane[missing] = scipy.ndimage.uniform_filter(plane, (1, 3, 3))[self._nearest] / self._share
         return plane

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, check_size, dimensions
+from recon.measurement.basics import Array, InputError, check_size, dimensions
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 
 _MOST_CHANNELS = 4096
 _MOST_VALUES = 4 * MAX_IMAGE_VALUES

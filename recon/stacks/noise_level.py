@@ -33,7 +33,8 @@ def estimate_sigmas(stack: Array, complete: Array) -> Array:
     sizes = np.sqrt(np.mean(samples.reshape(len(samples), channels, -1) ** 2, axis=(0, 2)))
     samples -= samples.mean(axis=0)
     count, width = len(samples) - 1, samples.shape[1]
-    covariance, least = samples.T @ samples / count, (LEAST_NOISE * np.maximum(sizes, 1e-6 * sizes.max() or 1)) ** 2
+    covariance = samples.T @ samples / count
+    least = (LEAST_NOISE * np.maximum(sizes, 1e-6 * sizes.max() or 1)) ** 2
 
     def pooled(values: Array) -> Array:
         return values.reshape(channels, -1).sum(axis=1)
@@ -48,16 +49,13 @@ def estimate_sigmas(stack: Array, complete: Array) -> Array:
         variances = np.maximum(unexplained.reshape(channels, -1).min(axis=1), least)
     for _ in range(_ROUNDS):
         values, vectors, level = bulk(variances)
-        shares = (
-            pooled(vectors**2 @ values) / np.maximum(pooled(np.sum(vectors**2, axis=1)), 1e-9) / (values.mean() or 1)
-        )
+        shares = pooled(vectors**2 @ values) / np.maximum(pooled(np.sum(vectors**2, axis=1)), 1e-9)
+        shares /= values.mean() or 1
         variances = np.maximum(variances * level * shares, least)
     logs = np.log(variances) / 2
     chance = 1 / (2 * count)
-    if (
-        np.var(logs) <= 2 * chance + _ALIKE**2
-        and np.abs(logs - logs.mean()).max() <= 4.5 * math.sqrt(chance) + 2 * _ALIKE
-    ):
+    farthest = np.abs(logs - logs.mean()).max()
+    if np.var(logs) <= 2 * chance + _ALIKE**2 and farthest <= 4.5 * math.sqrt(chance) + 2 * _ALIKE:
         variances = np.full(channels, max(bulk(np.ones(channels))[2], least.min()))
     if width > channels and count > 10 * width:
         whitened = samples.reshape(len(samples), channels, -1) / np.sqrt(variances)[:, None]
@@ -80,7 +78,8 @@ def _level_where_plain(patches: Array, bulk: Array) -> float:
 def _bulk(covariance: Array, count: int) -> tuple[Array, Array, float]:
     """The eigenvalues and eigenvectors that noise alone explains, and that noise's variance."""
     values, vectors = np.linalg.eigh(covariance)
-    values, width = np.maximum(values, 0), len(values)
+    values = np.maximum(values, 0)
+    width = len(values)
     totals = np.cumsum(values)
     for rank in range(min(width, count)):
         kept = width - rank
@@ -92,18 +91,13 @@ def _bulk(covariance: Array, count: int) -> tuple[Array, Array, float]:
 
 def _samples(stack: Array, complete: Array) -> Array:
     """[sample, channel x position], from windows that hold no hole."""
-    channels, pixels = len(stack), int(complete.sum())
+    channels = len(stack)
+    pixels = int(complete.sum())
     side = math.isqrt(_PATCH_VALUES // channels) if channels < _SPECTRA_FROM else 2
-    side = min(
-        side, 8, *(max(1, length // 2) for length in stack.shape[2:]), max(1, math.isqrt(pixels // (8 * channels)))
-    )
+    side = max(1, min(side, 8, min(stack.shape[2:]) // 2, math.isqrt(pixels // (8 * channels))))
     for size in range(side, 0, -1):
-        whole = np.logical_and.reduce(
-            [
-                complete[:, y : y + complete.shape[1] - size + 1, x : x + complete.shape[2] - size + 1]
-                for y, x in np.ndindex(size, size)
-            ]
-        )
+        rows, columns = complete.shape[1] - size + 1, complete.shape[2] - size + 1
+        whole = np.logical_and.reduce([complete[:, y : y + rows, x : x + columns] for y, x in np.ndindex(size, size)])
         if size == 1 or whole.sum() >= pixels / 8:
             break
     details = channels >= _SPECTRA_FROM and size == 2

@@ -19,9 +19,8 @@ def shared_phase(stack: Array) -> Array:
     height, width = image.shape[1:]
     spectrum = sum(np.abs(np.fft.fft2(frame, (2 * height, 2 * width))) ** 2 for frame in image)
     down, across = np.unravel_index(np.argmax(spectrum), (2 * height, 2 * width))
-    ramp = np.exp(
-        1j * np.pi * np.add.outer(down * np.arange(height) / height, across * np.arange(width) / width)
-    ).astype(np.complex64)
+    half_turns = np.add.outer(down * np.arange(height) / height, across * np.arange(width) / width)
+    ramp = np.exp(1j * np.pi * half_turns).astype(np.complex64)
     fine, coarse = (gaussian_filter(image * ramp.conj(), (0, size, size)) for size in (_FINE, _COARSE))
     blend = fine + _FINE_FROM / (2 * np.sqrt(np.pi) * _FINE) * np.exp(1j * np.angle(coarse))
     return np.asarray(ramp * np.exp(1j * np.angle(blend)), np.complex64)

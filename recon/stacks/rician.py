@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import scipy
 
 from recon.measurement.basics import Array, smoothed
 
@@ -14,11 +15,9 @@ _ZERO_SHARE = 0.2  # of those that may be exactly 0: clipped noise and low count
 @functools.cache
 def _table() -> tuple[Array, Array]:
     """Signal and mean magnitude, in sigmas."""
-    from scipy.special import i0e, i1e
-
     signal = np.concatenate([np.linspace(0, 8, 801), np.geomspace(8.1, 1e3, 200)])
     half = signal**2 / 4
-    return signal, np.sqrt(np.pi / 2) * ((1 + 2 * half) * i0e(half) + 2 * half * i1e(half))
+    return signal, np.sqrt(np.pi / 2) * ((1 + 2 * half) * scipy.special.i0e(half) + 2 * half * scipy.special.i1e(half))
 
 
 def signal_of(means: Array, sigma: float) -> Array:
@@ -51,15 +50,11 @@ def sigma_from_spread(stack: Array, complete: Array, spreads: Array) -> float:
 
 def likeliest_sigma(values: Array, means: Array, guess: float) -> float:
     """Refine sigma by maximum likelihood, given the values' denoised means. The floor that they show fixes it closely."""
-    from scipy.optimize import minimize_scalar
-    from scipy.special import i0e
-
     values, means = values.astype(float) / guess, means.astype(float) / guess
 
     def misfit(sigma: float) -> float:
         signal = signal_of(means, sigma)
-        return float(
-            np.mean((values - signal) ** 2 / (2 * sigma**2) - np.log(i0e(values * signal / sigma**2)))
-        ) + 2 * np.log(sigma)
+        terms = (values - signal) ** 2 / (2 * sigma**2) - np.log(scipy.special.i0e(values * signal / sigma**2))
+        return float(np.mean(terms)) + 2 * np.log(sigma)
 
-    return guess * float(minimize_scalar(misfit, bounds=(0.85, 1.15), options={"xatol": 1e-3}).x)
+    return guess * float(scipy.optimize.minimize_scalar(misfit, bounds=(0.85, 1.15), options={"xatol": 1e-3}).x)

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -13,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import MAX_ARRAY_BYTES, InputError, PathLike, Progress, check_size, dimensions
+from recon.measurement.basics import InputError, PathLike, Progress, Sides, check_size, dimensions, ticker
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import replacing
 from scenarios.batch import shards, workspace
 from scenarios.batch.reader import FORMAT, Dataset, file_crc32, shard_name
 from scenarios.batch.sampling import Sampler
 from scenarios.batch.sources import Source, assign_splits, examined, find_sources
 from scenarios.batch.workers import Workers, started
-from scenarios.config.loading import changed, resolved
+from scenarios.config.loading import Given, Overrides, changed, resolved
 from scenarios.config.schema import Scenario
 
 _SHARD_BYTES = 2**25
@@ -42,10 +42,9 @@ class _Plan:
     def make(self, number: int) -> dict[str, Any]:
         """Write a shard, unless a sound one is there. Returns its entry in the manifest."""
         if not (self.folder / workspace.MANIFEST).exists():
-            raise InputError(
-                f"a worker can't see {self.folder}; on a cluster, it must lie on a file system that all share"
-            )
-        path, first = self.folder / shard_name(number), number * self.shard_samples
+            raise InputError(f"a worker can't see {self.folder}; on a cluster, it must lie on a shared file system")
+        path = self.folder / shard_name(number)
+        first = number * self.shard_samples
         marks = {"fingerprint": self.fingerprint, "first": first}
         splits = None
         with suppress(InputError, FileNotFoundError):
@@ -69,9 +68,7 @@ def _listed_crc32(folder: Path, _modified_ns: int) -> list[str]:
     return [entry["crc32"] for entry in workspace.read_manifest(folder, FORMAT).get("shards", ())]
 
 
-def _examine(
-    scenario: Scenario, sources: list[Source], together: int, job: int
-) -> list[tuple[str, tuple[int, ...]] | str]:
+def _examine(scenario: Scenario, sources: list[Source], together: int, job: int) -> list[tuple[str, Sides] | str]:
     """For each source, what `examined` finds, or why it can't be used."""
     found: list[tuple[str, tuple[int, ...]] | str] = []
     for source in sources[job * together : (job + 1) * together]:
@@ -84,17 +81,16 @@ def _examine(
 
 def _sampler(scenario: Scenario, pool: Workers, progress: Progress | None) -> tuple[Sampler, dict[str, str]]:
     """Read every source through. Returns the sampler, and each source's digest."""
-    settings, sources = scenario.dataset, find_sources(scenario)
+    settings = scenario.dataset
+    sources = find_sources(scenario)
     assert settings is not None
     together = max(_LEAST_EXAMINED, len(sources) // 100)  # every job carries the whole list
     jobs = range(-(-len(sources) // together))
     batches = {}
-    for job, found in (pool if len(jobs) > 1 else Workers()).map(
-        partial(_examine, scenario, list(sources.values()), together), jobs
-    ):
+    work = partial(_examine, scenario, list(sources.values()), together)
+    for job, found in (pool if len(jobs) > 1 else Workers()).map(work, jobs):
         batches[job] = found
-        if progress:
-            progress("check pictures", len(batches) / len(jobs))
+        ticker(progress, "check pictures", len(jobs))(len(batches))
     found = [each for job in jobs for each in batches[job]]
     if bad := [each for each in found if isinstance(each, str)]:
         raise InputError("; ".join(bad[:10]) + f"; and {len(bad) - 10} more" * (len(bad) > 10))
@@ -102,9 +98,7 @@ def _sampler(scenario: Scenario, pool: Workers, progress: Progress | None) -> tu
     shape = max(shapes, key=lambda each: each[2])
     for name, other in zip(sources, shapes, strict=True):
         if other[:2] != shape[:2] or other[2] not in (1, shape[2]):
-            raise InputError(
-                f"{name} is {dimensions(other)}, but others are {dimensions(shape)}; set dataset.crop or scene.size"
-            )
+            raise InputError(f"{name} is {dimensions(other)}, not {dimensions(shape)}; set dataset.crop or scene.size")
     is_generated = next(iter(sources.values())).is_generated
     splits = [] if is_generated else assign_splits(list(digests), list(settings.splits.values()), scenario.seed)
     sampler = Sampler(scenario, settings, tuple(sources.values()), tuple(splits), shape)
@@ -123,22 +117,20 @@ def _check(scenario: Scenario) -> None:
         raise InputError("the scenario needs a [dataset] table, with at least a count")
     is_moving = scenario.scene.velocity_px_per_s or scenario.scene.flicker_hz
     if is_moving or scenario.instrument.frame_count() > 1 or scenario.device or scenario.faults:
-        raise InputError(
-            "a sample is one frame of a still scene; leave out frames, motion, flicker, [device] and [faults]"
-        )
+        raise InputError("a sample is one still frame; leave out frames, motion, flicker, [device] and [faults]")
     for key, draw in scenario.dataset.vary.items():
         if key.startswith("scene.") and key.removeprefix("scene.") not in scenario.instrument.scene_keys:
             raise InputError(
-                f"dataset.vary: of the scene's keys, only a phantom's t2_scale and myelin_scale can vary, not {key}"
+                f"dataset.vary: of a scene, only a phantom's t2_scale and myelin_scale can vary, not {key}"
             )
         for value in draw.choice or draw.at(np.array([0, 0.37, 1 - 1e-12])).tolist():
             changed(scenario, {key: value})
 
 
 def dataset(
-    scenario: Scenario | PathLike,
+    scenario: Given,
     folder: PathLike,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     progress: Progress | None = None,
     *,
     workers: int | None = None,
@@ -152,7 +144,8 @@ def dataset(
     """
     from scenarios.report.contact_sheet import contact_sheet
 
-    (scenario, _), folder = resolved(scenario, overrides), Path(folder).absolute()
+    scenario, _ = resolved(scenario, overrides)
+    folder = Path(folder).absolute()
     _check(scenario)
     manifest = workspace.new_plan(FORMAT, scenario.toml())
     workspace.check_resumable(folder, manifest)
@@ -162,20 +155,14 @@ def dataset(
         size = _shard_samples(sampler, pool, folder)
         numbers = range(-(-count // size))
         fingerprint = hashlib.sha256(json.dumps([manifest["scenario"], manifest["sources"]]).encode()).hexdigest()[:32]
-        manifest |= {
-            "fingerprint": fingerprint,
-            "samples": count,
-            "shard_samples": size,
-            "splits": list(sampler.settings.splits),
-        }
+        manifest |= {"fingerprint": fingerprint, "samples": count, "shard_samples": size}
+        manifest["splits"] = list(sampler.settings.splits)
+        plan = _Plan(sampler, folder, manifest["scenario"], fingerprint, size)
         entries = {}
         with workspace.claimed(folder, manifest):
-            for number, entry in pool.map(
-                _Plan(sampler, folder, manifest["scenario"], fingerprint, size).make, numbers
-            ):
+            for number, entry in pool.map(plan.make, numbers):
                 entries[number] = entry
-                if progress:
-                    progress("dataset", len(entries) / len(numbers))
+                ticker(progress, "dataset", len(numbers))(len(entries))
             workspace.write_manifest(folder, manifest | {"shards": [entries[number] for number in numbers]})
             with replacing(folder / "contact-sheet.png") as scratch:
                 scratch.write_bytes(contact_sheet(Dataset(folder)))
@@ -198,6 +185,4 @@ def _check_room(folder: Path, total_bytes: int, count: int) -> None:
     free = shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
     if needed > free:
         raise InputError(f"{count:,} samples need {needed / 1e6:,.0f} MB, but {folder} has {free / 1e6:,.0f} MB free")
-    logging.getLogger("fewphoton").warning(
-        "%s samples take about %s MB on disk.", f"{count:,}", f"{total_bytes / 1e6:,.1f}"
-    )
+    logging.getLogger("fewphoton").warning(f"{count:,} samples take about {total_bytes / 1e6:,.1f} MB on disk.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.measurement import Frame, InputError, Measurement
 from recon.measurement.basics import Array, PathLike, unknown_name
 from scenarios.batch.shards import Shard, checksum
@@ -42,10 +42,8 @@ class Dataset:
             if split is not None and split.lower() not in self.splits:
                 raise InputError(unknown_name("split", split, self.splits))
             self._split = None if split is None else self.splits.index(split.lower())
-            counts = (
-                sum(each["samples"]) if self._split is None else each["samples"][self._split]
-                for each in self.manifest["shards"]
-            )
+            by_shard = [each["samples"] for each in self.manifest["shards"]]
+            counts = (sum(each) if self._split is None else each[self._split] for each in by_shard)
             self._starts = list(itertools.accumulate(counts, initial=0))
         self._shards: dict[int, tuple[Shard, Array]] = {}
 
@@ -61,7 +59,8 @@ class Dataset:
 
     def measurement(self, index: int) -> Measurement:
         """A sample's readings with their own operator and noise, for `recon.reconstruct`."""
-        (shard, at), sample = self._find(index), self[index]
+        shard, at = self._find(index)
+        sample = self[index]
         valid = sample["valid"].astype(bool) if "valid" in sample else None
         return Measurement.of([Frame(sample["readings"], shard.described(at)[0], valid)])
 
@@ -70,33 +69,22 @@ class Dataset:
         shard, at = self._find(index)
         values = shard.described(at)[1]
         drawn = {name.removeprefix("drawn/"): value for name, value in values.items() if name.startswith("drawn/")}
-        return {
-            "source": list(self.manifest["sources"])[values["source"]],
-            "split": self.splits[values["split"]],
-            **drawn,
-        }
+        source = list(self.manifest["sources"])[values["source"]]
+        return {"source": source, "split": self.splits[values["split"]], **drawn}
 
     def verify(self) -> dict[str, Any]:
         """Check every shard against its checksum, and describe the set."""
         entries = self.manifest["shards"]
         paths = [self.folder / shard_name(number) for number in range(len(entries))]
-        bad = [
-            f"{path.name} is {'damaged' if path.exists() else 'missing'}"
-            for path, entry in zip(paths, entries, strict=True)
-            if not path.exists() or file_crc32(path) != entry["crc32"]
-        ]
+        listed = zip(paths, entries, strict=True)
+        spoilt = [path for path, entry in listed if not path.exists() or file_crc32(path) != entry["crc32"]]
+        bad = [f"{path.name} is {'damaged' if path.exists() else 'missing'}" for path in spoilt]
         if bad:
             raise InputError(f"{self.folder}: {'; '.join(bad[:10])}. Run the dataset command again to mend it")
         counts = np.sum([entry["samples"] for entry in entries], axis=0).tolist()
-        facts = {
-            "samples": sum(counts),
-            **{f"split_{name}": count for name, count in zip(self.splits, counts, strict=True)},
-        }
-        facts |= {
-            "sources": len(self.manifest["sources"]),
-            "shards": len(entries),
-            "bytes": sum(entry["bytes"] for entry in entries),
-        }
+        facts = {"samples": sum(counts)} | {f"split_{name}": counts[at] for at, name in enumerate(self.splits)}
+        facts |= {"sources": len(self.manifest["sources"]), "shards": len(entries)}
+        facts["bytes"] = sum(entry["bytes"] for entry in entries)
         return facts | {name: list(array.shape) for name, array in self[0].items()} | {"verified": True}
 
     def _find(self, index: int) -> tuple[Shard, int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from camera_sim import Still
 from recon.measurement import Setup
-from recon.measurement.basics import Array, InputError, dimensions, stream, stream_key
+from recon.measurement.basics import Array, InputError, dimensions, slices, stream, stream_key
 from recon.measurement.operators.patterns import splitmix64
 from scenarios.batch.shards import Samples, varying
 from scenarios.batch.sources import Source, picture_of
@@ -72,11 +72,11 @@ class Sampler:
         pictures = np.empty((stop - start, *self.shape), np.float32)
         height, width, _ = self.shape
         places = zip(*(self._shares(purpose, start, stop).tolist() for purpose in ("top", "left", "turn")), strict=True)
-        variants, last = self._words("variant", start, stop).tolist(), (-1, pictures[0])
-        by_source = sorted(
-            zip((np.arange(start, stop) % len(self.sources)).tolist(), range(stop - start), places, strict=True)
-        )
-        for number, at, (top, left, turn) in by_source:
+        variants = self._words("variant", start, stop).tolist()
+        last = (-1, pictures[0])
+        numbers = (np.arange(start, stop) % len(self.sources)).tolist()
+        by_source = sorted(zip(numbers, range(stop - start), places, strict=True))
+        for number, at, (top, left, pose) in by_source:
             if (source := self.sources[number]).builtin in GENERATED:
                 whole = generated(str(source.builtin), scene.size or max(height, width), variants[at])
                 whole = scene.prepared(whole) if scene.grey else np.atleast_3d(whole)
@@ -85,7 +85,8 @@ class Sampler:
                 whole = last[1] if last[0] == number else picture_of(source.settings(scene))
                 last = number, whole
             y, x = int(top * (len(whole) - height + 1)), int(left * (whole.shape[1] - width + 1))
-            part, flips = whole[y : y + height, x : x + width], int(8 * turn) * self.settings.augment
+            part = whole[y : y + height, x : x + width]
+            flips = int(8 * pose) * self.settings.augment
             part = part[:: 1 - (flips & 2), :: 1 - 2 * (flips & 1)]
             pictures[at] = part.swapaxes(0, 1) if flips & 4 and height == width else part
         return pictures
@@ -93,9 +94,7 @@ class Sampler:
     def _in_batches(self, start: int, stop: int) -> Samples | None:
         """If the instrument can, and only the light varies. Whole batches are simulated, wherever a shard begins and ends."""
         vary = self.settings.vary
-        if len(vary) > 1 or any(
-            key.removeprefix("instrument.") not in self.scenario.instrument.light_keys for key in vary
-        ):
+        if len(vary) > 1 or vary.keys() - {f"instrument.{key}" for key in self.scenario.instrument.light_keys}:
             return None
         brightest = {key: float(draw.at(np.linspace(0, 1 - 1e-12, 1025)).max()) for key, draw in vary.items()}
         if not (batches := changed(self.scenario, brightest).instrument.batches(self.shape, self.scenario.seed)):
@@ -106,19 +105,16 @@ class Sampler:
         shares = [values / brightest[key] for key, values in self._drawn(first, last).items()]
         brightness = shares[0] if shares else np.ones(last - first)
         readings = np.empty((last - first, *batches.setup.operator.reading_shape), batches.dtype)
-        for at in range(0, last - first, self.batch):
-            batch = slice(at, at + self.batch)
-            readings[batch] = batches.measure(
-                truths[batch], brightness[batch], stream(self.scenario.seed, "batch", first + at)
-            )
+        for batch in slices(last - first, self.batch):
+            rng = stream(self.scenario.seed, "batch", first + batch.start)
+            readings[batch] = batches.measure(truths[batch], brightness[batch], rng)
         kept = slice(start - first, stop - first)
         columns = {"operator/gain": batches.setup.operator.stored()["gain"] * brightness[kept]} if vary else {}
         return Samples({"readings": readings[kept], "truth": truths[kept]}, batches.setup, columns)
 
     def _one_by_one(self, start: int, stop: int) -> Samples:
-        base = self.scenario.model_copy(
-            update={"instrument": self.scenario.instrument.with_fixed_design(self.scenario.seed)}
-        )
+        fixed = self.scenario.instrument.with_fixed_design(self.scenario.seed)
+        base = self.scenario.model_copy(update={"instrument": fixed})
         drawn = self._drawn(start, stop)
         seeds, variants = (self._words(purpose, start, stop).tolist() for purpose in ("sample", "variant"))
         pictures = functools.cache(lambda: self._pictures(base.scene, start, stop))
@@ -141,6 +137,5 @@ class Sampler:
                 raise InputError(
                     f"dataset.vary makes {name} of {dimensions(first.shape)} and of {dimensions(other)}; samples need one shape"
                 )
-        return Samples(
-            {name: np.stack([each[name] for each in samples]) for name in samples[0]}, setups[0], varying(list(setups))
-        )
+        arrays = {name: np.stack([each[name] for each in samples]) for name in samples[0]}
+        return Samples(arrays, setups[0], varying(list(setups)))

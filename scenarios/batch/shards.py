@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, is_dataclass
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from recon.measurement.operators.patterns import RandomPatterns
 from recon.measurement.record import Setup
 
 FORMAT, FORMAT_VERSION = "fewphoton shard", 1
-_PARTS = ("operator", "noise", "settings")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,29 +55,28 @@ def setup_bytes(setup: Setup) -> int:
 
 def varying(setups: list[Setup]) -> dict[str, Array]:
     """Columns of all that differs between setups. Random patterns are told apart by their key."""
-    every, columns = list(map(_values, setups)), {}
+    every = list(map(_values, setups))
+    columns = {}
     for name, first in every[0].items():
         column: list[Any] = [each.get(name) for each in every]
-        if all(
-            each is first or (each == first if is_dataclass(first) else np.array_equal(each, first)) for each in column
-        ):
+        equal: Any = eq if is_dataclass(first) else np.array_equal
+        if all(each is first or equal(each, first) for each in column):
             continue
         if all(isinstance(each, RandomPatterns) and each.shape == first.shape for each in column):
             name, column = "operator/patterns_key", [np.uint64(each.key) for each in column]
         if any(np.shape(each) != np.shape(column[0]) or np.asarray(each).dtype.kind not in "biufc" for each in column):
-            raise InputError(
-                f"the samples differ in the size or kind of {name.replace('/', '.')}; vary only what keeps those"
-            )
+            raise InputError(f"samples differ in the size or kind of {name.replace('/', '.')}, so it can't vary")
         columns[name] = np.array(column)
     return columns
 
 
 def setup_of(shared: Setup, values: Mapping[str, Any]) -> Setup:
     """One sample's setup, from its values in the columns."""
-    operator, noise, settings = (
-        {name.removeprefix(f"{part}/"): value for name, value in values.items() if name.startswith(f"{part}/")}
-        for part in _PARTS
-    )
+
+    def part(prefix: str) -> dict[str, Any]:
+        return {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
+
+    operator, noise, settings = map(part, ("operator/", "noise/", "settings/"))
     if "patterns_key" in operator:
         shape = shared.operator.stored()["patterns"].shape
         operator["patterns"] = RandomPatterns(operator.pop("patterns_key"), operator.pop("patterns_bits"), shape)
@@ -100,9 +99,8 @@ def _reserve(file: h5py.File, name: str, array: Array) -> int:
     """
     layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    dataset = file.create_dataset(
-        name, array.shape, array.dtype, chunks=(1, *array.shape[1:]), dcpl=layout, fill_time="never"
-    )
+    chunks = (1, *array.shape[1:])
+    dataset = file.create_dataset(name, array.shape, array.dtype, chunks=chunks, dcpl=layout, fill_time="never")
     first, last = (dataset.id.get_chunk_info(at).byte_offset for at in (0, len(array) - 1))
     assert last - first == array[1:].nbytes
     return int(first)
@@ -117,14 +115,14 @@ def _offsets(dataset: h5py.Dataset) -> Array:
 
 
 def write(path: Path, samples: Samples, scenario: str, **marks: Any) -> None:
-    names, columns = sorted(samples.arrays), dict(samples.columns)
+    names = sorted(samples.arrays)
+    columns = dict(samples.columns)
     arrays = {name: np.ascontiguousarray(samples.arrays[name]) for name in names}
     raw = [arrays[name].reshape(len(samples), -1).view(np.uint8) for name in names]
     columns["crc32"] = np.array(list(map(checksum, zip(*raw, strict=True))), np.uint32)
     if "operator/patterns_key" in columns:
-        columns["operator/patterns_bits"] = np.full(
-            len(samples), samples.setup.operator.stored()["patterns"].bits, np.uint8
-        )
+        bits = samples.setup.operator.stored()["patterns"].bits
+        columns["operator/patterns_bits"] = np.full(len(samples), bits, np.uint8)
     with replacing(path, durable=False) as scratch:
         with hdf5.creating(scratch, durable=False, format=FORMAT, format_version=FORMAT_VERSION, **marks) as file:
             store_scenario(file, scenario)
@@ -152,11 +150,10 @@ class Shard:
             if any(hdf5.attributes(file).get(name) != value for name, value in marks.items()):
                 raise InputError("belongs to another data set, or to another place in this one")
             self.crc32, self.split = (hdf5.whole(file[f"per_sample/{name}"]) for name in ("crc32", "split"))
-            self._layout = [
-                (name, node.dtype, node.shape[1:], node.dtype.itemsize * (node.size // len(node)), _offsets(node))
-                for name, node in sorted(file.items())
-                if isinstance(node, h5py.Dataset) and node.ndim > 1
-            ]
+            nodes = {
+                name: node for name, node in sorted(file.items()) if isinstance(node, h5py.Dataset) and node.ndim > 1
+            }
+            self._layout = [(name, node.dtype, node.shape[1:], _offsets(node)) for name, node in nodes.items()]
 
     def __len__(self) -> int:
         return len(self.crc32)
@@ -164,9 +161,9 @@ class Shard:
     def read(self, at: int) -> dict[str, Array]:
         sample, pieces = {}, []
         with open(self.path, "rb", buffering=0) as file:
-            for name, dtype, shape, size, offsets in self._layout:
+            for name, dtype, shape, offsets in self._layout:
                 file.seek(offsets[at])
-                file.readinto(piece := bytearray(size))
+                file.readinto(piece := bytearray(dtype.itemsize * math.prod(shape)))
                 sample[name] = np.ndarray(shape, dtype, piece)
                 pieces.append(piece)
         if checksum(pieces) != self.crc32[at]:

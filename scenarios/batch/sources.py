@@ -19,6 +19,7 @@ from scenarios.config.schema import Scenario
 from scenarios.pictures import GENERATED
 
 ALL_PHANTOMS = "phantoms"
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 _CACHE_BYTES = 2**28
 _cache: OrderedDict[Any, Array] = OrderedDict()
 _cache_lock = threading.Lock()
@@ -51,9 +52,7 @@ def find_sources(scenario: Scenario) -> dict[str, Source]:
         files = pictures_in(pattern)
     else:
         found = [pattern] if pattern.is_file() else map(Path, glob.glob(str(pattern), recursive=True))
-        files = sorted(
-            file for file in found if file.is_file() and file.name.lower() not in ("thumbs.db", "desktop.ini")
-        )
+        files = sorted(file for file in found if file.is_file() and file.name.lower() not in _SYSTEM_FILES)
     if not files:
         raise InputError(
             f"dataset.scenes: no file matches {scenes}, and it is none of {', '.join([*GENERATED, ALL_PHANTOMS, *PHANTOMS])}"
@@ -98,17 +97,14 @@ class _Whole:
 
 def examined(scenario: Scenario, source: Source) -> tuple[str, tuple[int, ...]]:
     """Read a source through. Returns a digest of what it shows, and the shape of its samples."""
-    settings, crop = source.settings(scenario.scene), scenario.dataset and scenario.dataset.crop
+    settings = source.settings(scenario.scene)
+    crop = scenario.dataset and scenario.dataset.crop
     scenes = _Whole(settings, source, crop or None, bool(scenario.dataset and scenario.dataset.augment))
     image = np.moveaxis(scenario.instrument.truth(scenario.instrument.scene_from(scenes)), 0, -1)
     if crop and min(image.shape[:2]) < crop:
-        raise InputError(
-            f"{source.path or source.builtin} is {dimensions(image.shape[:2])}, smaller than the crop of {crop}"
-        )
-    digest = (
-        source.builtin
-        or hashlib.sha256(np.round(255 * np.abs(image).astype(np.float32)).astype(np.uint8).tobytes()).hexdigest()[:32]
-    )
+        raise InputError(f"{source.path or source.builtin} is {dimensions(image.shape[:2])}, too small to crop {crop}")
+    levels = np.round(255 * np.abs(image).astype(np.float32)).astype(np.uint8)
+    digest = source.builtin or hashlib.sha256(levels.tobytes()).hexdigest()[:32]
     return digest, (*((crop, crop) if crop else image.shape[:2]), image.shape[2])
 
 

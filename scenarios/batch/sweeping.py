@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import json
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import recon
-from recon.measurement.basics import InputError, PathLike, Progress
+from recon.measurement.basics import InputError, PathLike, Progress, ticker
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.io.atomic import filling
 from recon.metrics import score
@@ -23,7 +22,7 @@ from recon.solve import solve_frames
 from scenarios.batch import workspace
 from scenarios.batch.workers import started
 from scenarios.config.batch import SweepSettings
-from scenarios.config.loading import changed, locate, resolved
+from scenarios.config.loading import Given, Overrides, changed, locate, resolved
 from scenarios.config.schema import Scenario
 
 FORMAT = "fewphoton sweep"
@@ -47,7 +46,8 @@ class _Plan:
 
     def run(self, job: int) -> list[Row]:
         """One simulation, and a row for each method. What can't be done gets its reason, and the sweep goes on."""
-        (point, repeat), methods = self.point(job), self.settings.methods or self.scenario.solver.method
+        point, repeat = self.point(job)
+        methods = self.settings.methods or self.scenario.solver.method
         rows: list[Row] = [{**point, "method": method, "repeat": repeat, "error": ""} for method in methods]
         for row, (key, value) in itertools.product(rows, point.items()):
             row[key] = _as_number(value)
@@ -80,10 +80,8 @@ def _scores(
     start = time.perf_counter()
     images = [each.image for each in solve_frames(measurement, method, scenario.solver, None)]
     seconds = time.perf_counter() - start
-    scores = [
-        score(image, (truths[0] if truth is None else truth).reshape(image.shape))
-        for image, truth in zip(images, truths, strict=True)
-    ]
+    truths = tuple(truths[0] if truth is None else truth for truth in truths)
+    scores = [score(image, truth.reshape(image.shape)) for image, truth in zip(images, truths, strict=True)]
     row = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
     if tissues and len(times := measurement.settings["echo_times_s"]) >= LEAST_ECHOES:
         from recon.relaxometry.scoring import map_metrics
@@ -107,9 +105,9 @@ def _check_keys(plan: _Plan) -> None:
 
 
 def sweep(
-    scenario: Scenario | PathLike,
+    scenario: Given,
     folder: PathLike,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     progress: Progress | None = None,
     *,
     workers: int | None = None,
@@ -124,22 +122,18 @@ def sweep(
     from scenarios.report.sweep import write_sweep_report
 
     home = Path() if isinstance(scenario, Scenario) else locate(scenario).parent
-    (scenario, inputs), folder = resolved(scenario, overrides), Path(folder)
+    scenario, inputs = resolved(scenario, overrides)
+    folder = Path(folder)
     if scenario.sweep is None:
         raise InputError("the scenario needs a [sweep] table, such as instrument.ratio = [0.1, 0.25, 0.5]")
     _check_keys(plan := _Plan(scenario, scenario.sweep, home.absolute()))
-    manifest, jobs = workspace.new_plan(FORMAT, scenario.toml()), range(int(np.prod(plan.runs)))
-    manifest["sources"] = {
-        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in inputs
-        if path.suffix != ".toml" and path.is_file()
-    }
+    manifest = workspace.new_plan(FORMAT, scenario.toml())
+    jobs = range(int(np.prod(plan.runs)))
+    files = [path for path in inputs if path.suffix != ".toml" and path.is_file()]
+    manifest["sources"] = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
     workspace.check_resumable(folder, manifest)
-    with (
-        started(workers, scheduler) as pool,
-        workspace.claimed(folder, manifest),
-        (folder / _JOURNAL).open("a+") as journal,
-    ):
+    log = folder / _JOURNAL
+    with started(workers, scheduler) as pool, workspace.claimed(folder, manifest), log.open("a+") as journal:
         results: dict[int, list[Row]] = {}
         journal.seek(0)
         for line in journal:
@@ -148,9 +142,7 @@ def sweep(
         for job, rows in pool.map(plan.run, [job for job in jobs if job not in results]):
             results[job] = rows
             print(f"\n{json.dumps([job, rows])}", end="", file=journal, flush=True)
-            if progress:
-                progress("sweep", len(results) / len(jobs))
+            ticker(progress, "sweep", len(jobs))(len(results))
         with filling(folder, inputs) as scratch:
-            return write_sweep_report(
-                scratch, scenario.sweep, [row for job in jobs for row in results[job]], manifest["scenario"]
-            )
+            rows = [row for job in jobs for row in results[job]]
+            return write_sweep_report(scratch, scenario.sweep, rows, manifest["scenario"])

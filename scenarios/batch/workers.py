@@ -15,6 +15,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
+import recon
+
 _WAITING_PER_WORKER = 4  # jobs that an executor knows of at a time, which keeps its memory flat
 _PATIENCE_S = 10
 
@@ -29,18 +33,15 @@ class Workers:
 
     def map(self, work: Callable[[int], Any], jobs: Iterable[int]) -> Iterator[tuple[int, Any]]:
         """Yield each job with its result, in any order."""
-        from recon.measurement.basics import InputError
-
         try:
-            outcomes = (
-                self._outcomes(self.executor, work, iter(jobs)) if self.executor else (_call(work, job) for job in jobs)
-            )
+            here = (_call(work, job) for job in jobs)
+            outcomes = self._outcomes(self.executor, work, iter(jobs)) if self.executor else here
             for job, result, error in outcomes:
                 if error:
                     raise error
                 yield job, result
         except self.lost as error:
-            raise InputError(
+            raise recon.InputError(
                 "a worker was killed, perhaps for lack of memory; the same command goes on from here. "
                 'A Python script must make this call under if __name__ == "__main__"'
             ) from error
@@ -61,10 +62,8 @@ def started(workers: int | None = None, scheduler: str | None = None) -> Iterato
     """Local processes, by default one for each core; or those of the Dask cluster at this address."""
     from loky import cpu_count  # unlike os.cpu_count, it heeds a container's limits
 
-    from recon.measurement.basics import InputError
-
     if workers is not None and (scheduler or workers < 1):
-        raise InputError("give either a number of local workers, 1 or more, or a scheduler")
+        raise recon.InputError("give either a number of local workers, 1 or more, or a scheduler")
     with ExitStack() as stack:
         if scheduler:
             yield _on_cluster(scheduler, stack)
@@ -77,15 +76,14 @@ def started(workers: int | None = None, scheduler: str | None = None) -> Iterato
 
 
 def _on_cluster(address: str, stack: ExitStack) -> Workers:
-    from recon.formats.extras import optional
-    from recon.measurement.basics import InputError
+    from recon.formats.libraries import optional
 
     distributed = optional("distributed", "cluster")
     try:
         client = stack.enter_context(distributed.Client(address, timeout=_PATIENCE_S, set_as_default=False))
         client.wait_for_workers(1, timeout=6 * _PATIENCE_S)
     except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler with a worker answers at {address} ({error})") from error
+        raise recon.InputError(f"no Dask scheduler with a worker answers at {address} ({error})") from error
     lost = (distributed.KilledWorker, CancelledError)
     return Workers(client.get_executor(pure=False), sum(client.nthreads().values()), lost)
 
@@ -104,12 +102,8 @@ def _become_worker() -> None:
 
 def _call(work: Callable[[int], Any], job: int) -> tuple[int, Any, Exception | None]:
     """Expected errors come back as values, so that no executor adds a traceback to their messages."""
-    from threadpoolctl import threadpool_limits
-
-    from recon.measurement.basics import InputError
-
     try:
         with threadpool_limits(1, "blas"):  # sums round differently on more threads
             return job, work(job), None
-    except (InputError, OSError) as error:
+    except (recon.InputError, OSError) as error:
         return job, None, error

@@ -10,8 +10,9 @@ from typing import Any
 
 import filelock
 
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.measurement.basics import InputError
+from recon.measurement.basics.errors import check_version
 from recon.measurement.basics.settings import flattened
 from recon.measurement.io.atomic import replacing
 
@@ -26,10 +27,7 @@ def read_manifest(folder: Path, format_name: str) -> dict[str, Any]:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
         if manifest["format"] != format_name:
             raise InputError(f"describes a {manifest['format']}, not a {format_name}")
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"format version {manifest['format_version']} is newer than this fewphoton reads ({FORMAT_VERSION}); upgrade it"
-            )
+        check_version(manifest["format_version"], FORMAT_VERSION)
     return manifest
 
 
@@ -47,22 +45,15 @@ def check_resumable(folder: Path, plan: Mapping[str, Any]) -> None:
     old = read_manifest(folder, plan["format"])
     with parsing(folder / MANIFEST):
         before, now = (flattened(tomllib.loads(each["scenario"])) for each in (old, plan))
-    changes = [
-        f"{key} was {before.get(key, 'unset')} and is now {now.get(key, 'unset')}"
-        for key in before | now
-        if before.get(key) != now.get(key)
-    ]
+    keys = [key for key in before | now if before.get(key) != now.get(key)]
+    changes = [f"{key} was {before.get(key, 'unset')} and is now {now.get(key, 'unset')}" for key in keys]
     if not changes and "sources" in plan:
         before, now = old["sources"], plan["sources"]
-        changes = [
-            f"{name} {'is new' if name not in before else 'is gone' if name not in now else 'has changed'}"
-            for name in before | now
-            if before.get(name) != now.get(name)
-        ]
+        keys = [name for name in before | now if before.get(name) != now.get(name)]
+        fates = ["is new" if key not in before else "has changed" if key in now else "is gone" for key in keys]
+        changes = [f"{key} {fate}" for key, fate in zip(keys, fates, strict=True)]
     if changes:
-        raise InputError(
-            f"{folder} was made from another scenario: {'; '.join(changes[:5])}. Choose another folder, or delete this one"
-        )
+        raise InputError(f"{folder} was made from another scenario: {'; '.join(changes[:5])}. Choose another folder")
 
 
 @contextmanager

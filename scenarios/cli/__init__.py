@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 
+import recon
 from scenarios.cli.commands import app
 
 _BAD_INPUT = 2
@@ -29,9 +30,7 @@ def main() -> None:
     except MemoryError:
         _fail("out of memory; try a smaller image, or fewer measurements")
     except ValueError as error:
-        from recon.measurement.basics import InputError
-
-        if not isinstance(error, InputError):
+        if not isinstance(error, recon.InputError):
             raise
         _fail(str(error))
     finally:
@@ -43,9 +42,8 @@ def _signal_again(lost: "sys.UnraisableHookArgs") -> None:
     if lost.exc_type not in (KeyboardInterrupt, SystemExit):
         sys.__unraisablehook__(lost)
         return
-    threading.Timer(
-        0.01, _thread.interrupt_main, [signal.SIGTERM if lost.exc_type is SystemExit else signal.SIGINT]
-    ).start()
+    number = signal.SIGTERM if lost.exc_type is SystemExit else signal.SIGINT
+    threading.Timer(0.01, _thread.interrupt_main, [number]).start()
 
 
 def _fail(message: str, status: int = _BAD_INPUT) -> None:

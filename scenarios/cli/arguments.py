@@ -1,26 +1,18 @@
-"""Arguments that several commands take, and how their text is read."""
+"""How options are declared, and how their text is read."""
 
 import re
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-Source = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped example.")]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key: instrument.ratio=0.25.")
-]
-MeasurementFile = Annotated[Path, Argument(metavar="FILE.h5", help="A measurement file.")]
-NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", help="The measurement file to write.")]
-Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
-SolverOptions = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [solver]: penalty=1.")]
-Workers = Annotated[int | None, Option(metavar="N", min=1, help="Local processes. By default one for each core.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, to use instead.")]
-DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
-METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {DENOISERS}"
-EFFORTS = "fast|normal|best"
+
+def option(default: Any, metavar: str, help: str, **limits: Any) -> Any:
+    return Option(default, metavar=metavar, help=help, **limits)
+
+
+def out(help: str) -> Any:
+    return Option("--output", "-o", metavar="OUT", help=help)
 
 
 def overridden(texts: list[str] | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,24 +10,24 @@ import typer
 from typer import Argument, Option
 
 import scenarios
-from scenarios.cli.arguments import (
-    DENOISERS,
-    EFFORTS,
-    METHODS,
-    Folder,
-    MeasurementFile,
-    NewMeasurement,
-    Overrides,
-    Report,
-    Scheduler,
-    SolverOptions,
-    Source,
-    Workers,
-    overridden,
-    sides_of,
-    solver_options,
-)
+from scenarios.cli.arguments import option, out, overridden, sides_of, solver_options
 from scenarios.cli.terminal import progress_bar, show
+
+Source = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped example.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override: instrument.ratio=0.25.")]
+MeasurementFile = Annotated[Path, Argument(metavar="FILE.h5", help="A measurement file.")]
+NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", help="The measurement file to write.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
+SolverOptions = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [solver]: penalty=1.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="Local processes. By default one for each core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, to use instead.")]
+DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
+METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {DENOISERS}"
+EFFORTS = "fast|normal|best"
+_READINGS = "[block, measurement] or [measurement]: .npy, .npz, .mat or CSV. Or an ISMRMRD file."
+_STACKS = "A folder of bands, or a PNG, TIFF, NumPy, MATLAB, ENVI, NIfTI or .h5 file."
+_SERIES = "A measurement, ISMRMRD, 4-D NIfTI or .mat file, or a folder of NIfTI or DICOM."
 
 app = typer.Typer(
     help="Simulate compressive and photon-limited imaging hardware, and recover images from it.",
@@ -47,9 +48,7 @@ def _version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
-    _: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
-) -> None:
+def _options(_: bool = Option(False, "--version", callback=_version, is_eager=True, help="Show the version.")) -> None:
     pass
 
 
@@ -58,17 +57,14 @@ def run(
     scenario: Source,
     output: Folder,
     overrides: Overrides = None,
-    method: Annotated[
-        list[str] | None, Option(metavar="NAME", help=f"Repeat it to compare several: {METHODS}.")
-    ] = None,
-    effort: Annotated[str | None, Option(metavar=EFFORTS, help="Time against quality.")] = None,
+    method: list[str] | None = option(None, "NAME", f"Repeat it to compare several: {METHODS}."),
+    effort: str | None = option(None, EFFORTS, "Time against quality."),
 ) -> None:
     """Simulate, reconstruct and write a report."""
     solver = {"solver.method": ",".join(method or ()), "solver.effort": effort}
+    keys = overridden(overrides) | {key: value for key, value in solver.items() if value}
     with progress_bar() as progress:
-        metrics = scenarios.run(
-            scenario, output, overridden(overrides) | {key: value for key, value in solver.items() if value}, progress
-        )
+        metrics = scenarios.run(scenario, output, keys, progress)
     scored = [(name, each) for name, each in metrics["methods"].items() if each["psnr_db"] is not None]
     show([*((name, f"{each['psnr_db']:.2f} dB") for name, each in scored), ("report", str(output / "report.html"))])
 
@@ -89,129 +85,84 @@ def characterize(scenario: Source, output: Folder, overrides: Overrides = None) 
 
 @app.command("import")
 def import_(
-    readings: Annotated[
-        Path,
-        Argument(
-            metavar="READINGS",
-            help="[block, measurement] or [measurement]: .npy, .npz, .mat or CSV. Or an ISMRMRD file.",
-        ),
-    ],
+    readings: Annotated[Path, Argument(metavar="READINGS", help=_READINGS)],
     output: NewMeasurement,
-    patterns: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A matrix, a manifest, a folder of images, or a name such as hadamard-natural."),
-    ] = None,
-    shape: Annotated[str | None, Option(metavar="HxW", help="The image's height and width.")] = None,
-    block: Annotated[
-        int | None, Option(metavar="N", help="Side of a block. Without it, a pattern covers the image.")
-    ] = None,
+    patterns: Path | None = option(
+        None, "FILE", "A matrix, a manifest, a folder of images, or a name such as hadamard-natural."
+    ),
+    shape: str | None = option(None, "HxW", "The image's height and width."),
+    block: int | None = option(None, "N", "Side of a block. Without it, a pattern covers the image."),
     pairs: Annotated[bool, Option("--pairs", help="Each pattern was followed by its complement.")] = False,
-    pixel_order: Annotated[
-        str, Option(metavar="row|column", help="Of a flattened pattern. MATLAB's is column.")
-    ] = "row",
-    channel_axis: Annotated[int | None, Option(metavar="N", help="Of a spectrometer's readings.")] = None,
-    dead_share: Annotated[float, Option(metavar="D", help="A counter's dead time over its gate.")] = 0.0,
-    noise: Annotated[
-        str | None, Option(metavar="poisson|gaussian", help="By default poisson, if the readings can be counts.")
-    ] = None,
-    sigma: Annotated[float | None, Option(metavar="S", help="Of Gaussian noise. Estimated if not given.")] = None,
-    background: Annotated[float, Option(metavar="B", help="The mean reading with the scene dark.")] = 0.0,
-    key: Annotated[str | None, Option(metavar="NAME", help="The readings' variable or column, among several.")] = None,
-    patterns_key: Annotated[str | None, Option(metavar="NAME", help="The patterns' variable, among several.")] = None,
+    pixel_order: str = option("row", "row|column", "Of a flattened pattern. MATLAB's is column."),
+    channel_axis: int | None = option(None, "N", "Of a spectrometer's readings."),
+    dead_share: float = option(0.0, "D", "A counter's dead time over its gate."),
+    noise: str | None = option(None, "poisson|gaussian", "By default poisson, if the readings can be counts."),
+    sigma: float | None = option(None, "S", "Of Gaussian noise. Estimated if not given."),
+    background: float = option(0.0, "B", "The mean reading with the scene dark."),
+    key: str | None = option(None, "NAME", "The readings' variable or column, among several."),
+    patterns_key: str | None = option(None, "NAME", "The patterns' variable, among several."),
     report: Report = None,
 ) -> None:
     """Turn a lab's readings into a measurement file."""
-    options: dict[str, Any] = {
-        "pairs": pairs,
-        "pixel_order": pixel_order,
-        "channel_axis": channel_axis,
-        "dead_share": dead_share,
-        "noise": noise,
-        "sigma": sigma,
-        "background": background,
-        "key": key,
-        "patterns_key": patterns_key,
-    }
+    options: dict[str, Any] = dict(block=block, pairs=pairs, pixel_order=pixel_order, channel_axis=channel_axis)
+    options |= dict(noise=noise, sigma=sigma, background=background, dead_share=dead_share)
+    options |= dict(key=key, patterns_key=patterns_key)
     with progress_bar() as progress:
-        scenarios.import_files(readings, patterns, sides_of(shape), output, report, progress, block=block, **options)
+        scenarios.import_files(readings, patterns, sides_of(shape), output, report, progress, **options)
 
 
 @app.command()
 def reconstruct(
     file: MeasurementFile,
-    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="A .npy, .npz, .mat, .tif or .png file.")],
-    method: Annotated[str, Option(metavar="NAME", help=f"{METHODS}.")] = "auto",
-    effort: Annotated[str, Option(metavar=EFFORTS, help="Time against quality.")] = "normal",
+    output: Annotated[Path, out("A .npy, .npz, .mat, .tif or .png file.")],
+    method: str = option("auto", "NAME", f"{METHODS}."),
+    effort: str = option("normal", EFFORTS, "Time against quality."),
     report: Report = None,
     options: SolverOptions = None,
-    save_dictionary: Annotated[Path | None, Option(metavar="FILE.h5", help="Save the learned atoms.")] = None,
+    save_dictionary: Path | None = option(None, "FILE.h5", "Save the learned atoms."),
     uncertainty: Annotated[bool, Option("--uncertainty", help="Also write standard deviations, to OUT-sigma.")] = False,
 ) -> None:
     """Recover the image from a measurement file."""
+    keys = solver_options(options)
     with progress_bar() as progress:
-        scenarios.reconstruct_file(
-            file, output, method, effort, report, progress, save_dictionary, uncertainty, **solver_options(options)
-        )
+        scenarios.reconstruct_file(file, output, method, effort, report, progress, save_dictionary, uncertainty, **keys)
 
 
 @app.command()
 def denoise(
-    stack: Annotated[
-        Path,
-        Argument(metavar="STACK", help="A folder of bands, or a PNG, TIFF, NumPy, MATLAB, ENVI, NIfTI or .h5 file."),
-    ],
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT", help="Its suffix picks the format; none makes a folder.")
-    ],
-    method: Annotated[str, Option(metavar="NAME", help=f"auto, {DENOISERS}.")] = "auto",
-    effort: Annotated[str, Option(metavar=EFFORTS, help="Time against quality.")] = "normal",
-    sigma: Annotated[
-        float | None, Option(metavar="S", help="The noise. Estimated for each channel if not given.")
-    ] = None,
-    channel_axis: Annotated[int | None, Option(metavar="N", help="By default the last, unless the file says.")] = None,
-    noise: Annotated[str | None, Option(metavar="gaussian|rician", help="By default judged from the values.")] = None,
-    mask: Annotated[
-        Path | None, Option(metavar="FILE", help="Nonzero where values count; others pass through.")
-    ] = None,
-    no_data: Annotated[
-        float | None, Option(metavar="V", help="A value that marks holes, such as -9999 or nan.")
-    ] = None,
-    bad_band: Annotated[
-        list[int] | None, Option(metavar="N", help="A channel to pass through, from 0. Repeatable.")
-    ] = None,
-    key: Annotated[str | None, Option(metavar="NAME", help="The variable, among several.")] = None,
+    stack: Annotated[Path, Argument(metavar="STACK", help=_STACKS)],
+    output: Annotated[Path, out("Its suffix picks the format; none makes a folder.")],
+    method: str = option("auto", "NAME", f"auto, {DENOISERS}."),
+    effort: str = option("normal", EFFORTS, "Time against quality."),
+    sigma: float | None = option(None, "S", "The noise. Estimated for each channel if not given."),
+    channel_axis: int | None = option(None, "N", "By default the last, unless the file says."),
+    noise: str | None = option(None, "gaussian|rician", "By default judged from the values."),
+    mask: Path | None = option(None, "FILE", "Nonzero where values count; others pass through."),
+    no_data: float | None = option(None, "V", "A value that marks holes, such as -9999 or nan."),
+    bad_band: list[int] | None = option(None, "N", "A channel to pass through, from 0. Repeatable."),
+    key: str | None = option(None, "NAME", "The variable, among several."),
     report: Report = None,
     options: SolverOptions = None,
 ) -> None:
     """Remove noise from a picture, a cube or a series."""
     given = {"sigma": sigma, "channel_axis": channel_axis, "noise": noise, "no_data": no_data, "bad_bands": bad_band}
+    given |= solver_options(options)
     with progress_bar() as progress:
-        scenarios.denoise_file(
-            stack, output, method, effort, report, progress, key=key, mask=mask, **given, **solver_options(options)
-        )
+        scenarios.denoise_file(stack, output, method, effort, report, progress, key=key, mask=mask, **given)
 
 
 @app.command()
 def fit(
-    series: Annotated[
-        Path,
-        Argument(
-            metavar="SERIES", help="A measurement, ISMRMRD, 4-D NIfTI or .mat file, or a folder of NIfTI or DICOM."
-        ),
-    ],
+    series: Annotated[Path, Argument(metavar="SERIES", help=_SERIES)],
     output: Folder,
-    echo_spacing_ms: Annotated[float | None, Option(metavar="T", help="Where the files don't give the times.")] = None,
-    first_echo_ms: Annotated[float | None, Option(metavar="T", help="By default one spacing.")] = None,
-    echo_times_ms: Annotated[
-        str | None, Option(metavar="T,T,...", help="Each echo's time, in the file's order.")
-    ] = None,
-    mask: Annotated[
-        Path | None, Option(metavar="FILE", help="Nonzero where to fit. By default, above the noise.")
-    ] = None,
-    cutoff_ms: Annotated[float, Option(metavar="T", min=5, max=500, help="Myelin water has a shorter T2.")] = 40,
-    refocusing_deg: Annotated[float | None, Option(metavar="A", help="By default fitted in each voxel.")] = None,
-    method: Annotated[str | None, Option(metavar="NAME", help="Reconstructs k-space first; by default auto.")] = None,
-    key: Annotated[str | None, Option(metavar="NAME", help="The variable, among several.")] = None,
+    echo_spacing_ms: float | None = option(None, "T", "Where the files don't give the times."),
+    first_echo_ms: float | None = option(None, "T", "By default one spacing."),
+    echo_times_ms: str | None = option(None, "T,T,...", "Each echo's time, in the file's order."),
+    mask: Path | None = option(None, "FILE", "Nonzero where to fit. By default, above the noise."),
+    cutoff_ms: float = option(40, "T", "Myelin water has a shorter T2.", min=5, max=500),
+    refocusing_deg: float | None = option(None, "A", "By default fitted in each voxel."),
+    method: str | None = option(None, "NAME", "Reconstructs k-space first; by default auto."),
+    key: str | None = option(None, "NAME", "The variable, among several."),
     options: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [fit]: t1_s=1.5.")] = None,
 ) -> None:
     """Fit T2 and the myelin-water fraction, and write maps and a report."""
@@ -223,19 +174,9 @@ def fit(
         raise typer.BadParameter("should be numbers, such as 10,20,30", param_hint="--echo-times-ms") from None
     keys = {key.strip().lower().removeprefix("fit."): value for key, value in overridden(options).items()}
     settings = FitOptions.checked({"cutoff_s": cutoff_ms / 1e3, "refocusing_deg": refocusing_deg} | keys)
+    times: dict[str, Any] = dict(echo_spacing_ms=echo_spacing_ms, first_echo_ms=first_echo_ms, echo_times_ms=listed)
     with progress_bar() as progress:
-        scenarios.fit_file(
-            series,
-            output,
-            progress,
-            echo_spacing_ms=echo_spacing_ms,
-            first_echo_ms=first_echo_ms,
-            echo_times_ms=listed,
-            mask=mask,
-            key=key,
-            method=method,
-            **dict(settings),
-        )
+        scenarios.fit_file(series, output, progress, **times, mask=mask, key=key, method=method, **dict(settings))
     show([("report", str(output / "report.html"))])
 
 
@@ -243,16 +184,10 @@ def fit(
 def export(
     file: MeasurementFile,
     output: Annotated[
-        Path,
-        Option(
-            "--output",
-            "-o",
-            metavar="OUT",
-            help="For a scan: .mrd or .h5 (ISMRMRD), or .cfl (BART). For a camera's patterns: a folder.",
-        ),
+        Path, out("For a scan: .mrd or .h5 (ISMRMRD), or .cfl (BART). For a camera's patterns: a folder.")
     ],
-    scale: Annotated[int | None, Option(metavar="N", min=1, help="Mirrors along a pixel's side.")] = None,
-    mirrors: Annotated[str | None, Option(metavar="HxW", help="The mirror array, such as 1080x1920.")] = None,
+    scale: int | None = option(None, "N", "Mirrors along a pixel's side.", min=1),
+    mirrors: str | None = option(None, "HxW", "The mirror array, such as 1080x1920."),
 ) -> None:
     """Write a scan for other tools, or a camera's patterns for its mirrors."""
     scenarios.export(file, output, scale, sides_of(mirrors))
@@ -263,10 +198,8 @@ def dataset(
     scenario: Source, output: Folder, workers: Workers = None, scheduler: Scheduler = None, overrides: Overrides = None
 ) -> None:
     """Write a data set of truths and measurements, or finish one."""
-    with progress_bar() as progress:
-        samples = scenarios.dataset(
-            scenario, output, overridden(overrides), progress, workers=workers, scheduler=scheduler
-        )
+    with progress_bar() as bar:
+        samples = scenarios.dataset(scenario, output, overridden(overrides), bar, workers=workers, scheduler=scheduler)
     show([("samples", f"{len(samples):,}"), ("contact sheet", str(output / "contact-sheet.png"))])
 
 
@@ -275,37 +208,23 @@ def sweep(
     scenario: Source, output: Folder, workers: Workers = None, scheduler: Scheduler = None, overrides: Overrides = None
 ) -> None:
     """Try every combination of some keys' values, and plot the quality."""
-    with progress_bar() as progress:
-        metrics = scenarios.sweep(
-            scenario, output, overridden(overrides), progress, workers=workers, scheduler=scheduler
-        )
-    show(
-        [
-            ("failed points", f"{metrics['failed_points']} of {metrics['points']}"),
-            ("report", str(output / "report.html")),
-        ]
-    )
+    with progress_bar() as bar:
+        metrics = scenarios.sweep(scenario, output, overridden(overrides), bar, workers=workers, scheduler=scheduler)
+    failed = f"{metrics['failed_points']} of {metrics['points']}"
+    show([("failed points", failed), ("report", str(output / "report.html"))])
 
 
 @app.command()
 def serve(
     scenario: Source,
-    port: Annotated[int, Option(metavar="P", min=0, max=65535, help="0 picks a free one.")] = 5555,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="To listen on. Anyone who reaches it controls the camera.")
-    ] = "127.0.0.1",
+    port: int = option(5555, "P", "0 picks a free one.", min=0, max=65535),
+    host: str = option("127.0.0.1", "ADDRESS", "To listen on. Anyone who reaches it controls the camera."),
     virtual_time: Annotated[bool, Option("--virtual-time", help="Run as fast as frames are taken.")] = False,
     overrides: Overrides = None,
 ) -> None:
     """Serve a simulated camera over ZeroMQ, until Ctrl-C."""
-    scenarios.serve(
-        scenario,
-        port,
-        overridden(overrides),
-        host=host,
-        paced=not virtual_time,
-        ready=lambda at: print(f"serving on {at}", flush=True),
-    )
+    ready = partial(print, "serving on", flush=True)
+    scenarios.serve(scenario, port, overridden(overrides), host=host, paced=not virtual_time, ready=ready)
 
 
 @app.command()

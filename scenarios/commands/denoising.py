@@ -46,10 +46,9 @@ def denoise_file(
     given = {name: value for name, value in options.items() if value is not None}
     options = {"channel_axis": stack.channel_axis, "no_data": stack.no_data, "sigma": stack.sigma} | given
     options["bad_bands"] = [*stack.bad_bands, *given.get("bad_bands", ())]
+    options["mask"] = masking.array if masking else None
     with naming(path):
-        result = recon.denoise(
-            stack.array, method, effort, progress, mask=masking.array if masking else None, **options
-        )
+        result = recon.denoise(stack.array, method, effort, progress, **options)
     with ExitStack() as pending:
         if report is not None:
             from scenarios.report.denoising import write_denoising_report

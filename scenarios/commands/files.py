@@ -10,7 +10,10 @@ import numpy as np
 
 import recon
 from recon.estimate import Learning
+from recon.formats.lab import dmd
 from recon.formats.output import check_output, write_frames
+from recon.formats.suffixes import can, function_for
+from recon.measurement import FourierOperator
 from recon.measurement.basics import Array, PathLike, Progress
 from recon.measurement.io.atomic import filling, refuse_inputs
 from recon.solve import check_method, check_options, solve_frames
@@ -109,3 +112,23 @@ def _reported(folder: Path, measurement: recon.Measurement) -> Iterator[recon.Es
     atoms = recon.read_dictionary(folder / "dictionary.h5") if (folder / "dictionary.h5").exists() else None
     for image in images if len(measurement) > 1 else [images]:
         yield recon.Estimate(np.array(image), measurement.noise, Learning(atoms))
+
+
+def export(path: PathLike, output: PathLike, scale: int | None = None, mirrors: tuple[int, int] | None = None) -> None:
+    """Write a scan as ISMRMRD (.h5 or .mrd) or for BART (.cfl), or a camera's patterns as a folder of 1-bit images.
+
+    Args:
+        scale: Mirrors along a pixel's side. By default the most that fit `mirrors`; or 1, and 16 for grey patterns.
+        mirrors: The mirror array's height and width. By default the patterns' own.
+    """
+    output = Path(output)
+    refuse_inputs(output, [path])
+    with recon.streaming(path) as measurement:
+        if isinstance(measurement.operator, FourierOperator):
+            function_for("export", output)(output, measurement)
+        elif can("export", output):
+            raise recon.InputError(
+                f"{path} is a camera's measurement, whose patterns go into a folder; only scans go into {output.suffix}"
+            )
+        else:
+            dmd.write(output, measurement.operator, scale, mirrors)

@@ -11,12 +11,12 @@ from recon.formats import ismrmrd, nifti
 from recon.formats.echo_series import Series, read_series
 from recon.formats.stacks import read_stack
 from recon.formats.suffixes import can, function_for
-from recon.measurement.basics import Array, PathLike, Progress, naming
+from recon.measurement import FourierOperator
+from recon.measurement.basics import Array, InputError, PathLike, Progress, naming
 from recon.measurement.io.atomic import filling
 from recon.measurement.io.reader import read_tissues
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import checked_times, is_plausible
-from recon.solvers.needs import scan_of
 
 _SAME_WITHIN_S = 1e-4
 
@@ -45,23 +45,22 @@ def fit_file(
     from scenarios.report.maps import map_sections, write_maps
     from scenarios.report.page import write_page
 
-    path, tissues = Path(path), None
+    path = Path(path)
     FitOptions.checked(options)
     masking = None if mask is None else read_stack(Path(mask), None, "a file that holds the mask alone")
     given = echo_spacing_ms, first_echo_ms, echo_times_ms
     if can("measurement", path):
         measurement = function_for("measurement", path)(path)
         tissues = None if ismrmrd.is_ismrmrd(path) else read_tissues(path)
-        if not scan_of(measurement.operator):
-            raise recon.InputError(f"{path} is a camera's measurement, not an MRI scan")
+        if not isinstance(measurement.operator, FourierOperator):
+            raise InputError(f"{path} is a camera's measurement, not an MRI scan")
         channels, *sides = measurement.operator.shape
         times = _echo_times(path, measurement.settings.get("echo_times_s"), (*sides, channels), *given)
         series = scanned(recon.reconstruct(measurement, method or "auto", progress=progress).image, measurement, [path])
     elif method:
-        raise recon.InputError(
-            f"{path} holds images, and --method only reconstructs k-space; to denoise them, run denoise first"
-        )
+        raise InputError(f"{path} holds images, and --method only reconstructs k-space; to denoise, run denoise first")
     else:
+        tissues = None
         series = read_series(path, key)
         times = _echo_times(path, series.echo_times_s, series.images.shape, *given)
     with naming(path):
@@ -90,25 +89,23 @@ def _echo_times(
     with naming(path):
         stated = None if stated is None else np.atleast_1d(np.asarray(stated, float))
         if listed_ms is not None and (spacing_ms is not None or first_ms is not None):
-            raise recon.InputError("--echo-times-ms lists every echo; leave out --echo-spacing-ms and --first-echo-ms")
+            raise InputError("--echo-times-ms lists every echo; leave out --echo-spacing-ms and --first-echo-ms")
         if listed_ms is not None:
             times = np.array(listed_ms, float) / 1e3
         elif spacing_ms is not None:
             lone = 1e3 * stated[0] if stated is not None and is_plausible(stated) else spacing_ms
             times = ((lone if first_ms is None else first_ms) + spacing_ms * np.arange(shape[-1])) / 1e3
         elif stated is None or len(stated) == 1 < shape[-1]:
-            raise recon.InputError(
-                "the echo times are missing; give --echo-spacing-ms, with --first-echo-ms if that differs"
-            )
+            raise InputError("the echo times are missing; give --echo-spacing-ms, with --first-echo-ms if that differs")
         elif first_ms is not None and abs(first_ms / 1e3 - stated.min()) > _SAME_WITHIN_S:
-            raise recon.InputError(f"the file puts the first echo at {1e3 * stated.min():g} ms, not {first_ms:g}")
+            raise InputError(f"the file puts the first echo at {1e3 * stated.min():g} ms, not {first_ms:g}")
         else:
             return checked_times(stated, shape)
         times = checked_times(times, shape)
         if stated is None or len(stated) != len(times) or not is_plausible(stated):
             return times
         if np.abs(np.sort(stated) - np.sort(times)).max() > max(_SAME_WITHIN_S, 0.01 * times.max()):
-            raise recon.InputError(
+            raise InputError(
                 f"the file's echoes run from {1e3 * stated.min():g} to {1e3 * stated.max():g} ms, but the options' from "
                 f"{1e3 * times.min():g} to {1e3 * times.max():g}; leave the options out, or mend the file"
             )

@@ -1,22 +1,14 @@
 """From a scenario to a measurement file, and on to a report."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import recon
-from recon.measurement.basics import PathLike, Progress
+from recon.measurement.basics import Metrics, PathLike, Progress, ticker
 from recon.measurement.io.atomic import filling, refuse_inputs
 from recon.measurement.io.reader import streaming_truth
-from scenarios.config.loading import resolved
+from scenarios.config.loading import Given, Overrides, resolved
 from scenarios.config.schema import Scenario, Simulation
 
 
-def simulate(
-    scenario: Scenario | PathLike,
-    output: PathLike,
-    overrides: Mapping[str, Any] | None = None,
-    progress: Progress | None = None,
-) -> None:
+def simulate(scenario: Given, output: PathLike, overrides: Overrides = None, progress: Progress | None = None) -> None:
     """Write the measurement file that a scenario describes, with its truth, frame by frame."""
     scenario, inputs = resolved(scenario, overrides)
     refuse_inputs(output, inputs)
@@ -28,8 +20,7 @@ def _record(scenario: Scenario, output: PathLike, progress: Progress | None) -> 
         simulation = scenario.simulation()
         for frame, truth in simulation.frames:
             recorder.append(frame, truth)
-            if progress:
-                progress("simulate", (frame.number + 1) / scenario.instrument.frame_count())
+            ticker(progress, "simulate", scenario.instrument.frame_count())(frame.number + 1)
         if simulation.tissues:
             recorder.add_tissues(simulation.tissues)
         if simulation.device:
@@ -39,12 +30,7 @@ def _record(scenario: Scenario, output: PathLike, progress: Progress | None) -> 
     return simulation
 
 
-def run(
-    scenario: Scenario | PathLike,
-    folder: PathLike,
-    overrides: Mapping[str, Any] | None = None,
-    progress: Progress | None = None,
-) -> dict[str, Any]:
+def run(scenario: Given, folder: PathLike, overrides: Overrides = None, progress: Progress | None = None) -> Metrics:
     """Simulate, reconstruct and report into a folder. Returns what metrics.json holds."""
     from scenarios.report.reconstruction import write_report
 
@@ -58,6 +44,5 @@ def run(
             more.append(timeline_section(device))
         with streaming_truth(path) as truths:
             baselines = scenario.instrument.baselines(truths[len(truths) // 2], scenario.seed)
-        return write_report(
-            path, scratch, scenario.solver.method, scenario.solver, progress, baselines, scenario.fit, more
-        )
+        solver = scenario.solver
+        return write_report(path, scratch, solver.method, solver, progress, baselines, scenario.fit, more)

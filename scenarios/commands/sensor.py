@@ -1,17 +1,14 @@
 """The commands that only the block sensor has."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import recon
 from camera_sim import BlockSensor
-from recon.measurement.basics import PathLike
+from recon.measurement.basics import Metrics, PathLike
 from recon.measurement.io.atomic import filling
-from scenarios.config.loading import resolved
+from scenarios.config.loading import Given, Overrides, resolved
 from scenarios.config.schema import Scenario
 
 
-def vectors(scenario: Scenario | PathLike, folder: PathLike, overrides: Mapping[str, Any] | None = None) -> None:
+def vectors(scenario: Given, folder: PathLike, overrides: Overrides = None) -> None:
     """Write a block sensor's golden vectors and waveform into a folder."""
     from camera_sim.sensor.golden import GoldenVectors
 
@@ -26,9 +23,7 @@ def _sensor(scenario: Scenario, what: str) -> BlockSensor:
     return sensor
 
 
-def characterize(
-    scenario: Scenario | PathLike, folder: PathLike, overrides: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
+def characterize(scenario: Given, folder: PathLike, overrides: Overrides = None) -> Metrics:
     """Write a block sensor's datasheet into a folder. The scene gives only its size. Returns what metrics.json holds."""
     from scenarios.report.datasheet import write_datasheet
 

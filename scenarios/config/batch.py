@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from recon.measurement.basics import Array
-from recon.measurement.basics.settings import Count, Positive, Real, Settings, Whole, flattened, one_of
+from recon.measurement.basics.settings import Count, Positive, Real, Settings, Whole, flattened, one_of, setting
 from scenarios.config.solver import Methods
 
 MOST_SAMPLES, MOST_RUNS = 10**10, 10**6
+Keys = Annotated[list[str], BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)]
 _SECTIONS = ("scene", "instrument", "solver", "fit", "device", "faults")
 
 
@@ -45,57 +46,50 @@ class Draw(Settings):
 
 
 def _draws(table: Any) -> Any:
-    return (
-        flattened(table, lambda value: bool(value.keys() & Draw.model_fields.keys()))
-        if isinstance(table, Mapping)
-        else table
-    )
+    is_nested = isinstance(table, Mapping)
+    return flattened(table, lambda value: bool(value.keys() & Draw.model_fields.keys())) if is_nested else table
 
 
 class DatasetSettings(Settings):
-    count: Annotated[Count, Field(le=MOST_SAMPLES)] = Field(description="Samples.")
-    scenes: str | None = Field(
+    count: Count = setting(..., "Samples.", le=MOST_SAMPLES)
+    scenes: str | None = setting(
         None,
-        description="A glob or folder of files; a generated scene or phantom, to vary; or `phantoms` for all of them. By default `[scene]`.",
+        "A glob or folder of files; a generated scene or phantom, to vary; or `phantoms` for all of them. By default `[scene]`.",
     )
-    crop: Annotated[Count, Field(le=8192)] | None = Field(None, description="Side of a square cut from a random place.")
-    augment: bool = Field(False, description="Flip and turn each picture at random.")
-    splits: Annotated[dict[str, Positive], Field(min_length=1, max_length=100)] = Field(
-        {"train": 1.0}, description="Each split's share of the source pictures."
+    crop: Count | None = setting(None, "Side of a square cut from a random place.", le=8192)
+    augment: bool = setting(False, "Flip and turn each picture at random.")
+    splits: dict[str, Positive] = setting(
+        {"train": 1.0}, "Each split's share of the source pictures.", min_length=1, max_length=100
     )
-    vary: Annotated[dict[str, Draw], BeforeValidator(_draws)] = Field(
+    vary: Annotated[dict[str, Draw], BeforeValidator(_draws)] = setting(
         {},
-        description="Keys to draw for each sample: `instrument.peak = {log_uniform = [1, 100]}`; or `uniform`, `integers`, `choice`.",
+        "Keys to draw for each sample: `instrument.peak = {log_uniform = [1, 100]}`; or `uniform`, `integers`, `choice`.",
     )
-    shard_samples: Annotated[Count, Field(le=2**20)] | None = Field(
-        None, description="In one file. By default up to 32 MB of them."
-    )
+    shard_samples: Count | None = setting(None, "In one file. By default up to 32 MB of them.", le=2**20)
 
     @model_validator(mode="after")
     def _varies_the_simulation(self) -> Self:
         for key in self.vary:
             if not key.startswith(("scene.", "instrument.")):
-                raise ValueError(
-                    f"vary takes keys of the scene and the instrument, such as instrument.{key.rpartition('.')[2]}, not {key}"
-                )
+                raise ValueError(f"vary takes keys in full, such as instrument.{key.rpartition('.')[2]}, not {key}")
         return self
 
 
 class SweepSettings(Settings):
-    values: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)] = Field(
-        description="Lists for any keys, written straight into the table: `instrument.ratio = [0.1, 0.5]`. All combinations run."
+    values: dict[str, Annotated[list[Any], Field(min_length=1)]] = setting(
+        ...,
+        "Lists for any keys, written straight into the table: `instrument.ratio = [0.1, 0.5]`. All combinations run.",
+        min_length=1,
     )
-    methods: Methods | None = Field(None, description="By default `[solver]`'s.")
-    repeats: Count = Field(3, description="Of each point, with the seeds that follow `seed`.")
-    quality: Annotated[str, one_of("quality", "psnr_db", "ssim", "mwf_rms_error")] | None = Field(
-        None, description="`psnr_db`, `ssim`, or for a phantom `mwf_rms_error`, its default."
+    methods: Methods | None = setting(None, "By default `[solver]`'s.")
+    repeats: Count = setting(3, "Of each point, with the seeds that follow `seed`.")
+    quality: Annotated[str, one_of("quality", "psnr_db", "ssim", "mwf_rms_error")] | None = setting(
+        None, "`psnr_db`, `ssim`, or for a phantom `mwf_rms_error`, its default."
     )
-    target: Real | None = Field(
-        None, description="The quality that is enough. By default nearly the best that any point reaches."
-    )
-    cost: Annotated[list[str], BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)] | None = Field(
+    target: Real | None = setting(None, "The quality that is enough. By default nearly the best of any point.")
+    cost: Keys | None = setting(
         None,
-        description="Keys whose product is a point's cost; `1/KEY` for one that is cheaper when higher. By default the first of numbers.",
+        "Keys whose product is a point's cost; `1/KEY` for one that is cheaper when higher. By default the first of numbers.",
     )
 
     @model_validator(mode="before")

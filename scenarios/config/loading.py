@@ -13,6 +13,10 @@ from recon.measurement.basics.settings import Settings
 from scenarios.config.scenes import BUILTINS
 from scenarios.config.schema import Scenario
 
+Given = Scenario | PathLike  # a scenario, its file, or the name of a shipped example
+Overrides = Mapping[str, Any] | None  # values by dotted key
+_PATH_HINT = "write paths with / or in 'single quotes'"
+_VALUE_HINT = 'write key = 0.5 or key = "text", in straight quotes'
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MAX_SCENARIO_BYTES = 2**20
 _ARRAYS = ("selection_matrix", "b1_map")  # keys of the instrument that may name a file
@@ -36,7 +40,7 @@ def locate(source: PathLike) -> Path:
     return examples[name]
 
 
-def load(source: PathLike, overrides: Mapping[str, Any] | None = None) -> Scenario:
+def load(source: PathLike, overrides: Overrides = None) -> Scenario:
     """Read a scenario.
 
     Args:
@@ -46,7 +50,7 @@ def load(source: PathLike, overrides: Mapping[str, Any] | None = None) -> Scenar
     return _load_with_inputs(source, overrides)[0]
 
 
-def _load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = None) -> tuple[Scenario, list[Path]]:
+def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Scenario, list[Path]]:
     """The scenario, and the files that were read to make it."""
     inputs = [path := locate(source)]
     try:
@@ -55,11 +59,8 @@ def _load_with_inputs(source: PathLike, overrides: Mapping[str, Any] | None = No
         for name, key in _PATHS:
             if isinstance(values.get(name), dict) and isinstance(text := values[name].get(key), str):
                 values[name][key] = _beside(path.parent, text)
-        if (
-            isinstance(table := values.get("dataset"), dict)
-            and isinstance(text := table.get("scenes"), str)
-            and text.lower() not in (*BUILTINS, "phantoms")
-        ):
+        text = table.get("scenes") if isinstance(table := values.get("dataset"), dict) else None
+        if table and isinstance(text, str) and text.lower() not in (*BUILTINS, "phantoms"):
             table["scenes"] = str(_beside(Path(glob.escape(str(path.parent))), text))
         for key, value in (overrides or {}).items():
             _override(values, _fold(key), value)
@@ -92,9 +93,8 @@ def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Pat
     values = dict(scenario)
     for table in {key.partition(".")[0] for key in overrides}:
         if isinstance(values.get(table), Settings):
-            values[table] = values[table].model_dump(exclude_unset=True) | (
-                {"kind": scenario.instrument.kind} if table == "instrument" else {}
-            )
+            kind = {"kind": scenario.instrument.kind} if table == "instrument" else {}
+            values[table] = values[table].model_dump(exclude_unset=True) | kind
     for key, value in overrides.items():
         is_path = isinstance(value, str) and tuple(key.split(".")) in _PATHS
         _override(values, key, _beside(folder, value) if is_path else value)
@@ -102,7 +102,7 @@ def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Pat
     return Scenario.checked(values)
 
 
-def resolved(source: Scenario | PathLike, overrides: Mapping[str, Any] | None) -> tuple[Scenario, list[Path]]:
+def resolved(source: Given, overrides: Overrides) -> tuple[Scenario, list[Path]]:
     """The scenario, and the files that it reads."""
     if isinstance(source, Scenario) and overrides:
         raise InputError("overrides apply to a scenario's file; pass them to scenarios.load")
@@ -132,11 +132,7 @@ def _parsed(text: str) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         found = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
-        hint = (
-            "write paths with / or in 'single quotes'"
-            if "\\" in line
-            else 'write key = 0.5 or key = "text", in straight quotes'
-        )
+        hint = _PATH_HINT if "\\" in line else _VALUE_HINT
         raise InputError(f"{error} in `{line.strip()[:80]}`; {hint}") from error
 
 
@@ -150,9 +146,8 @@ def _folded(table: dict[str, Any]) -> dict[str, Any]:
     for key, value in table.items():
         if _fold(key) in folded:
             raise InputError(f"{_fold(key)} is given twice")
-        folded[_fold(key)] = (
-            _folded(value) if isinstance(value, dict) else _fold(str(value)) if _fold(key) == "kind" else value
-        )
+        value = _fold(str(value)) if _fold(key) == "kind" and not isinstance(value, dict) else value
+        folded[_fold(key)] = _folded(value) if isinstance(value, dict) else value
     return folded
 
 
@@ -166,6 +161,6 @@ def _override(values: dict[str, Any], key: str, value: Any) -> None:
         values = values[table]
         if not isinstance(values, dict):
             raise InputError(f"{key} can't be set, since {table} is not a table")
-    for rival in next((keys for keys in _ONE_OF if key in keys), ()):
-        values.pop(rival.split(".")[-1], None)
+    for alternative in next((keys for keys in _ONE_OF if key in keys), ()):
+        values.pop(alternative.split(".")[-1], None)
     values[name] = value

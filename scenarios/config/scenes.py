@@ -5,58 +5,50 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from camera_sim.scenes.light import Clip, Flicker, Pan, Scene, Still, as_flux, is_clip
 from mri_sim.anatomy import PHANTOMS, phantom
 from mri_sim.phantoms import Phantom
 from recon.formats.arrays import read_array
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.formats.pictures import read_picture
 from recon.formats.sequences import open_sequence
 from recon.formats.stacks import read_plain
 from recon.formats.suffixes import PICTURES, is_format
-from recon.measurement.basics import Array, InputError, unknown_name
-from recon.measurement.basics.settings import Fraction, NonNegative, Positive, Real, Settings, Whole, Word
+from recon.measurement.basics import Array, InputError
+from recon.measurement.basics.settings import Count, Natural, NonNegative, Positive, Real, Settings, one_of, setting
 from scenarios import pictures
 from scenarios.config.tissue_tables import read_labels, read_tissues
 
 _BUILTIN_SIZE, _PHANTOM_SIZE = 256, 128
-_MOVING, _PAN_PX_PER_S = "pan", (90.0, 210.0)  # the "camera" photograph, at about half a pixel a frame at 480 frames/s
+_MOVING = "pan"  # the "camera" photograph
+_PAN_PX_PER_S = (90.0, 210.0)  # about half a pixel a frame at 480 frames/s
 BUILTINS = [*pictures.PHOTOGRAPHS, *pictures.CHARTS, *pictures.GENERATED, _MOVING, *PHANTOMS]
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 
 
 class SceneSettings(Settings):
-    path: Path | None = Field(
-        None, description="A picture, an array, a TIFF stack or a folder of frames, relative to the scenario's file."
+    path: Path | None = setting(None, "A picture, an array, a TIFF stack or a folder of frames.")
+    builtin: Annotated[str, one_of("builtin", *BUILTINS)] | None = setting(None, f"One of {', '.join(BUILTINS)}.")
+    key: str | None = setting(None, "The variable to use, in a file with several.")
+    size: Count | None = setting(
+        None, "Resample the central square to this side. Built-in scenes are 256 by default, and phantoms 128.", le=8192
     )
-    builtin: Annotated[str | None, Word] = Field(None, description=f"One of {', '.join(BUILTINS)}.")
-    key: str | None = Field(None, description="The variable to use, in a file with several.")
-    size: Annotated[Whole, Field(ge=1, le=8192)] | None = Field(
-        None,
-        description="Resample the central square to this side. Built-in scenes are 256 by default, and phantoms 128.",
-    )
-    grey: bool = Field(False, description="Turn colour to grey.")
-    velocity_px_per_s: tuple[Real, Real] | None = Field(None, description="Slide a picture: [down, across].")
-    rate_hz: Positive | None = Field(
-        None, description="Pictures per second of a sequence. By default, one for each frame."
-    )
-    flicker_hz: Positive | None = Field(None, description="The lamp's rate of flicker, such as 100.")
-    flicker_depth: Fraction = Field(0.5, description="How far its light dips, as a fraction.")
-    tissues: Path | None = Field(None, description="For `cpmg`: the table of tissues that makes `path` a label map.")
-    variant: Annotated[Whole, Field(ge=0)] = Field(
-        0, description="Each number gives another generated scene, or a phantom another anatomy and tissue values."
-    )
-    t2_scale: Positive = Field(1.0, description="Multiplies a phantom's T2s.")
-    myelin_scale: NonNegative = Field(1.0, description="Multiplies the density of its pools with a T2 below 25 ms.")
+    grey: bool = setting(False, "Turn colour to grey.")
+    velocity_px_per_s: tuple[Real, Real] | None = setting(None, "Slide a picture: [down, across].")
+    rate_hz: Positive | None = setting(None, "Pictures per second of a sequence. By default, one for each frame.")
+    flicker_hz: Positive | None = setting(None, "The lamp's rate of flicker, such as 100.")
+    flicker_depth: NonNegative = setting(0.5, "How far its light dips, as a fraction.", le=1)
+    tissues: Path | None = setting(None, "For `cpmg`: the table of tissues that makes `path` a label map.")
+    variant: Natural = setting(0, "Each number gives another generated scene, or another anatomy and tissue values.")
+    t2_scale: Positive = setting(1.0, "Multiplies a phantom's T2s.")
+    myelin_scale: NonNegative = setting(1.0, "Multiplies the density of its pools with a T2 below 25 ms.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.path is None) == (self.builtin is None):
             raise ValueError("give either path or builtin")
-        if self.builtin is not None and self.builtin not in BUILTINS:
-            raise ValueError(unknown_name("builtin", self.builtin, BUILTINS))
         return self
 
     def load(self) -> Array:
@@ -73,9 +65,8 @@ class SceneSettings(Settings):
             raise InputError("a phantom of tissues is for instrument.kind = 'cpmg'; a camera needs a picture")
         if self.path is None:
             moving = self.builtin == _MOVING
-            picture = pictures.builtin(
-                "camera" if moving else str(self.builtin), self.size or _BUILTIN_SIZE, self.variant
-            )
+            name = "camera" if moving else str(self.builtin)
+            picture = pictures.builtin(name, self.size or _BUILTIN_SIZE, self.variant)
             return self._from_picture(picture, self.velocity_px_per_s or (_PAN_PX_PER_S if moving else None))
         with parsing(self.path):
             source: Any = open_sequence(self.path)
@@ -100,9 +91,7 @@ class SceneSettings(Settings):
         else:
             images = np.squeeze(read_plain(self.path, self.key, "scene.key"))
             if self.size and images.shape[:2] != (self.size, self.size):
-                raise InputError(
-                    f"{self.path}: echo images keep their size, so leave out scene.size; a label map needs scene.tissues"
-                )
+                raise InputError(f"{self.path}: echo images take no scene.size, and a label map needs scene.tissues")
             return np.asarray(images / (np.abs(images).max() or 1))
         scaled = {label: each.scaled(self.t2_scale, self.myelin_scale) for label, each in subject.tissues.items()}
         return replace(subject, tissues=scaled)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, cast, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
 
 import tomli_w
 from pydantic import Field, model_validator
@@ -12,7 +12,7 @@ from camera_sim.camera import Camera
 from mri_sim import CpmgScanner
 from recon.measurement import Frame
 from recon.measurement.basics import Array
-from recon.measurement.basics.settings import Settings, Whole
+from recon.measurement.basics.settings import Natural, Settings, setting
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.relaxometry.options import FitOptions
 from scenarios.config.batch import DatasetSettings, SweepSettings
@@ -39,7 +39,7 @@ class Scenario(Settings):
 
     kinds = tuple(KINDS)
 
-    seed: Annotated[Whole, Field(ge=0)] = Field(0, description="Decides every random draw.")
+    seed: Natural = setting(0, "Decides every random draw.")
     scene: SceneSettings
     instrument: Instruments = Field(discriminator="kind")
     solver: SolverSettings = Field(default_factory=lambda: SolverSettings.model_validate({}))
@@ -53,7 +53,8 @@ class Scenario(Settings):
     @classmethod
     def _a_data_set_may_bring_the_scenes(cls, values: Any) -> Any:
         if isinstance(values, dict) and isinstance(table := values.get("dataset"), dict) and table.get("scenes"):
-            scene, name = values.get("scene", {}), str(table["scenes"]).lower()
+            scene = values.get("scene", {})
+            name = str(table["scenes"]).lower()
             if isinstance(scene, dict) and not scene.keys() & {"path", "builtin"}:
                 builtin = name if name in BUILTINS else "cord" if name == "phantoms" else "camera"
                 return values | {"scene": scene | {"builtin": builtin}}

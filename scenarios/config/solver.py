@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from recon.measurement.basics.settings import setting
 from recon.solve import check_method, check_options
 from recon.solvers.options import Options
 
@@ -17,7 +18,7 @@ Methods = Annotated[list[str], BeforeValidator(_methods), Field(min_length=1)]
 
 
 class SolverSettings(Options):
-    method: Methods = Field(["auto"], description="A method, or a list to show side by side.")
+    method: Methods = setting(["auto"], "A method, or a list to show side by side.")
 
     @model_validator(mode="after")
     def _options_are_heeded(self) -> Self:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mri_sim import Pool, Tissue
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.formats.stacks import read_plain
 from recon.formats.suffixes import is_format
 from recon.formats.tables import numbers, read_rows
@@ -35,7 +35,8 @@ def read_tissues(path: Path) -> dict[int, Tissue]:
         start = next((at for at, names in enumerate(keys) if "label" in names), None)
         if start is None or start + 1 == len(rows):
             raise InputError(f"needs a heading with the columns {_COLUMNS}, and a row for each pool")
-        headings, body = [_SYNONYMS.get(name, name) for name in keys[start]], rows[start + 1 :]
+        headings = [_SYNONYMS.get(name, name) for name in keys[start]]
+        body = rows[start + 1 :]
         for line, cells in body:
             if len(cells) > len(headings):
                 raise InputError(

@@ -6,7 +6,7 @@ import numpy as np
 
 from camera_sim.device.device import counters_of
 from recon.measurement import InputError
-from recon.measurement.basics import PathLike, Progress
+from recon.measurement.basics import PathLike, Progress, ticker
 from recon.measurement.io.writer import appending
 from scenarios.live.client import RemoteCamera
 
@@ -20,8 +20,7 @@ def capture(address: str, output: PathLike, frames: int, progress: Progress | No
                 recorder.dtype = np.promote_types(frame.readings.dtype, np.uint32)
             recorder.append(frame)
             recorded += 1
-            if progress:
-                progress("capture", (frame.number + 1) / frames)
+            ticker(progress, "capture", frames)(frame.number + 1)
         status = camera.status()
         if not recorded:
             raise InputError(f"none of the {status['produced']} frames arrived from {address}")

@@ -2,13 +2,12 @@
 
 import json
 from collections import deque
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
 
 from camera_sim.device.device import Controls
-from recon.formats.extras import optional
+from recon.formats.libraries import optional
 from recon.measurement import Frame, InputError, Setup
 from scenarios.live import wire
 
@@ -24,7 +23,8 @@ class RemoteCamera(Controls):
 
     def __init__(self, address: str, patience_s: float = 5.0) -> None:
         zmq = optional("zmq", "live")
-        self.address, self.patience_s = address if "://" in address else f"tcp://{address}", patience_s
+        self.address = address if "://" in address else f"tcp://{address}"
+        self.patience_s = patience_s
         self._socket = zmq.Context.instance().socket(zmq.REQ)
         self._socket.linger = 0
         self._frames: deque[Frame] = deque()
@@ -46,9 +46,7 @@ class RemoteCamera(Controls):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
@@ -80,9 +78,8 @@ class RemoteCamera(Controls):
 
     def grab(self, timeout_s: float = 1.0) -> Frame | None:
         if not self._frames:
-            reply, parts = self._ask(
-                "GetFrames", most=_BATCH_FRAMES, timeout_s=timeout_s, run=self._run, setup=self._setup_number
-            )
+            known = {"run": self._run, "setup": self._setup_number}
+            reply, parts = self._ask("GetFrames", most=_BATCH_FRAMES, timeout_s=timeout_s, **known)
             if len(parts) % 3:
                 self._setup, self._setup_number = wire.unpack_setup(parts.pop()), reply["setup"]
             for index, header in enumerate(reply["frames"]):
@@ -94,9 +91,8 @@ class RemoteCamera(Controls):
     def _ask(self, command: str, **keys: Any) -> tuple[dict[str, Any], list[bytes]]:
         if self._socket.closed:
             raise InputError(f"the connection to {self.address} is closed")
-        self._socket.send(
-            json.dumps({"command": command, **keys}, default=lambda value: np.asarray(value).tolist()).encode()
-        )
+        request = json.dumps({"command": command, **keys}, default=lambda value: np.asarray(value).tolist())
+        self._socket.send(request.encode())
         try:
             if not self._socket.poll(1000 * (self.patience_s + keys.get("timeout_s", 0))):
                 raise InputError(

@@ -1,16 +1,14 @@
 """A camera for pymmcore-plus, so that Micro-Manager scripts run on the simulator."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 import recon
 from camera_sim.device.device import Controls
-from recon.formats.extras import optional
-from recon.measurement.basics import Array, PathLike
-from scenarios.config.loading import resolved
-from scenarios.config.schema import Scenario
+from recon.formats.libraries import optional
+from recon.measurement.basics import Array
+from scenarios.config.loading import Given, Overrides, resolved
 from scenarios.live.client import RemoteCamera
 
 _ATTEMPTS = 100
@@ -25,7 +23,7 @@ class MicroManagerCamera(_Base):
         source: A scenario, or the address of a served camera.
     """
 
-    def __init__(self, source: Scenario | PathLike, overrides: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, source: Given, overrides: Overrides = None) -> None:
         super().__init__()
         is_served = str(source).startswith("tcp://")
         self.camera: Controls = RemoteCamera(str(source)) if is_served else resolved(source, overrides)[0].live_device()
@@ -61,7 +59,8 @@ class MicroManagerCamera(_Base):
         return np.uint16
 
     def snap(self, buffer: Array) -> dict[str, Any]:
-        measurement, effort = self._measurement(), self.get_property_value("Effort")
+        measurement = self._measurement()
+        effort = self.get_property_value("Effort")
         image = recon.reconstruct(measurement, *(["linear"] if effort == "linear" else ["auto", effort])).image
         scale = _FULL_SCALE * measurement.settings["exposure_s"] / self._first_exposure_s
         buffer[:] = np.clip(np.rint(scale * image), 0, 2**16 - 1)

@@ -5,19 +5,18 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from camera_sim import Device
-from recon.formats.extras import optional
+from recon.formats.libraries import optional
 from recon.measurement import InputError, Setup
-from recon.measurement.basics import PathLike, check_size, unknown_name
+from recon.measurement.basics import check_size, unknown_name
 from recon.measurement.basics.settings import Count, NonNegative, Settings, Whole
-from scenarios.config.loading import resolved
-from scenarios.config.schema import Scenario
+from scenarios.config.loading import Given, Overrides, resolved
 from scenarios.live import wire
 
 _IDLE_S = 0.05  # the longest sleep, which bounds how long a shutdown takes
@@ -57,7 +56,7 @@ class _Server:
             "Status": ((), lambda: {"status": device.status()}),
         }
 
-    def turn(self) -> None:
+    def step(self) -> None:
         idle_s = self.device.catch_up()
         if self.waiting and self._answer(self.waiting[0]):
             del self.waiting[0]
@@ -119,9 +118,11 @@ class _Server:
         is_due = device.advance(waiting.last_tick, for_a_frame=True) if not device.paced else timeline.is_over
         if not (timeline.arrived or is_due or time.monotonic() >= waiting.deadline):
             return False
-        headers, parts, until = [], [], time.monotonic() + _BATCH_S
+        headers, parts = [], []
+        until = time.monotonic() + _BATCH_S
         if timeline.arrived and timeline.arrived[0].mode.setup is not self.setup:
-            self.setup, self.setup_number = timeline.arrived[0].mode.setup, self.setup_number + 1
+            self.setup = timeline.arrived[0].mode.setup
+            self.setup_number = self.setup_number + 1
         while timeline.arrived and timeline.arrived[0].mode.setup is self.setup and (received := device.receive(0)):
             header, own = wire.pack_frame(received)
             headers.append(header)
@@ -139,9 +140,9 @@ class _Server:
 
 
 def serve(
-    scenario: Scenario | PathLike,
+    scenario: Given,
     port: int = 0,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     *,
     host: str = "127.0.0.1",
     paced: bool = True,
@@ -163,13 +164,11 @@ def serve(
         try:
             socket.bind(f"tcp://{'127.0.0.1' if host == 'localhost' else host}:{port or '*'}")
         except zmq.ZMQError as error:
-            raise InputError(
-                f"can't listen on {host}:{port} ({zmq.strerror(error.errno)}); choose another --port or --host"
-            ) from error
+            raise InputError(f"can't listen on {host}:{port} ({error}); choose another --port or --host") from error
         device.arm()
         device.stop()
         server = _Server(device, scenario.toml(), socket)
         if ready:
             ready(socket.last_endpoint.decode())
         while not (until and until.is_set()):
-            server.turn()
+            server.step()

@@ -32,13 +32,8 @@ def parse(part: bytes) -> dict[str, Any]:
 def pack_frame(transfer: Transfer) -> tuple[dict[str, Any], list[Any]]:
     """A frame's header and its three parts."""
     readings, missing = transfer.readings, transfer.missing
-    header = {
-        "number": transfer.number,
-        "timestamp_ns": transfer.timestamp_ns,
-        "shape": readings.shape,
-        "dtype": readings.dtype.name,
-        "settings": dict(transfer.setup.settings),
-    }
+    header: dict[str, Any] = {"number": transfer.number, "timestamp_ns": transfer.timestamp_ns}
+    header |= {"shape": readings.shape, "dtype": readings.dtype.name, "settings": dict(transfer.setup.settings)}
     stored = np.ascontiguousarray(readings, _TYPES[readings.dtype.name])
     return header, [stored, transfer.checksums, b"" if missing is None else np.packbits(missing)]
 
@@ -48,11 +43,8 @@ def unpack_frame(header: Any, parts: Sequence[bytes], setup: Setup) -> Transfer:
     try:
         readings = np.frombuffer(parts[0], _TYPES[header["dtype"]]).reshape(shape)
         sums = np.frombuffer(parts[1], "<u4").reshape(packet_count(readings.size))
-        missing = (
-            np.unpackbits(np.frombuffer(parts[2], np.uint8))[: math.prod(shape)].reshape(shape) != 0
-            if parts[2]
-            else None
-        )
+        bits = np.unpackbits(np.frombuffer(parts[2], np.uint8))
+        missing = bits[: math.prod(shape)].reshape(shape) != 0 if parts[2] else None
         return Transfer(readings, sums, missing, setup, int(header["number"]), int(header["timestamp_ns"]))
     except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"the server sent a frame that doesn't fit its header ({error})") from error

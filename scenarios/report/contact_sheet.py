@@ -14,17 +14,17 @@ _COLUMNS, _ROWS, _SIDE, _GAP = 8, 3, 128, 6
 
 def contact_sheet(samples: Dataset) -> bytes:
     """A PNG in which each truth stands above its readings, which are stretched to show."""
-    count, pitch = min(len(samples), _COLUMNS * _ROWS), _SIDE + _GAP
+    count = min(len(samples), _COLUMNS * _ROWS)
+    pitch = _SIDE + _GAP
     sheet = np.ones((math.ceil(count / _COLUMNS) * (2 * pitch + _GAP), min(count, _COLUMNS) * pitch + _GAP, 3))
     for index in range(count):
-        sample, (row, column) = samples[index], divmod(index, _COLUMNS)
+        sample = samples[index]
+        row, column = divmod(index, _COLUMNS)
         truth = sample["truth"][..., :1] if np.iscomplexobj(sample["truth"]) else sample["truth"]
         for offset, image in enumerate((shown(truth, 1.0), _readings(sample["readings"][0]))):
             top, left = _GAP + row * (2 * pitch + _GAP) + offset * (_SIDE + 1), _GAP + column * pitch
-            planes = [
-                Image.fromarray(plane.astype(np.float32)).resize((_SIDE, _SIDE), Image.Resampling.BOX)
-                for plane in np.moveaxis(np.atleast_3d(image), 2, 0)
-            ]
+            channels = np.moveaxis(np.atleast_3d(image), 2, 0).astype(np.float32)
+            planes = [Image.fromarray(plane).resize((_SIDE, _SIDE), Image.Resampling.BOX) for plane in channels]
             sheet[top : top + _SIDE, left : left + _SIDE] = np.stack(list(map(np.asarray, planes)), axis=2)
     return png_of(sheet)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from camera_sim import BlockSensor
 from camera_sim.sensor.characterize import Linearity, PhotonTransfer, linearity, modes, photon_transfer
-from scenarios.report.page import Section, number, plot, write_page
+from recon.measurement.basics import Array, Metrics, Sides
+from scenarios.report.page import Figure, Section, number, plot, write_page
 
 _ROWS = {  # label, scale, digits
     "gain_codes_per_e": ("System gain K, codes/e⁻", 1, 4),
@@ -28,31 +29,22 @@ _ROWS = {  # label, scale, digits
 }
 
 
-def write_datasheet(
-    folder: Path, sensor: BlockSensor, shape: tuple[int, int], seed: int, scenario: str
-) -> dict[str, Any]:
+def write_datasheet(folder: Path, sensor: BlockSensor, shape: Sides, seed: int, scenario: str) -> Metrics:
     """Measure the sensor, and write the page. Returns the metrics."""
-    pixels, converter, rates = photon_transfer(sensor, shape, seed), linearity(sensor, seed), modes(sensor, shape)
-    sections = [
-        Section(text=f"{shape[0]} x {shape[1]} pixels, exposed for {1e3 * sensor.exposure(shape[0]):.3g} ms."),
-        Section(
-            "Modes",
-            columns=["Ratio", "Frames/s", "Mbit/s", "ADC energy a frame, µJ", "ADC power, mW"],
-            rows=[[name, *(number(value, 1) for value in mode.values())] for name, mode in rates.items()],
-        ),
-        _pixels(pixels),
-        _converter(converter),
-        Section("The scenario", code=scenario),
-    ]
+    pixels = photon_transfer(sensor, shape, seed)
+    converter = linearity(sensor, seed)
+    rates = modes(sensor, shape)
+    text = f"{shape[0]} x {shape[1]} pixels, exposed for {1e3 * sensor.exposure(shape[0]):.3g} ms."
+    columns = ["Ratio", "Frames/s", "Mbit/s", "ADC energy a frame, µJ", "ADC power, mW"]
+    rows = [[name, *(number(value, 1) for value in mode.values())] for name, mode in rates.items()]
+    sections = [Section(text=text), Section("Modes", columns=columns, rows=rows)]
+    sections += [_pixels(pixels), _converter(converter), Section("The scenario", code=scenario)]
     return write_page(folder, "Datasheet", sections, {**pixels.figures, **converter.figures, "modes": rates})
 
 
 def _rows(figures: dict[str, float]) -> list[list[str]]:
-    return [
-        [label, number(scale * figures[name], digits)]
-        for name, (label, scale, digits) in _ROWS.items()
-        if name in figures
-    ]
+    rows = _ROWS.items()
+    return [[label, number(scale * figures[name], digits)] for name, (label, scale, digits) in rows if name in figures]
 
 
 def _pixels(curves: PhotonTransfer) -> Section:
@@ -66,45 +58,25 @@ def _pixels(curves: PhotonTransfer) -> Section:
     def snr(axes: Any) -> None:
         photons = np.geomspace(1, curves.photons[unclipped][-1])
         electrons = photons * curves.figures["quantum_efficiency"]
-        measured = curves.means[unclipped] / np.sqrt(
-            np.maximum(curves.variances[unclipped] + curves.dark_variance, 1 / 12)
-        )
+        measured = (curves.means / np.sqrt(np.maximum(curves.variances + curves.dark_variance, 1 / 12)))[unclipped]
         axes.loglog(curves.photons[unclipped], measured, ".", label="measured")
-        axes.loglog(
-            photons, electrons / np.sqrt(electrons + curves.dark_variance / gain**2), linewidth=1, label="model"
-        )
+        model = electrons / np.sqrt(electrons + curves.dark_variance / gain**2)
+        axes.loglog(photons, model, linewidth=1, label="model")
         axes.loglog(photons, np.sqrt(photons), "k--", linewidth=1, label="ideal sensor")
 
-    figures = [
-        plot(
-            "photon-transfer",
-            "Photon-transfer curve",
-            "mean above dark, codes",
-            "variance above dark, codes²",
-            transfer,
-        ),
-        plot("snr", "Signal-to-noise ratio", "photons per pixel", "SNR", snr),
-    ]
+    labels = "mean above dark, codes", "variance above dark, codes²"
+    figures = [plot("photon-transfer", "Photon-transfer curve", *labels, transfer)]
+    figures.append(plot("snr", "Signal-to-noise ratio", "photons per pixel", "SNR", snr))
     text = "By the method of EMVA 1288, from uncompressed frames. DSNU and PRNU include the columns' mismatch and any defects."
     return Section("Pixels", text, rows=_rows(curves.figures), figures=figures)
 
 
 def _converter(curves: Linearity) -> Section:
-    figures = [
-        plot(
-            "inl",
-            "Integral non-linearity, from the best line",
-            "code",
-            "INL, codes",
-            lambda axes: axes.plot(curves.codes, curves.inl, linewidth=0.6),
-        ),
-        plot(
-            "dnl",
-            "Differential non-linearity",
-            "code",
-            "DNL, codes",
-            lambda axes: axes.plot(curves.codes, curves.dnl, linewidth=0.6),
-        ),
-    ]
+    def curve(name: str, caption: str, values: Array) -> Figure:
+        label = f"{name.upper()}, codes"
+        return plot(name, caption, "code", label, lambda axes: axes.plot(curves.codes, values, linewidth=0.6))
+
+    figures = [curve("inl", "Integral non-linearity, from the best line", curves.inl)]
+    figures.append(curve("dnl", "Differential non-linearity", curves.dnl))
     text = "The first column's. INL and DNL are from a ramp without noise; SINAD and ENOB are from a sine with it."
     return Section("ADC", text, rows=_rows(curves.figures), figures=figures)

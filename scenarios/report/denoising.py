@@ -17,21 +17,17 @@ _SPECTRA = (0.3, 0.6, 0.95)  # quantiles of brightness at which pixels are picke
 def write_denoising_report(folder: Path, stack: Stack, result: Denoised, method: str) -> dict[str, Any]:
     """Show the middle frame, by magnitude if it is complex. Returns the metrics."""
     noisy, clean = (result.layout.stacked(each) for each in (stack.array, result.image))
-    noisy, clean = (
-        np.abs(each) if np.iscomplexobj(each) else each
-        for each in (noisy[:, noisy.shape[1] // 2], clean[:, clean.shape[1] // 2])
-    )
+    middle = noisy.shape[1] // 2
+    noisy, clean = (np.abs(each[:, middle]) if np.iscomplexobj(each) else each[:, middle] for each in (noisy, clean))
     bands = np.flatnonzero(np.isfinite(result.sigmas))
     text = f"{dimensions(result.image.shape)}, by {method}. {len(bands)} of {len(clean)} channels were denoised."
     sections = [Section(text=text)]
     if len(bands):
         touched = np.isfinite(clean[bands[0]]) & (clean[bands[0]] != noisy[bands[0]].astype(np.float32))
         touched = touched if touched.any() else np.isfinite(clean[bands[0]])
-        sections = [
-            Section(
-                text=f"{text} The noise is {result.noise.capitalize()}, with a median sigma of {np.median(result.sigmas[bands]):.3g}."
-            )
-        ]
+        sigma = np.median(result.sigmas[bands])
+        text += f" The noise is {result.noise.capitalize()}, with a median sigma of {sigma:.3g}."
+        sections = [Section(text=text)]
         sections += _pictures(noisy, clean, touched, bands, result.sigmas)
         if len(bands) > 3:
             sections.append(Section("By channel", figures=_curves(stack, noisy, clean, touched, result.sigmas)))
@@ -41,18 +37,14 @@ def write_denoising_report(folder: Path, stack: Stack, result: Denoised, method:
 
 def _pictures(noisy: Array, clean: Array, touched: Array, bands: Array, sigmas: Array) -> list[Section]:
     """Colour if there are three channels; otherwise the first, middle and last."""
-    picks = (
-        {"colour": bands}
-        if len(clean) == len(bands) == 3
-        else {f"channel {band}": [band] for band in bands[[0, len(bands) // 2, -1]]}
-    )
+    picks = {f"channel {band}": [band] for band in bands[[0, len(bands) // 2, -1]]}
+    picks = {"colour": list(bands)} if len(clean) == len(bands) == 3 else picks
     sections = []
     for label, chosen in picks.items():
-        before, after = (
-            np.nan_to_num(np.moveaxis(np.where(touched, each[chosen], 0), 0, -1).astype(np.float32))
-            for each in (noisy, clean)
-        )
-        white, name = float(np.quantile(after, 0.999)), label.replace(" ", "-")
+        masked = (np.where(touched, each[chosen], 0).astype(np.float32) for each in (noisy, clean))
+        before, after = (np.nan_to_num(np.moveaxis(each, 0, -1)) for each in masked)
+        white = float(np.quantile(after, 0.999))
+        name = label.replace(" ", "-")
         figures = [
             picture(f"noisy-{name}", "Noisy", before, white),
             picture(f"denoised-{name}", "Denoised", after, white),
@@ -73,9 +65,7 @@ def _curves(stack: Stack, noisy: Array, clean: Array, touched: Array, sigmas: Ar
     def spectra(axes: Any) -> None:
         for y, x in pixels:
             (line,) = axes.plot(positions, np.where(used, clean[:, y, x], np.nan), label=f"pixel {y}, {x}")
-            axes.plot(
-                positions, np.where(used, noisy[:, y, x], np.nan), ".", color=line.get_color(), markersize=3, alpha=0.6
-            )
+            axes.plot(positions, np.where(used, noisy[:, y, x], np.nan), ".", color=line.get_color(), ms=3, alpha=0.6)
 
     def noise(axes: Any) -> None:
         axes.plot(positions, sigmas, ".-", linewidth=0.8, markersize=3)

@@ -14,36 +14,21 @@ from scenarios.report.page import Section, picture, plot
 
 def learning(results: Mapping[str, Learning]) -> list[Section]:
     """The sections for those of the results, by method, that have anything to show."""
-    sheets = [
-        picture(
-            f"atoms-{method}",
-            f"{method}: {len(each.atoms)} atoms, each stretched to full contrast",
-            _sheet(each.atoms),
-            1.0,
-        )
-        for method, each in results.items()
-        if each.atoms is not None
-    ]
-    curves = [
-        plot(
-            f"objective-{method}",
-            f"{method}, with lambda = {each.chosen['penalty']:.3g}",
-            "iteration",
-            "objective",
-            partial(_draw, each),
-        )
-        for method, each in results.items()
-        if each.objective is not None
-    ]
-    return [
-        Section(heading, figures=figures)
-        for heading, figures in (("Learned atoms", sheets), ("Objective by iteration", curves))
-        if figures
-    ]
+    sheets, curves = [], []
+    for method, each in results.items():
+        if each.atoms is not None:
+            caption = f"{method}: {len(each.atoms)} atoms, each stretched to full contrast"
+            sheets.append(picture(f"atoms-{method}", caption, _sheet(each.atoms), 1.0))
+        if each.objective is not None:
+            caption = f"{method}, with lambda = {each.chosen['penalty']:.3g}"
+            curves.append(plot(f"objective-{method}", caption, "iteration", "objective", partial(_draw, each)))
+    sections = [Section("Learned atoms", figures=sheets), Section("Objective by iteration", figures=curves)]
+    return [section for section in sections if section.figures]
 
 
 def _draw(result: Learning, axes: Any) -> None:
-    objective, kept = np.asarray(result.objective), result.chosen["iterations"]
+    objective = np.asarray(result.objective)
+    kept = result.chosen["iterations"]
     axes.plot(objective)
     if 0 < 10 * objective.min() < objective.max():
         axes.set_yscale("log")

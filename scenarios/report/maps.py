@@ -1,5 +1,6 @@
 """The part of a report that shows fitted T2 and myelin-water maps."""
 
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -31,32 +32,26 @@ def map_sections(fitted: Mapping[str, Maps], images: Array, tissues: TissueMaps 
     figures = []
     for method, maps in fitted.items():
         tag, title = (f"-{method}", f", {method}") if len(fitted) > 1 else ("", "")
-        figures += [
-            colour_map(
-                f"t2{tag}", f"Single T2{title}, ms", 1e3 * middle_slice(maps.t2), middle_slice(maps.mask), 0, longest
-            ),
-            colour_map(
-                f"mwf{tag}", f"Myelin-water fraction{title}", middle_slice(maps.mwf), middle_slice(maps.mask), 0, most
-            ),
-        ]
+        figures.append(_map(f"t2{tag}", f"Single T2{title}, ms", 1e3 * maps.t2, maps.mask, 0, longest))
+        figures.append(_map(f"mwf{tag}", f"Myelin-water fraction{title}", maps.mwf, maps.mask, 0, most))
     if tissues is not None:
         truth = tissues.myelin_fraction(first.options.cutoff_s)
         figures.append(colour_map("mwf-truth", "True fraction", truth, middle_slice(first.mask), 0, most))
     residual = float(np.quantile(first.residual[first.mask], 0.98))
-    figures += [
-        colour_map("angle", "Refocusing angle, degrees", middle_slice(first.angle), middle_slice(first.mask), 90, 180),
-        colour_map("residual", "Residual", middle_slice(first.residual), middle_slice(first.mask), 0, residual),
-    ]
+    figures.append(_map("angle", "Refocusing angle, degrees", first.angle, first.mask, 90, 180))
+    figures.append(_map("residual", "Residual", first.residual, first.mask, 0, residual))
     times_ms = 1e3 * first.echo_times_s
     text = (
         f"{first.mask.sum():,} voxels, with {len(times_ms)} echoes from {times_ms[0]:.4g} to {times_ms[-1]:.4g} ms. Myelin water "
         f"is all with a T2 below {1e3 * first.options.cutoff_s:g} ms, so muscle and bone count too. Voxels that weren't fitted are white."
     )
-    sections = [
-        Section("Maps", text, figures=figures),
-        Section("Decay curves", figures=_curves(first, images, tissues)),
-    ]
+    curves = Section("Decay curves", figures=_curves(first, images, tissues))
+    sections = [Section("Maps", text, figures=figures), curves]
     return sections if tissues is None else [*sections, _by_tissue(fitted, tissues)]
+
+
+def _map(name: str, caption: str, values: Array, mask: Array, low: float, high: float) -> Figure:
+    return colour_map(name, caption, middle_slice(values), middle_slice(mask), low, high)
 
 
 def _curves(maps: Maps, images: Array, tissues: TissueMaps | None) -> list[Figure]:
@@ -91,14 +86,12 @@ def _curves(maps: Maps, images: Array, tissues: TissueMaps | None) -> list[Figur
 
 def _by_tissue(fitted: Mapping[str, Maps], tissues: TissueMaps) -> Section:
     scores = {method: map_metrics(maps, tissues)["tissues"] for method, maps in fitted.items()}
-    rows = [
-        [name, method, f"{each['voxels']:,}"]
-        + [number(each[key], 3) for key in ("true_mwf", "mwf_bias", "mwf_spread")]
-        + [number(1e3 * each[key], 1) for key in ("true_t2_s", "t2_bias_s", "t2_spread_s")]
-        for name in dict.fromkeys(tissues.names)
-        for method in fitted
-        if (each := scores[method].get(name))
-    ]
+    rows = []
+    for name, method in itertools.product(dict.fromkeys(tissues.names), fitted):
+        if each := scores[method].get(name):
+            fractions = [number(each[key], 3) for key in ("true_mwf", "mwf_bias", "mwf_spread")]
+            times = [number(1e3 * each[key], 1) for key in ("true_t2_s", "t2_bias_s", "t2_spread_s")]
+            rows.append([name, method, f"{each['voxels']:,}", *fractions, *times])
     text = (
         "Over the voxels that one tissue fills. Spread is the error's standard deviation. The true T2 is the geometric mean "
         "of the pools', and a single fitted T2 lies above it where there are several."

@@ -32,26 +32,22 @@ def scan_sections(path: Path, outcomes: Sequence[Outcome]) -> list[Section]:
         white = float((next(iter(estimates.values())) if truth is None else truth)[..., echo].max())
         figures = [] if truth is None else [picture(f"truth{tag}", "Truth", truth[..., echo], white)]
         for index, (method, image) in enumerate(estimates.items()):
-            figures.append(
-                picture(f"estimate{f'-{method}' * bool(index)}{tag}", f"Estimate, {method}", image[..., echo], white)
-            )
+            name = f"estimate-{method}{tag}" if index else f"estimate{tag}"
+            figures.append(picture(name, f"Estimate, {method}", image[..., echo], white))
         if truth is not None:
             errors = {method: (image - truth)[..., echo] for method, image in estimates.items()}
             limit = max(float(np.quantile(np.abs(error), 0.99)) for error in errors.values())
-            figures += [
-                difference(f"error-{name}{tag}", f"Difference, {name}", error, limit) for name, error in errors.items()
-            ]
-        sections.append(
-            Section(f"Echo {echo + 1}" + (f", at {1e3 * times[echo]:.4g} ms" if len(times) else ""), figures=figures)
-        )
+            for name, error in errors.items():
+                figures.append(difference(f"error-{name}{tag}", f"Difference, {name}", error, limit))
+        time = f", at {1e3 * times[echo]:.4g} ms" if len(times) else ""
+        sections.append(Section(f"Echo {echo + 1}{time}", figures=figures))
     size = np.linalg.norm(kspace[0], axis=0)
     decades = np.log10(np.maximum(size / (size.max() or 1), 10.0**-_KSPACE_DECADES)) + _KSPACE_DECADES
     figures = [picture("k-space", f"The first echo, over {_KSPACE_DECADES} decades", decades)]
     if not mask.all():
         lines = np.repeat(mask.any(axis=2).T, max(1, mask.shape[2] // len(mask)), axis=1)
-        figures.append(
-            picture("sampling", "The lines that were read (white), with echoes from left to right", lines.astype(float))
-        )
+        caption = "The lines that were read (white), with echoes from left to right"
+        figures.append(picture("sampling", caption, lines.astype(float)))
     return [*sections, Section("k-space", figures=figures)]
 
 
@@ -70,6 +66,5 @@ def fit_outcomes(
         return [Section("Maps", f"The echoes can't be fitted: {error}.")], {}
     first = series[outcomes[0].method]
     write_maps(folder, fitted[outcomes[0].method], first.like)
-    return map_sections(fitted, first.images, tissues), {
-        name: map_metrics(maps, tissues) for name, maps in fitted.items()
-    }
+    metrics = {name: map_metrics(maps, tissues) for name, maps in fitted.items()}
+    return map_sections(fitted, first.images, tissues), metrics

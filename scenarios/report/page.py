@@ -84,9 +84,8 @@ def plot(name: str, caption: str, x_label: str, y_label: str, draw: Callable[[An
 
 def write_page(folder: Path, title: str, sections: Sequence[Section], metrics: dict[str, Any]) -> dict[str, Any]:
     """Write report.html, its figures and metrics.json. Returns the metrics as stored: null for what isn't finite."""
-    template = jinja2.Template(
-        Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True, trim_blocks=True
-    )
+    source = Path(__file__).with_name("page.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True)
     (folder / "report.html").write_text(template.render(title=title, sections=sections), "utf-8", errors="replace")
     for section in sections:
         for figure in section.figures:

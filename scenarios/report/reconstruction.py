@@ -1,19 +1,19 @@
 """The report on a reconstruction."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import recon
-from recon.measurement import Measurement
-from recon.measurement.basics import Array, Progress
+from recon.measurement import FourierOperator, Measurement
+from recon.measurement.basics import Array, Metrics, Progress
 from recon.metrics import score
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import LEAST_ECHOES
 from recon.solve import check_fit
-from recon.solvers.needs import scan_of
 from recon.solvers.options import Options
 from scenarios.commands.summary import inspect, worded
 from scenarios.report.learning import learning
@@ -49,16 +49,15 @@ def write_report(
         for method in methods:
             check_fit(method, measurement)
     facts = inspect(path)
-    outcomes = [
-        try_method(path, folder / f"estimate{_tag(index, method)}.npy", method, options, progress)
-        for index, method in enumerate(methods)
-    ]
+    outputs = {method: folder / f"estimate{_tag(index, method)}.npy" for index, method in enumerate(methods)}
+    outcomes = [try_method(path, output, method, options, progress) for method, output in outputs.items()]
     first = outcomes[0]
     if not measurement.noise.is_known and (noise := first.estimate.noise).is_known:
         facts |= {"estimated_sigma": noise.describe().get("sigma"), "estimated_background": noise.background}
-    by_method, sections = {outcome.method: outcome.metrics() for outcome in outcomes}, [_scores(outcomes, facts)]
+    by_method = {outcome.method: outcome.metrics() for outcome in outcomes}
+    sections = [_scores(outcomes, facts)]
     sections += [Section(text=warning) for warning in facts.get("warnings", ())]
-    if scan_of(measurement.operator):
+    if isinstance(measurement.operator, FourierOperator):
         from scenarios.report.mri import fit_outcomes, scan_sections
 
         can_fit = measurement.operator.shape.channels >= LEAST_ECHOES
@@ -67,26 +66,18 @@ def write_report(
         by_method = {name: each | fitted.get(name, {}) for name, each in by_method.items()}
     else:
         sections.append(_pictures(outcomes))
-    metrics = {
-        "method": first.method,
-        "effort": options.effort,
-        **by_method[first.method],
-        **facts,
-        "methods": by_method,
-    }
+    metrics = {"method": first.method, "effort": options.effort, **by_method[first.method], **facts}
+    metrics["methods"] = by_method
     if baselines and first.truth is not None:
-        images = {
-            name: recon.reconstruct(baseline, effort=options.effort, progress=progress).image
-            for name, baseline in baselines.items()
-        }
+        solve = partial(recon.reconstruct, effort=options.effort, progress=progress)
+        images = {name: solve(baseline).image for name, baseline in baselines.items()}
         scores = {name: score(image, first.truth) for name, image in images.items()}
         metrics |= {name.replace(" ", "_"): each for name, each in scores.items()}
         sections.append(_baselines(first, first.truth, images, scores))
     learned = [each for each in outcomes if each.estimate.learning.atoms is not None]
     for index, each in enumerate(learned):
-        recon.write_dictionary(
-            folder / f"dictionary{_tag(index, each.method)}.h5", np.asarray(each.estimate.learning.atoms)
-        )
+        atoms = np.asarray(each.estimate.learning.atoms)
+        recon.write_dictionary(folder / f"dictionary{_tag(index, each.method)}.h5", atoms)
     sections += learning({each.method: each.estimate.learning for each in outcomes})
     if first.residuals.size:
         sections.append(_residuals(outcomes))
@@ -101,6 +92,10 @@ def _tag(index: int, method: str) -> str:
     return f"-{method}" if index else ""
 
 
+def _quality(scores: Metrics) -> list[str]:
+    return [number(scores.get("psnr_db")), number(scores.get("ssim"), 3)]
+
+
 def _scores(outcomes: Sequence[Outcome], facts: dict[str, Any]) -> Section:
     text = f"{facts['height']} x {facts['width']} pixels, from {facts['measurements_per_pixel']:#.3g} measurements per pixel"
     if "detected_photons_per_pixel" in facts:
@@ -109,16 +104,7 @@ def _scores(outcomes: Sequence[Outcome], facts: dict[str, Any]) -> Section:
         text += ", in a scan of {:.0f} min {:02.0f} s".format(*divmod(facts["scan_time_s"], 60))
     if facts["frames"] > 1:
         text += f". Scores average {facts['frames']:,} frames; the pictures show the middle one"
-    rows = [
-        [
-            each.method,
-            number(each.scores.get("psnr_db")),
-            number(each.scores.get("ssim"), 3),
-            number(each.seconds),
-            each.fit,
-        ]
-        for each in outcomes
-    ]
+    rows = [[each.method, *_quality(each.scores), number(each.seconds), each.fit] for each in outcomes]
     return Section(text=f"{text}.", columns=["Method", "PSNR, dB", "SSIM", "Seconds", "Residuals"], rows=rows)
 
 
@@ -127,34 +113,23 @@ def _pictures(outcomes: Sequence[Outcome]) -> Section:
     white = None if truth is None else float(np.abs(truth).max())
     figures = [] if truth is None else [picture("truth", "Truth", truth, white)]
     for index, each in enumerate(outcomes):
-        figures.append(
-            picture(f"estimate{_tag(index, each.method)}", f"Estimate, {each.method}", each.estimate.image, white)
-        )
+        name = f"estimate{_tag(index, each.method)}"
+        figures.append(picture(name, f"Estimate, {each.method}", each.estimate.image, white))
     if truth is not None:
-        errors = [
-            np.abs(each.estimate.image) - np.abs(truth) if np.iscomplexobj(truth) else each.estimate.image.real - truth
-            for each in outcomes
-        ]
+        compared: Any = np.abs if np.iscomplexobj(truth) else np.real
+        errors = [compared(each.estimate.image) - compared(truth) for each in outcomes]
         limit = float(np.quantile(np.abs(errors[0]), 0.995))
         for index, (each, error) in enumerate(zip(outcomes, errors, strict=True)):
             figures.append(difference(f"error{_tag(index, each.method)}", f"Error, {each.method}", error, limit))
     return Section(figures=figures)
 
 
-def _baselines(
-    ours: Outcome, truth: Array, images: Mapping[str, Array], scores: Mapping[str, dict[str, float]]
-) -> Section:
+def _baselines(ours: Outcome, truth: Array, images: Mapping[str, Array], scores: Mapping[str, Metrics]) -> Section:
     own = score(ours.estimate.image, truth)
     leads = {name: each["psnr_db"] - own["psnr_db"] for name, each in scores.items()}
-    verdicts = [
-        f"The {name} is {abs(lead):.1f} dB {'better' if lead > 0 else 'worse'} than this camera."
-        for name, lead in leads.items()
-        if np.isfinite(lead)
-    ]
-    rows = [
-        [name, number(each["psnr_db"]), number(each["ssim"], 3)]
-        for name, each in {"this camera": own, **scores}.items()
-    ]
+    sides = {name: "better" if lead > 0 else "worse" for name, lead in leads.items() if np.isfinite(lead)}
+    verdicts = [f"The {name} is {abs(leads[name]):.1f} dB {side} than this camera." for name, side in sides.items()]
+    rows = [[name, *_quality(each)] for name, each in {"this camera": own, **scores}.items()]
     white = float(truth.max())
     figures = [picture(name.replace(" ", "-"), name.capitalize(), image, white) for name, image in images.items()]
     text = " ".join(["One frame of the same scene, with the same light and the same prior.", *verdicts])
@@ -166,16 +141,14 @@ def _residuals(outcomes: Sequence[Outcome]) -> Section:
         edges = np.linspace(-6.25, 6.25, 51)
         for each in outcomes:
             if each.residuals.size:
-                axes.stairs(
-                    np.histogram(np.clip(each.residuals, -6.1, 6.1), edges, density=True)[0], edges, label=each.method
-                )
+                density = np.histogram(np.clip(each.residuals, -6.1, 6.1), edges, density=True)[0]
+                axes.stairs(density, edges, label=each.method)
         line = np.linspace(-6, 6, 241)
         axes.plot(line, np.exp(-(line**2) / 2) / np.sqrt(2 * np.pi), "k--", linewidth=1, label="noise model")
         axes.set_ylim(0, min(1.0, axes.get_ylim()[1]))
 
     first = outcomes[0]
     text = f"The residuals of {first.method} are {first.fit}: their mean square is {first.chi_square:.2f} times its variance. "
-    figure = plot(
-        "residuals", "Readings minus what the estimate predicts", "residual, in standard deviations", "density", draw
-    )
+    caption = "Readings minus what the estimate predicts"
+    figure = plot("residuals", caption, "residual, in standard deviations", "density", draw)
     return Section("Do the residuals fit the noise?", text + _MEANINGS[first.fit], figures=[figure])

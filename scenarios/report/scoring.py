@@ -48,12 +48,8 @@ class Outcome:
         return "smaller than the noise" if self.chi_square < _SHORTFALL - chance else "consistent with the noise"
 
     def metrics(self) -> dict[str, Any]:
-        return self.scores | {
-            "reduced_chi_square": self.chi_square,
-            "residuals": self.fit,
-            "solver_seconds": self.seconds,
-            **self.estimate.learning.chosen,
-        }
+        facts = {"reduced_chi_square": self.chi_square, "residuals": self.fit, "solver_seconds": self.seconds}
+        return {**self.scores, **facts, **self.estimate.learning.chosen}
 
 
 def try_method(path: Path, output: Path, method: str, options: Options, progress: Progress | None) -> Outcome:

@@ -13,24 +13,19 @@ _DRAWN_GATES = 256
 
 
 def timeline_section(device: Device) -> Section:
-    shots, ms = device.timeline.history, 1e3 / float(device.mode.clock_hz)
+    shots = device.timeline.history
+    ms = 1e3 / float(device.mode.clock_hz)
 
     def stages(axes: Any) -> None:
         for shot in (shown := shots[:_DRAWN_FRAMES]):
-            exposed, colour = (
-                shot.start + shot.mode.exposure,
-                "C3" if shot.fate != DELIVERED else f"C{9 * (shot.number % 2)}",
-            )
-            spans: dict[int, list[Any]] = {
-                2: [(shot.start, exposed)],
-                1: [(exposed, shot.converted)],
-                0: [(shot.sent, shot.ended)],
-            }
+            exposed = shot.start + shot.mode.exposure
+            colour = "C3" if shot.fate != DELIVERED else f"C{9 * (shot.number % 2)}"
+            spans: list[Any] = [[(shot.sent, shot.ended)], [(exposed, shot.converted)], [(shot.start, exposed)]]
             patterns = shot.mode.setup.operator.reading_shape[-1]
             if not shot.mode.readout and patterns * len(shown) <= _DRAWN_GATES:
                 closing = np.linspace(shot.start, exposed, patterns + 1)[1:]
                 spans[2] = [(end - 1e3 * shot.mode.setup.settings["exposure_s"] / ms, end) for end in closing]
-            for row, each in spans.items():
+            for row, each in enumerate(spans):
                 bars = [(ms * start, ms * (end - start)) for start, end in each if start is not None and end]
                 axes.broken_barh(bars, (row - 0.35, 0.7), color=colour, linewidth=0)
         if missed := [ms * tick for tick in device.timeline.missed if tick <= shown[-1].converted]:
@@ -46,18 +41,14 @@ def timeline_section(device: Device) -> Section:
 
     def latency(axes: Any) -> None:
         delivered = [shot for shot in shots if shot.fate == DELIVERED]
-        axes.plot(
-            [shot.number for shot in delivered], [ms * ((shot.ended or 0) - shot.start) for shot in delivered], "."
-        )
+        latencies = [ms * ((shot.ended or 0) - shot.start) for shot in delivered]
+        axes.plot([shot.number for shot in delivered], latencies, ".")
         if lost := [shot.number for shot in shots if shot.fate != DELIVERED]:
             axes.plot(lost, [0] * len(lost), "C3x", label="lost", clip_on=False)
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
 
-    figures = [
-        plot(
-            "timeline", "The first frames: red ones were lost, and crosses are missed triggers", "time, ms", "", stages
-        ),
-        plot("fifo", "Frames in the FIFO", "time, ms", "frames", fill),
-        plot("latency", "From the start of exposure to the host", "frame", "latency, ms", latency),
-    ]
+    caption = "The first frames: red ones were lost, and crosses are missed triggers"
+    figures = [plot("timeline", caption, "time, ms", "", stages)]
+    figures.append(plot("fifo", "Frames in the FIFO", "time, ms", "frames", fill))
+    figures.append(plot("latency", "From the start of exposure to the host", "frame", "latency, ms", latency))
     return Section("Timing", figures=figures)

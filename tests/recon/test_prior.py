@@ -24,7 +24,7 @@ def filtered(kernel, groups, variance, *settings):
     planes = [group.reshape(1, 1, -1, 8).astype(np.float32) for group in groups]
     sums, weights = np.zeros_like(planes[0]), np.zeros_like(planes[0][0])
     corners, one = 64 * np.arange(len(groups[0]), dtype=np.int32)[None], (np.ones((1, 1, 1), "f4"), np.ones(1, "i4"))
-    kernel(*planes, corners, *one, np.full(sums.size, variance, np.float32), *settings, sums, weights)
+    kernel(*planes, (corners, *one), np.full(sums.size, variance, np.float32), *settings, (sums, weights))
     return (sums / weights).reshape(-1, 64)
 
 

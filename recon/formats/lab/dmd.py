@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recon.formats.failures import parsing
+from recon.formats.libraries import parsing
 from recon.formats.pictures import pictures_in, read_picture
 from recon.measurement import InputError, Operator, TransformOperator
-from recon.measurement.basics import MAX_ARRAY_BYTES, MAX_IMAGE_VALUES, Array, check_size, dimensions
+from recon.measurement.basics import Array, check_size, dimensions, slices
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES, MAX_IMAGE_VALUES, check_version
 from recon.measurement.io.atomic import filling
 from recon.measurement.operators import Shape
 
@@ -42,9 +43,7 @@ def write(folder: Path, operator: Operator, scale: int | None = None, canvas: tu
     size = np.array(canvas) if canvas else sides * scale
     if scale < 1 + shown.is_grey or (sides * scale > size).any():
         least = max(scale, 1 + shown.is_grey)
-        raise InputError(
-            f"{dimensions(sides.tolist())} pixels of {least} mirrors a side don't fit {dimensions(size.tolist())} mirrors"
-        )
+        raise InputError(f"{dimensions(sides)} pixels of {least} mirrors a side don't fit {dimensions(size)} mirrors")
     check_size("a pattern's image", size.tolist(), MAX_IMAGE_VALUES)
     count = len(shown.entries)
     names = [f"pattern-{index:0{len(str(count))}d}.png" for index in range(count)]
@@ -56,11 +55,10 @@ def write(folder: Path, operator: Operator, scale: int | None = None, canvas: tu
     manifest["patterns"] = [{"file": name} | entry for name, entry in zip(names, shown.entries, strict=True)]
     thresholds = np.tile(_dither(scale), sides)
     mirrors = np.zeros(size, bool)
+    window = mirrors[*map(slice, corner, corner + sides * scale)]
     with filling(folder) as scratch:
         for name, pattern in zip(names, shown.pictures, strict=True):
-            mirrors[*map(slice, corner, corner + sides * scale)] = (
-                pattern.repeat(scale, 0).repeat(scale, 1) > thresholds
-            )
+            window[...] = pattern.repeat(scale, 0).repeat(scale, 1) > thresholds
             Image.fromarray(mirrors).save(scratch / name, compress_level=1)
         (scratch / MANIFEST).write_text(json.dumps(manifest) + "\n")
 
@@ -72,24 +70,17 @@ def _of_blocks(operator: Any) -> _Shown:
     top = operator.peak / operator.gain
     all_on = _GREY_SCALE**2 if round(top) == 255 else top
     pictures = (operator.grid.paste(pattern[None] / all_on)[0] for pattern in levels.swapaxes(0, 1))
-    return _Shown(
-        pictures, levels.dtype != np.uint8 or round(top) != 1, {"block": operator.block}, [{}] * levels.shape[1]
-    )
+    is_grey = levels.dtype != np.uint8 or round(top) != 1
+    return _Shown(pictures, is_grey, {"block": operator.block}, [{}] * levels.shape[1])
 
 
 def _of_transform(operator: Any) -> _Shown:
     step = max(1, _PIECE_VALUES // operator.shape.pixels)
-    pictures = (each for at in range(0, len(operator.rows), step) for each in operator.patterns(slice(at, at + step)))
+    pictures = (each for piece in slices(len(operator.rows), step) for each in operator.patterns(piece))
     positions = None if operator.positions is None else operator.positions.tolist()
-    entries = [
-        {"row": row, "sign": sign} for row, sign in zip(operator.rows.tolist(), operator.signs.tolist(), strict=True)
-    ]
-    return _Shown(
-        pictures,
-        operator.basis == "fourier",
-        {"basis": operator.basis, "bin": operator.bin, "positions": positions},
-        entries,
-    )
+    entries = [{"row": int(row), "sign": int(sign)} for row, sign in zip(operator.rows, operator.signs, strict=True)]
+    facts = {"basis": operator.basis, "bin": operator.bin, "positions": positions}
+    return _Shown(pictures, operator.basis == "fourier", facts, entries)
 
 
 def _dither(scale: int) -> Array:
@@ -110,20 +101,17 @@ def read(path: Path, shape: tuple[int, ...] | None) -> TransformOperator | tuple
         manifest = json.loads(path.read_bytes())
         if manifest.get("format") != _FORMAT:
             raise InputError("is not a manifest that fewphoton export wrote")
-        if manifest["format_version"] > _VERSION:
-            raise InputError(
-                f"format version {manifest['format_version']} is newer than this fewphoton reads; upgrade it"
-            )
-        sides, entries = tuple(manifest["shape"]), manifest["patterns"]
+        check_version(manifest["format_version"], _VERSION)
+        sides = tuple(manifest["shape"])
+        entries = manifest["patterns"]
         if shape not in (None, sides):
             raise InputError(f"the patterns are {dimensions(sides)}, so leave out --shape")
         if "basis" in manifest:
             rows = np.array([entry["row"] for entry in entries], np.int32)
             signs = np.array([entry["sign"] for entry in entries], np.int8)
             positions = manifest["positions"] and np.array(manifest["positions"], np.int32)
-            return TransformOperator(
-                Shape((1, *sides)), manifest["basis"], rows, signs, 1.0, positions, manifest["bin"]
-            )
+            basis = manifest["basis"]
+            return TransformOperator(Shape((1, *sides)), basis, rows, signs, 1.0, positions, manifest["bin"])
         window = [slice(at, at + side * manifest["scale"]) for at, side in zip(manifest["corner"], sides, strict=True)]
         parts = [_means(_read_images([path.with_name(entry["file"])])[:, *window], sides) for entry in entries]
         return np.concatenate(parts), tuple(manifest["block"])
@@ -135,9 +123,7 @@ def _read_images(files: list[Path]) -> Array:
     pictures = np.empty((len(files), *first.shape), first.dtype)
     for file, picture in zip(files, pictures, strict=True):
         if (found := read_picture(file)).shape != first.shape or found.ndim != 2:
-            raise InputError(
-                f"{file} is {dimensions(found.shape)}; patterns are grey or 1-bit pictures, all of one size"
-            )
+            raise InputError(f"{file} is {dimensions(found.shape)}; patterns are grey or 1-bit, and of one size")
         picture[...] = found
     return pictures
 
@@ -145,9 +131,8 @@ def _read_images(files: list[Path]) -> Array:
 def _means(pictures: Array, shape: tuple[int, ...]) -> Array:
     """Of each pixel's mirrors, from 0 to 1."""
     cells = pictures.reshape(len(pictures), shape[0], -1, shape[1], pictures.shape[2] // shape[1])
-    return np.asarray(
-        cells.mean(axis=(2, 4), dtype=np.float32) / (np.iinfo(pictures.dtype).max if pictures.dtype.kind == "u" else 1)
-    )
+    white = np.iinfo(pictures.dtype).max if pictures.dtype.kind == "u" else 1
+    return np.asarray(cells.mean(axis=(2, 4), dtype=np.float32) / white)
 
 
 def _binned(pictures: Array, shape: tuple[int, ...]) -> Array:
@@ -158,7 +143,5 @@ def _binned(pictures: Array, shape: tuple[int, ...]) -> Array:
         inner = pictures[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         pictures = inner if not np.mod(inner.shape[1:], shape).any() else pictures
     if np.mod(pictures.shape[1:], shape).any():
-        raise InputError(
-            f"pattern images of {dimensions(pictures.shape[1:])} mirrors don't divide into {dimensions(shape)} pixels"
-        )
+        raise InputError(f"{dimensions(pictures.shape[1:])} mirrors don't divide into {dimensions(shape)} pixels")
     return _means(pictures, shape)

@@ -10,7 +10,8 @@ import numpy as np
 
 from recon.formats.arrays import read_array
 from recon.formats.lab import dmd
-from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, check_size, dimensions, unknown_name
+from recon.measurement.basics import Array, InputError, check_size, dimensions, slices, unknown_name
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 from recon.measurement.operators import BlockOperator, MatrixFreeOperator, Operator, Shape, TransformOperator, orders
 from recon.measurement.operators.grid import Grid
 
@@ -23,9 +24,7 @@ def as_operator(
 ) -> Operator:
     """For one channel, with every pattern that there is."""
     if (shape is not None and (len(shape) != 2 or min(shape) < 1)) or (block is not None and block < 1):
-        raise InputError(
-            f"the shape ({dimensions(shape or ())}) must be height x width, and it and the block at least 1"
-        )
+        raise InputError(f"the shape ({dimensions(shape or ())}) is height x width; it and the block are at least 1")
     check_size("the image", shape or (), MAX_IMAGE_VALUES)
     if hasattr(patterns, "matvec") or hasattr(patterns, "tocsr"):  # what SciPy takes for a linear operator
         from scipy.sparse.linalg import aslinearoperator
@@ -61,9 +60,8 @@ def _from_matrices(patterns: Array, grid: Grid, pairs: bool) -> Operator:
     """From [block or 1, measurement, pixel]."""
     levels, gain = _compact(patterns)
     levels = _with_complements(levels) if pairs else levels
-    return _as_hadamard(levels, grid, gain) or BlockOperator(
-        Shape((1, *grid.shape)), levels[None], grid.block, grid.block, gain
-    )
+    shape = Shape((1, *grid.shape))
+    return _as_hadamard(levels, grid, gain) or BlockOperator(shape, levels[None], grid.block, grid.block, gain)
 
 
 def _needed(shape: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -78,10 +76,9 @@ def _named(name: str, shape: tuple[int, ...], block: int | None, pairs: bool, by
             f"no file has that name, and it is an {unknown_name('set of patterns', name, _NAMED)}. Scrambled ones need their manifest"
         )
     if block or (by_columns and orders.folded(name) == "fourier"):
-        raise InputError(
-            "named patterns cover the whole image, and Fourier fringes have one order; leave out --block and --pixel-order"
-        )
-    name, sides = orders.folded(name), shape[::-1] if by_columns else shape
+        raise InputError("leave out --block, which no named patterns have, and for Fourier fringes --pixel-order")
+    name = orders.folded(name)
+    sides = shape[::-1] if by_columns else shape
     size = math.prod(shape) if name == "raster" else len(orders.ordered_rows(name, sides))
     operator = orders.named_patterns(name, (1, *sides), size * (1 + pairs), pairs)
     if not by_columns:
@@ -96,9 +93,7 @@ def _arranged(patterns: Array, grid: Grid, by_columns: bool) -> Array:
     if patterns.dtype.kind not in "biuf":
         raise InputError(f"patterns must be real numbers, not {patterns.dtype}")
     given = patterns.shape
-    if (
-        patterns.ndim == 3 and grid.size == 1 and given[:2] == grid.block != given[1:]
-    ):  # pictures, as MATLAB stacks them
+    if patterns.ndim == 3 and grid.size == 1 and given[:2] == grid.block != given[1:]:  # stacked as in MATLAB
         return np.moveaxis(patterns, 2, 0).reshape(1, -1, grid.pixels)
     if patterns.ndim > 2 and given[-2:] == grid.block:  # each pattern kept as a picture
         patterns = patterns.reshape(*given[:-2], grid.pixels)
@@ -120,7 +115,7 @@ def _compact(patterns: Array) -> tuple[Array, float]:
     if not 0 < gain < np.inf:
         raise InputError("the patterns are all zero" if gain == 0 else "the patterns hold NaN or infinity")
     step = max(1, _PIECE_VALUES // patterns[0].size)
-    pieces = [slice(start, start + step) for start in range(0, len(patterns), step)]
+    pieces = slices(len(patterns), step)
     binary = all(((patterns[piece] == 0) | (patterns[piece] == gain)).all() for piece in pieces)
     levels = np.empty(patterns.shape, np.uint8 if binary else np.float32)
     for piece in pieces:
@@ -141,13 +136,13 @@ def _as_hadamard(levels: Array, grid: Grid, gain: float) -> TransformOperator | 
     """The same patterns as a fast transform, if they are Hadamard's. A row's signs at powers of two spell its number."""
     if grid.size > 1 or grid.block != grid.shape or any(side & (side - 1) for side in grid.shape):
         return None
-    is_on, powers = levels[0] > 0, 1 << np.arange(grid.pixels.bit_length() - 1)
-    rows, signs = (is_on[:, powers] != is_on[:, :1]) @ powers, 2 * is_on[:, 0].astype(np.int8) - 1
-    operator = TransformOperator(
-        Shape((1, *grid.shape)), "hadamard", rows.astype(np.int32), signs, gain, signed=bool(levels.min() < 0)
-    )
-    step = max(1, _PIECE_VALUES // grid.pixels)
-    for piece in (slice(start, start + step) for start in range(0, len(rows), step)):
+    is_on = levels[0] > 0
+    powers = 1 << np.arange(grid.pixels.bit_length() - 1)
+    rows = (is_on[:, powers] != is_on[:, :1]) @ powers
+    signs = 2 * is_on[:, 0].astype(np.int8) - 1
+    signed = bool(levels.min() < 0)
+    operator = TransformOperator(Shape((1, *grid.shape)), "hadamard", rows.astype("i4"), signs, gain, signed=signed)
+    for piece in slices(len(rows), max(1, _PIECE_VALUES // grid.pixels)):
         if (operator.patterns(piece).reshape(-1, grid.pixels) != levels[0, piece]).any():
             return None
     return operator

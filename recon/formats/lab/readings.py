@@ -80,13 +80,8 @@ def _operator_of(readings: Array, whole_set: Operator) -> Operator:
         logging.getLogger("fewphoton").warning(message, count, whole_set.reading_shape[-1])
     # Patterns of light all read about half of the all-on one. Differences of pairs scatter about 0.
     has_both_signs = 0.1 < np.mean(readings.real < 0) < 0.9
-    if (
-        isinstance(operator, TransformOperator)
-        and operator.basis != "raster"
-        and not operator.is_paired
-        and has_both_signs
-    ):
-        return replace(operator, signed=True)
+    if has_both_signs and isinstance(operator, TransformOperator) and operator.basis != "raster":
+        return replace(operator, signed=operator.signed or not operator.is_paired)
     return operator
 
 

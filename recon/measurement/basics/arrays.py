@@ -1,5 +1,6 @@
 """Arrays: their axes as users and as solvers see them, and small operations on them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 from recon.measurement.basics.errors import InputError, dimensions
 
 Array = NDArray[Any]
+Values = Array | float  # one for each element, or one for all
+Linear = Callable[[Array], Array]
+Sides = tuple[int, ...]
 
 
 def as_users_see(frames: Array) -> Array:
@@ -29,9 +33,8 @@ def narrowest(integers: Array) -> Array:
     """The same values in the smallest type, of 16 bits or more, that holds them all."""
     low, high = integers.min(), integers.max()
     kinds = ("u2", "i2", "u4", "i4", "i8", "u8")
-    return integers.astype(
-        next(kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max), copy=False
-    )
+    dtype = next(kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max)
+    return integers.astype(dtype, copy=False)
 
 
 def smoothed(image: Array, window: int) -> Array:
@@ -39,3 +42,8 @@ def smoothed(image: Array, window: int) -> Array:
     from scipy.ndimage import uniform_filter
 
     return image if window == 1 else uniform_filter(image, window, axes=(-2, -1))
+
+
+def slices(count: int, step: int) -> list[slice]:
+    """Runs of `step`, which bound the memory or the time that one piece of work takes."""
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -35,6 +35,11 @@ def check_size(what: str, shape: Sequence[int], limit: int, unit: str = "values"
         raise InputError(f"{what} would hold {size:,} {unit}; the limit is {limit:,}")
 
 
+def check_version(found: int, known: int) -> None:
+    if found > known:
+        raise InputError(f"format version {found} is newer than this fewphoton reads ({known}); upgrade it")
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
     """A message for a name that isn't among `known`, with the nearest that is."""
     known = list(known)
@@ -43,6 +48,6 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {what} '{name}'; {hint}{'The' if hint else 'the'} choices are {', '.join(known)}"
 
 
-def dimensions(shape: Sequence[int]) -> str:
+def dimensions(shape: Iterable[int]) -> str:
     """A shape as people write it: 4 x 8."""
     return " x ".join(map(str, shape)) or "a single number"

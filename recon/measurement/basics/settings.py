@@ -1,5 +1,6 @@
 """The base of every table in a scenario: frozen, checked once, and helpful about mistakes."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -28,6 +29,7 @@ Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
+Natural = Annotated[Whole, Field(ge=0)]
 Count = Annotated[Whole, Field(ge=1)]
 
 
@@ -70,8 +72,12 @@ class Settings(BaseModel, metaclass=_RaisesInputError):
 def _explained(error: ValidationError, kinds: Sequence[str]) -> str:
     """Pydantic's findings on one line, by dotted key."""
 
+    def key_of(found: Any) -> str:
+        """Without the names of the alternatives that pydantic tried."""
+        return ".".join(str(part) for part in found["loc"] if part not in kinds and "[" not in str(part))
+
     def one(found: Any) -> str:
-        key = ".".join(str(part) for part in found["loc"] if part not in kinds)
+        key = key_of(found)
         match found["type"]:
             case "union_tag_invalid":
                 return f"{key}: {unknown_name('kind', found['ctx']['tag'], kinds)}"
@@ -83,7 +89,7 @@ def _explained(error: ValidationError, kinds: Sequence[str]) -> str:
                 return f"{key} is missing"
         return f"{key} = {found['input']!r}: {found['msg'][0].lower()}{found['msg'][1:]}"
 
-    return "; ".join(map(one, error.errors()))
+    return "; ".join(one(next(findings)) for _, findings in itertools.groupby(error.errors(), key_of))
 
 
 def flattened(table: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda _: False) -> dict[str, Any]:
@@ -95,6 +101,11 @@ def flattened(table: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda 
         else:
             flat[key] = value
     return flat
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """A key's default (`...` if it is required), its line in docs/scenarios.md, and limits as pydantic names them."""
+    return Field(default, description=description, **limits)
 
 
 def one_of(what: str, *names: str) -> BeforeValidator:

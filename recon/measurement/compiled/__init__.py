@@ -67,9 +67,7 @@ class _CompileNotice(event.Listener):
     said = False
 
     def on_start(self, happening: Any) -> None:
-        if not self.said and happening.data["dispatcher"].__module__.startswith(
-            ("recon.", "camera_sim.", "scenarios.")
-        ):
+        if not self.said and happening.data["dispatcher"].__module__.startswith(("recon.", "camera_sim.")):
             self.said = True
             logging.getLogger("fewphoton").warning("Compiling kernels. They are cached, so only this run waits.")
 

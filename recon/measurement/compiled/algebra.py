@@ -78,7 +78,8 @@ def invert(matrix: Matrix, scratch: Matrix) -> None:
         for column in range(0, size, 16):
             low, high = load(scratch, column) * splat(reciprocal), load(scratch, column + 8) * splat(reciprocal)
             for row in range(size):
-                factor, at = spread(scratch, row), row * size + column
+                factor = spread(scratch, row)
+                at = row * size + column
                 store(matrix, at, load(matrix, at) - factor * low)
                 store(matrix, at + 8, load(matrix, at + 8) - factor * high)
             store(matrix, k * size + column, low)

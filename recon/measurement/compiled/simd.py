@@ -65,9 +65,8 @@ def spread(_typing: Any, array: Any, index: Any) -> Any:
     """The element at `index`, in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _broadcast(
-            builder, builder.load(_address(context, builder, signature.args[0], args[0], args[1], ir.FloatType()))
-        )
+        address = _address(context, builder, signature.args[0], args[0], args[1], ir.FloatType())
+        return _broadcast(builder, builder.load(address))
 
     return (vector(array, types.intp), emit) if _is_floats(array) else None
 
@@ -125,10 +124,8 @@ def transpose_tile(_typing: Any, source: Any, at: Any, stride: Any, target: Any,
         for bit in (1, 2, 4):  # exchange one bit of the row number with the same bit of the lane number
             low = _INDICES([lane + LANES - bit if lane & bit else lane for lane in range(LANES)])
             high = _INDICES([lane + LANES if lane & bit else lane + bit for lane in range(LANES)])
-            rows = [
-                builder.shuffle_vector(rows[number & ~bit], rows[number | bit], high if number & bit else low)
-                for number in range(LANES)
-            ]
+            pairs = [(rows[number & ~bit], rows[number | bit]) for number in range(LANES)]
+            rows = [builder.shuffle_vector(*pair, high if number & bit else low) for number, pair in enumerate(pairs)]
         for number in range(LANES):
             builder.store(rows[number], row(3, number), align=4)
 

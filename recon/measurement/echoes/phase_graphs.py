@@ -18,7 +18,9 @@ def _pulse(rising: Array, falling: Array, stored: Array, weights: Array) -> None
         up, down, z = rising[lane] * transverse, falling[lane] * transverse, stored[lane] * weights[2, lane]
         mean, half = 0.5 * (up + down), 0.5 * (up - down)
         turned = cosine * half + sine * z
-        rising[lane], falling[lane], stored[lane] = mean + turned, mean - turned, cosine * z - sine * half
+        rising[lane] = mean + turned
+        falling[lane] = mean - turned
+        stored[lane] = cosine * z - sine * half
 
 
 @kernel
@@ -48,4 +50,5 @@ def phase_graphs(voxels: Array, angles: Array, trains: Array) -> None:
                 _pulse(transverse[origin + order], transverse[origin - 1 - order], stored[order], weights)
             for lane in range(lanes):
                 half = voxels[start + lane, 1]
-                trains[start + lane, echo], weights[3, lane] = half * transverse[origin - 1, lane], half * half
+                trains[start + lane, echo] = half * transverse[origin - 1, lane]
+                weights[3, lane] = half * half

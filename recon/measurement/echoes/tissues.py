@@ -41,8 +41,6 @@ class TissueMaps:
     def _mean(self, values: Array) -> Array:
         tissue, density = self.pools[:, 0].astype(int), self.pools[:, 1]
         shares = np.maximum(self.shares, 0)
-        total, water = (
-            np.tensordot(np.bincount(tissue, weights, len(shares)), shares, 1)
-            for weights in (density * values, density)
-        )
+        total = np.tensordot(np.bincount(tissue, density * values, len(shares)), shares, 1)
+        water = np.tensordot(np.bincount(tissue, density, len(shares)), shares, 1)
         return np.divide(total, water, out=np.zeros_like(total), where=water > 0)

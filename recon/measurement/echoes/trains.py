@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, slices
 
+_JOB_VOXELS = 8192
 _ON_GRID = 0.05  # of a spacing: how far rounding in a header may move an echo
 
 
@@ -25,8 +26,7 @@ def echo_trains(
     angles = np.radians(np.broadcast_to(refocusing_deg, echoes), dtype=float)
     voxels = np.stack([np.exp(-echo_spacing_s / t1), np.exp(-echo_spacing_s / 2 / t2), scale], -1).reshape(-1, 3)
     trains = np.empty((len(voxels), echoes))
-    jobs = [slice(start, start + 8192) for start in range(0, len(voxels), 8192)]
-    list(in_threads(lambda job: phase_graphs(voxels[job], angles, trains[job]), jobs))
+    list(in_threads(lambda job: phase_graphs(voxels[job], angles, trains[job]), slices(len(voxels), _JOB_VOXELS)))
     return trains.reshape(*t1.shape, echoes)
 
 

@@ -78,7 +78,8 @@ def filling(folder: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]
     with _scratch(folder, folder) as scratch:
         scratch.mkdir()
         yield scratch
-        files, inputs = sorted(scratch.iterdir()), list(inputs)
+        files = sorted(scratch.iterdir())
+        inputs = list(inputs)
         for file in files:
             refuse_inputs(folder / file.name, inputs)
             _sync(file)

@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
 
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, InputError, PathLike, check_size
+from recon.measurement.basics import Array, InputError, PathLike, check_size
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES, check_version
 from recon.measurement.io.atomic import replacing
 
 _CHUNK_BYTES = 2**22
@@ -49,10 +51,8 @@ def creating(path: PathLike, to_grow: bool = False, durable: bool = True, **mark
     access = _unbuffered(h5py.h5f.LIBVER_V18 if to_grow else h5py.h5f.LIBVER_V110)
     timeless = h5py.h5p.create(h5py.h5p.FILE_CREATE)
     timeless.set_obj_track_times(False)  # so that the same data give the same bytes
-    with (
-        replacing(path, durable) as scratch,
-        _writing(lambda: h5py.h5f.create(os.fsencode(scratch), fcpl=timeless, fapl=access)) as file,
-    ):
+    create = partial(h5py.h5f.create, fcpl=timeless, fapl=access)
+    with replacing(path, durable) as scratch, _writing(lambda: create(os.fsencode(scratch))) as file:
         set_attributes(file, **marks)
         yield file
 
@@ -150,9 +150,8 @@ def _check_node(file: h5py.File, name: str) -> None:
     if any(layout.get_filter(index)[0] not in _BUILT_IN_FILTERS for index in range(layout.get_nfilters())):
         raise InputError(f"/{name} needs a filter plug-in; save it with gzip or no compression")
     if node.size and not node.is_scale:  # HDF5 reads what was never written as zeros
-        expected = math.prod(
-            -(-side // chunk) for side, chunk in zip(node.shape, node.chunks or node.shape, strict=True)
-        )
+        chunks = node.chunks or node.shape
+        expected = math.prod(-(-side // chunk) for side, chunk in zip(node.shape, chunks, strict=True))
         if (node.id.get_num_chunks() if node.chunks else min(1, node.id.get_storage_size())) < expected:
             raise InputError(f"/{name} declares {node.size:,} values, but not all of them are in the file")
 
@@ -161,7 +160,4 @@ def check_format(file: h5py.File, format_name: str, version: int) -> None:
     found = attributes(file)
     if found.get("format") != format_name:
         raise InputError(f"an HDF5 file, but not a {format_name} file")
-    if found["format_version"] > version:
-        raise InputError(
-            f"format version {found['format_version']} is newer than this fewphoton reads ({version}); upgrade it"
-        )
+    check_version(found["format_version"], version)

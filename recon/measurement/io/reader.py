@@ -9,7 +9,8 @@ from typing import Any
 
 import h5py
 
-from recon.measurement.basics import MAX_IMAGE_VALUES, Array, InputError, PathLike, as_users_see, check_size
+from recon.measurement.basics import Array, InputError, PathLike, as_users_see, check_size
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.io import hdf5
 from recon.measurement.io.setups import load_setup
@@ -54,16 +55,10 @@ def _load(path: PathLike, file: h5py.File, lazy: bool) -> Measurement:
         changes = {}
         for start in sorted(map(int, file.get("changes", ()))):
             changes[start] = setup = load_setup(file[f"changes/{start}"], setup)
-        return Measurement(
-            array("readings", lazy),
-            first.operator,
-            first.noise,
-            array("valid", lazy),
-            first.settings,
-            changes,
-            array("frame"),
-            array("timestamp_ns"),
-        )
+        readings = array("readings", lazy)
+        valid = array("valid", lazy)
+        timing = array("frame"), array("timestamp_ns")
+        return Measurement(readings, first.operator, first.noise, valid, first.settings, changes, *timing)
 
 
 def read(path: PathLike) -> Measurement:

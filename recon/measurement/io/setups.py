@@ -27,11 +27,10 @@ def store_setup(parent: h5py.Group, setup: Setup, previous: Setup | None = None)
 
 
 def load_setup(parent: h5py.Group, previous: Setup | None = None) -> Setup:
-    return Setup(
-        previous.operator if previous and "operator" not in parent else operator_from(_load_values(parent["operator"])),
-        previous.noise if previous and "noise" not in parent else Noise.restored(_load_values(parent["noise"])),
-        hdf5.attributes(parent["settings"]) if "settings" in parent else {},
-    )
+    is_same = previous and "operator" not in parent
+    operator = previous.operator if previous and is_same else operator_from(_load_values(parent["operator"]))
+    noise = previous.noise if previous and "noise" not in parent else Noise.restored(_load_values(parent["noise"]))
+    return Setup(operator, noise, hdf5.attributes(parent["settings"]) if "settings" in parent else {})
 
 
 def operator_from(stored: Mapping[str, Any]) -> Operator:
@@ -62,14 +61,8 @@ def _load_values(group: h5py.Group) -> dict[str, Any]:
 def _store_patterns(group: h5py.Group, patterns: Array | RandomPatterns) -> None:
     if isinstance(patterns, RandomPatterns):
         if math.prod(patterns.shape) > STORED_VALUES:
-            hdf5.set_attributes(
-                group.create_group("patterns"),
-                encoding=_RECIPE,
-                key=str(patterns.key),
-                bits=patterns.bits,
-                shape=patterns.shape,
-                sha256=patterns.sha256,
-            )
+            recipe = {"key": str(patterns.key), "bits": patterns.bits, "shape": patterns.shape}
+            hdf5.set_attributes(group.create_group("patterns"), encoding=_RECIPE, **recipe, sha256=patterns.sha256)
             return
         patterns = patterns.levels
     packed = patterns.dtype == np.uint8 and patterns.max() <= 1

@@ -10,11 +10,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, PathLike, dimensions, narrowest
+from recon.measurement.basics import Array, InputError, PathLike, dimensions
+from recon.measurement.basics.arrays import narrowest
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.io import hdf5
 from recon.measurement.io.setups import store_setup
-from recon.measurement.record import Frame, Measurement, Setup, filled
+from recon.measurement.record import Frame, Measurement, Setup, check_alike, filled
 
 FORMAT = "fewphoton measurement"
 FORMAT_VERSION = 1
@@ -38,9 +39,7 @@ class Recorder:
         if self._setup is None:
             store_setup(self._file, frame.setup)
         elif frame.setup != self._setup:
-            old, new = self._setup.operator, frame.setup.operator
-            if (old.shape, old.kind) != (new.shape, new.kind):
-                raise InputError("the image's shape and the kind of operator can't change between frames")
+            check_alike([self._setup.operator, frame.setup.operator])
             self._flush()
             store_setup(self._file.create_group(f"changes/{self._count}"), frame.setup, self._setup)
         self._setup = frame.setup
@@ -70,7 +69,8 @@ class Recorder:
     def _flush(self) -> None:
         if not self._waiting:
             return
-        frames, start = self._waiting, self._count - len(self._waiting)
+        frames = self._waiting
+        start = self._count - len(self._waiting)
         readings = np.stack([frame.readings for frame in frames])
         dtype = self._file["readings"].dtype if start else self.dtype or readings.dtype
         stored = readings.astype(dtype, copy=False)
@@ -96,9 +96,8 @@ class Recorder:
         """Write rows from `start` on, padding them or the earlier ones so that every chunk is written."""
         if name not in self._file:
             chunks = (1, *hdf5.chunks_for(rows.shape[1:], rows.itemsize)) if rows.ndim > 1 else (_BATCH_FRAMES,)
-            self._file.create_dataset(
-                name, (0, *rows.shape[1:]), rows.dtype, maxshape=(None,) * rows.ndim, chunks=chunks, fletcher32=True
-            )
+            layout = {"maxshape": (None,) * rows.ndim, "chunks": chunks, "fletcher32": True}
+            self._file.create_dataset(name, (0, *rows.shape[1:]), rows.dtype, **layout)
         dataset = self._file[name]
         old = dataset.shape[1:]
         new = tuple(max(sides) for sides in zip(old, rows.shape[1:], strict=True))
@@ -114,19 +113,17 @@ class Recorder:
         self._flush()
         if self._setup is None:
             raise InputError("a measurement needs at least one frame")
-        file, axes = self._file, ("frame", *self._setup.operator.reading_axes)
+        file = self._file
+        axes = ("frame", *self._setup.operator.reading_axes)
         still = len(file.get("truth", ())) == 1
         if "truth" in file and not still and len(file["truth"]) != self._count:
             raise InputError(f"{len(file['truth'])} of {self._count} frames have a truth; give it for one or for all")
         file["frame"].make_scale("frame")
-        for name, names, units in (
-            ("readings", axes, self._setup.noise.units),
-            ("valid", axes, "1"),
-            ("timestamp_ns", ("frame",), "ns"),
-            ("truth", ("still" if still else "frame", "y", "x", "channel"), "1"),
-        ):
+        units = {"readings": self._setup.noise.units, "timestamp_ns": "ns"}
+        truth_axes = ("still" if still else "frame", "y", "x", "channel")
+        for name, names in {"readings": axes, "valid": axes, "timestamp_ns": ("frame",), "truth": truth_axes}.items():
             if name in file:
-                hdf5.set_attributes(file[name], units=units)
+                hdf5.set_attributes(file[name], units=units.get(name, "1"))
                 add_scales(file, name, names)
 
 
@@ -204,17 +201,15 @@ def write(path: PathLike, measurement: Measurement, truth: Array | None = None, 
         truth: The scene, for scoring only: one picture, or one for each frame.
         scenario: The TOML text that made the measurement.
     """
-    readings, dtype = measurement.readings, None
-    if isinstance(readings, np.ndarray) and readings.dtype.kind in "iu":
-        dtype = narrowest(np.array([readings.min(), readings.max()])).dtype
+    readings = measurement.readings
+    is_whole = isinstance(readings, np.ndarray) and readings.dtype.kind in "iu"
+    dtype = narrowest(np.array([readings.min(), readings.max()])).dtype if is_whole else None
     channels, *sides = measurement.operator.shape
     truths: Any = ()
     if truth is not None:
         truth = np.asarray(truth)
-        moving = truth.shape in (
-            (len(measurement), *sides, channels),
-            (len(measurement), *sides)[: 3 * (channels == 1)],
-        )
+        clip = (len(measurement), *sides)
+        moving = truth.shape == (*clip, channels) or (truth.shape == clip and channels == 1)
         truths = truth if moving else [truth]
     with recording(path, scenario, dtype) as recorder:
         for index, frame in enumerate(measurement):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 
 from recon.measurement.basics import Array
 from recon.measurement.basics.stored import Stored
@@ -53,7 +54,7 @@ class Noise(Stored, ABC):
         """Of each reading's signal, per real component, without what it shares with other readings."""
 
     @abstractmethod
-    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+    def draw(self, mean: Array, rng: Generator) -> Array:
         """Readings that have this mean."""
 
     def check_operator(self, operator: Operator) -> None:
@@ -79,16 +80,14 @@ class Noise(Stored, ABC):
         """[coil, coil], per real component, or None if it has to be estimated."""
         return np.array([[self.level**2]]) if coils == 1 and self.level is not None else None
 
-    def sample(self, operator: Operator, image: Array, rng: np.random.Generator) -> Array:
+    def sample(self, operator: Operator, image: Array, rng: Generator) -> Array:
         """New readings of an image."""
         exposed = self.pixel_gain * image.astype(np.result_type(image, float))
         if (shared := self.pixel_variance(image)) is not None:
             exposed = exposed + np.sqrt(shared) * rng.standard_normal(image.shape)
         return self.draw(operator.forward(exposed), rng)
 
-    def residuals(
-        self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: np.random.Generator
-    ) -> Array:
+    def residuals(self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: Generator) -> Array:
         """The `used` readings' misfits, which are standard normal if the mean and the model are right.
 
         A saturated reading gets a draw from the part of that distribution which lies beyond it.

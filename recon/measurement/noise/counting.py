@@ -15,7 +15,8 @@ def expansion(mean: Any, z: Any) -> Any:
 
     Its draws are within 1e-4 of Poisson at a mean of 12, in total variation, and that falls with the mean's square.
     """
-    root, z2 = np.sqrt(mean), z * z
+    root = np.sqrt(mean)
+    z2 = z * z
     count = mean + root * z + _F(1 / 3) + z2 * _F(1 / 6) - z * (_F(1 / 36) + z2 * _F(1 / 72)) / root
     return np.floor(count + (_F(-8 / 405) + z2 * (_F(7 / 810) + z2 * _F(1 / 270))) / mean)
 
@@ -30,16 +31,13 @@ def count(rates: Array, dead_share: float, rng: np.random.Generator) -> Array:
         small = rates < _EXPANSION_FROM
         if small.all():
             return np.asarray(rng.poisson(rates))
-        counts = expansion(
-            np.maximum(rates, _EXPANSION_FROM, dtype=float), rng.standard_normal(rates.shape, np.float32)
-        ).astype(np.int64)
+        normal = rng.standard_normal(rates.shape, np.float32)
+        counts = expansion(np.maximum(rates, _EXPANSION_FROM, dtype=float), normal).astype(np.int64)
         if small.any():
             counts[small] = rng.poisson(rates[small])
         return np.asarray(counts)
-    low, high = (
-        np.zeros(rates.shape, np.int64),
-        np.minimum(rates + 10 * np.sqrt(rates) + 20, 1 / dead_share + 2).astype(np.int64),
-    )
+    low = np.zeros(rates.shape, np.int64)
+    high = np.minimum(rates + 10 * np.sqrt(rates) + 20, 1 / dead_share + 2).astype(np.int64)
     early, late = np.zeros(rates.shape), rng.gamma(high)
     while (high - low).max() > 1:
         middle = (low + high) // 2

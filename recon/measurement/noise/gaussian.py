@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from recon.measurement.basics import Array, InputError, dimensions
 from recon.measurement.noise.base import Noise
@@ -40,7 +41,7 @@ class GaussianNoise(Noise):
     def variance(self, mean: Array) -> Array | float:
         return (self.sigma or 0.0) ** 2 + (self.shot_gain * np.abs(mean) if self.shot_gain else 0.0)
 
-    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+    def draw(self, mean: Array, rng: Generator) -> Array:
         readings = mean + self.background + np.sqrt(self.variance(mean)) * self._unit_noise(mean, rng)
         return np.clip(readings, 0, self.top_code) if self.top_code else np.asarray(readings)
 
@@ -52,7 +53,7 @@ class GaussianNoise(Noise):
             return replace(moved, sigma=math.sqrt(dispersion))
         return replace(moved, sigma=self.sigma * math.sqrt(dispersion), shot_gain=self.shot_gain * dispersion)
 
-    def _unit_noise(self, like: Array, rng: np.random.Generator) -> Array:
+    def _unit_noise(self, like: Array, rng: Generator) -> Array:
         parts = rng.standard_normal((*like.shape, 2))
         return parts.view(complex)[..., 0] if np.iscomplexobj(like) else parts[..., 0]
 
@@ -74,7 +75,7 @@ class CoilNoise(GaussianNoise):
     __hash__ = object.__hash__
 
     def check_operator(self, operator: Operator) -> None:
-        coils = dict(zip(operator.reading_axes, operator.reading_shape, strict=True)).get("coil", 0)
+        coils = operator.axis_lengths.get("coil", 0)
         if self.coupling.shape != (coils, coils):
             raise InputError(f"the coils' covariance is {dimensions(self.coupling.shape)}, for {coils} coils")
         if not np.allclose(self.coupling, self.coupling.conj().T) or np.linalg.eigvalsh(self.coupling)[0] <= 0:
@@ -83,15 +84,13 @@ class CoilNoise(GaussianNoise):
     def coil_covariance(self, coils: int) -> Array | None:
         return None if self.sigma is None else self.sigma**2 * self.coupling
 
-    def residuals(
-        self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: np.random.Generator
-    ) -> Array:
+    def residuals(self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: Generator) -> Array:
         misfit = np.where(used, self.signal(readings) - mean, 0)
         white = _across_coils(np.linalg.inv(np.linalg.cholesky(self.coupling)), misfit)
         whole = used & used.all(axis=1, keepdims=True)
         return super().residuals(white + self.background, np.zeros_like(mean), shared, whole, rng)
 
-    def _unit_noise(self, like: Array, rng: np.random.Generator) -> Array:
+    def _unit_noise(self, like: Array, rng: Generator) -> Array:
         return _across_coils(np.linalg.cholesky(self.coupling), super()._unit_noise(like, rng))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from recon.measurement.basics import Array, InputError
 from recon.measurement.noise.base import Noise, Photons
@@ -53,9 +54,7 @@ class PoissonNoise(Noise):
             problem = "from patterns with negative values"
         else:
             return
-        raise InputError(
-            f"the readings are {problem}, so they aren't Poisson counts; for analogue readings, use gaussian noise"
-        )
+        raise InputError(f"the readings are {problem}, so they aren't Poisson counts; use gaussian noise if analogue")
 
     def signal(self, readings: Array) -> Array:
         return super().signal(self._without_dead_time(readings))
@@ -64,15 +63,13 @@ class PoissonNoise(Noise):
         rates = np.maximum(mean + self.background, 0)
         return (self.dispersion or 1) * rates * (1 + self.dead_share * rates)
 
-    def draw(self, mean: Array, rng: np.random.Generator) -> Array:
+    def draw(self, mean: Array, rng: Generator) -> Array:
         """Dispersed counts come in bunches of that size."""
         bunch = self.dispersion or 1
         counts = count((np.maximum(mean, 0) + self.background) / bunch, self.dead_share * bunch, rng)
         return counts if bunch == 1 else np.floor(bunch * counts + rng.random(counts.shape))
 
-    def residuals(
-        self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: np.random.Generator
-    ) -> Array:
+    def residuals(self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: Generator) -> Array:
         """Plain counts give randomised quantile residuals (Dunn and Smyth, 1996), which are normal at any rate."""
         from scipy.special import ndtri, pdtr
 

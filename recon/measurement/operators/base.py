@@ -7,15 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import (
-    MAX_FRAME_READINGS,
-    MAX_IMAGE_VALUES,
-    Array,
-    InputError,
-    check_size,
-    dimensions,
-    stream,
-)
+from recon.measurement.basics import Array, InputError, check_size, dimensions, stream
+from recon.measurement.basics.errors import MAX_FRAME_READINGS, MAX_IMAGE_VALUES
 from recon.measurement.basics.stored import Stored
 
 _PROBES = 16  # random images that estimate the rows' energies; the error falls with the root of their number
@@ -55,7 +48,7 @@ class Operator(Stored, ABC):
         signed: Whether A has negative entries, which no single exposure can have.
         is_known: False while a part of A remains to be estimated from the readings.
         is_coarse_first: Whether fine detail goes unmeasured, rather than mixed in with the rest.
-        is_complete: Whether the readings are the image, or an orthogonal transform of it.
+        is_complete: Whether the readings are the image, or an orthonormal transform of it, times `peak`.
         peak: The reading that one pixel of value 1 can give at most.
         filters: If each pixel passes only one of the channels, marks that one, [channel, y, x].
     """
@@ -85,6 +78,11 @@ class Operator(Stored, ABC):
     @abstractmethod
     def reading_shape(self) -> tuple[int, ...]:
         """The shape of one frame's readings."""
+
+    @property
+    def axis_lengths(self) -> dict[str, int]:
+        """Of the readings, by name."""
+        return dict(zip(self.reading_axes, self.reading_shape, strict=True))
 
     @abstractmethod
     def forward(self, image: Array) -> Array:

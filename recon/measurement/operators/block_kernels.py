@@ -58,7 +58,8 @@ def backproject_in_lanes(levels: Array, readings: Array, blocks: Array) -> None:
             i, j, k, m = min(pixel, last), min(pixel + 8, last), min(pixel + 16, last), min(pixel + 24, last)
             a = b = c = d = splat(0)
             for row in range(block * rows, (block + 1) * rows):
-                reading, at = spread(readings, row), row * pixels
+                reading = spread(readings, row)
+                at = row * pixels
                 a, b = a + load(levels, at + i) * reading, b + load(levels, at + j) * reading
                 c, d = c + load(levels, at + k) * reading, d + load(levels, at + m) * reading
             store(blocks, block * pixels + i, a)

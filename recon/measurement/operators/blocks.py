@@ -1,5 +1,6 @@
 """The operator of a camera that takes dot products of patterns with blocks of pixels."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, dimensions
+from recon.measurement.basics import Array, InputError, dimensions, slices
 from recon.measurement.operators.base import Operator, Shape, check_gain
 from recon.measurement.operators.grid import Grid
 from recon.measurement.operators.patterns import RandomPatterns
@@ -40,9 +41,8 @@ class BlockOperator(Operator):
 
     def _check(self) -> None:
         check_gain(self.gain)
-        if {len(self.block), len(self.stride)} != {2} or not all(
-            0 < stride <= block for stride, block in zip(self.stride, self.block, strict=True)
-        ):
+        is_flat = len(self.block) == len(self.stride) == 2
+        if not is_flat or min(self.stride) < 1 or np.greater(self.stride, self.block).any():
             raise InputError(f"a stride of {dimensions(self.stride)} doesn't fit blocks of {dimensions(self.block)}")
         shape = self.patterns.shape
         wanted = (self.shape.channels, self.grid.size, self.grid.pixels)
@@ -78,7 +78,8 @@ class BlockOperator(Operator):
 
     def levels(self, channel: int, blocks: slice) -> Array:
         """The patterns of a run of blocks without the gain, [block or 1, measurement, pixel]."""
-        channel, blocks = channel % self.patterns.shape[0], slice(None) if self.shared else blocks
+        channel = channel % self.patterns.shape[0]
+        blocks = slice(None) if self.shared else blocks
         if isinstance(self.patterns, RandomPatterns):
             return self.patterns.blocks(channel, blocks)
         return self.patterns[channel, blocks]
@@ -93,9 +94,7 @@ class BlockOperator(Operator):
         channels, blocks, measurements = self.reading_shape
         values = measurements * self.grid.pixels
         step = max(1, min(max(-(-blocks // _LEAST_JOBS), _LEAST_JOB_VALUES // values), _MOST_JOB_VALUES // values))
-        jobs = [
-            (channel, slice(start, start + step)) for channel in range(channels) for start in range(0, blocks, step)
-        ]
+        jobs = list(itertools.product(range(channels), slices(blocks, step)))
         list(in_threads(work, jobs))
 
     def project(self, blocks: Array) -> Array:
@@ -116,22 +115,16 @@ class BlockOperator(Operator):
         from recon.measurement.operators.block_kernels import backproject, backproject_in_lanes
 
         blocks = np.empty((*self.reading_shape[:2], self.grid.pixels), readings.dtype)
-        self.run(
-            backproject_in_lanes if self._fits_lanes(readings) else backproject,
-            np.ascontiguousarray(self.gain * readings),
-            blocks,
-        )
+        kernel = backproject_in_lanes if self._fits_lanes(readings) else backproject
+        self.run(kernel, np.ascontiguousarray(self.gain * readings), blocks)
         return blocks
 
     def forward(self, image: Array) -> Array:
         if image.ndim == len(self.shape):
             return self.project(self.grid.cut(image))
-        blocks = self.grid.cut(image.reshape(-1, *self.shape.space)).reshape(
-            -1, *self.reading_shape[:2], self.grid.pixels
-        )
-        return self._in_one_product(blocks, self.reading_shape[2], transposed=True).reshape(
-            *image.shape[:-3], *self.reading_shape
-        )
+        channels, count, length = self.reading_shape
+        blocks = self.grid.cut(image.reshape(-1, *self.shape.space)).reshape(-1, channels, count, self.grid.pixels)
+        return self._in_one_product(blocks, length, transposed=True).reshape(*image.shape[:-3], *self.reading_shape)
 
     def adjoint(self, readings: Array) -> Array:
         if readings.ndim == len(self.reading_shape):
@@ -144,9 +137,8 @@ class BlockOperator(Operator):
         result = np.empty((*batch.shape[:3], length), batch.dtype)
 
         def multiply(levels: Array, values: Array, out: Array) -> None:
-            np.matmul(
-                values, (levels.swapaxes(1, 2) if transposed else levels).astype(batch.dtype) * self.gain, out=out
-            )
+            matrices = levels.swapaxes(1, 2) if transposed else levels
+            np.matmul(values, matrices.astype(batch.dtype) * self.gain, out=out)
 
         self.run(multiply, np.moveaxis(batch, 0, 2), np.moveaxis(result, 0, 2))
         return result
@@ -178,12 +170,8 @@ class BlockOperator(Operator):
         return replace(self, patterns=levels[:, :, :count])
 
     def describe(self, readings: float) -> dict[str, Any]:
-        return super().describe(readings) | {
-            "block": list(self.block),
-            "stride": list(self.stride),
-            "measurements_per_block": self.reading_shape[2],
-            "shared_patterns": self.shared,
-        }
+        facts = super().describe(readings) | {"block": list(self.block), "stride": list(self.stride)}
+        return facts | {"measurements_per_block": self.reading_shape[2], "shared_patterns": self.shared}
 
     def row_energy(self) -> Array:
         return self._row_energy

@@ -51,11 +51,9 @@ class FourierOperator(Operator):
         points = (self.shape.channels, *self.shape[-2:])
         if self.sampled is not None and (self.sampled.shape != points or self.sampled.dtype != bool):
             raise InputError(f"the sampled points should be true or false, {dimensions(points)}")
-        self._derive(
-            reading_axes=("channel", "coil", *self.shape.axes[1:-2], "ky", "kx"),
-            is_known=self.coils == 1 or self.sensitivities is not None,
-            is_complete=self.sampled is None or bool(self.sampled.all()),
-        )
+        self._derive(reading_axes=("channel", "coil", *self.shape.axes[1:-2], "ky", "kx"))
+        self._derive(is_known=self.coils == 1 or self.sensitivities is not None)
+        self._derive(is_complete=self.sampled is None or bool(self.sampled.all()))
 
     @property
     def reading_shape(self) -> tuple[int, ...]:

@@ -46,9 +46,7 @@ class Grid:
     def cut(self, image: NDArray[Any]) -> NDArray[Any]:
         """[channel, y, x] to a new array [channel, block, pixel]."""
         if self._padded != self.shape:
-            image = np.pad(
-                image, [(0, 0), *((0, new - old) for new, old in zip(self._padded, self.shape, strict=True))]
-            )
+            image = np.pad(image, [(0, 0), *((0, more) for more in np.subtract(self._padded, self.shape))])
         windows = sliding_window_view(image, self.block, axis=(1, 2))[:, :: self.stride[0], :: self.stride[1]]
         return windows.copy().reshape(len(image), self.size, self.pixels)
 

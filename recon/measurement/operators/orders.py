@@ -5,18 +5,16 @@ import math
 
 import numpy as np
 
-from recon.measurement.basics import MAX_FRAME_READINGS, Array, InputError, check_size, dimensions, unknown_name
+from recon.measurement.basics import Array, InputError, Sides, check_size, dimensions, unknown_name
+from recon.measurement.basics.errors import MAX_FRAME_READINGS
 from recon.measurement.operators.base import Shape
 from recon.measurement.operators.patterns import splitmix64
 from recon.measurement.operators.transforms import TransformOperator, power_of_two
 
 ORDERED_HADAMARD = ("hadamard-natural", "hadamard-sequency", "hadamard-cake-cutting")
 NAMES = (*ORDERED_HADAMARD, "hadamard-scrambled", "fourier", "raster", "binned")
-ALIASES = {
-    "hadamard": "hadamard-cake-cutting",
-    "hadamard-cake": "hadamard-cake-cutting",
-    "hadamard-walsh": "hadamard-sequency",
-}
+ALIASES = dict.fromkeys(["hadamard", "hadamard-cake"], "hadamard-cake-cutting")
+ALIASES["hadamard-walsh"] = "hadamard-sequency"
 
 
 def folded(name: str) -> str:
@@ -26,7 +24,8 @@ def folded(name: str) -> str:
 
 def sequency_order(size: int) -> Array:
     """The rows of Sylvester's matrix by their number of sign changes: the Gray code, with its bits reversed."""
-    gray, bits = np.arange(size) ^ (np.arange(size) >> 1), size.bit_length() - 1
+    gray = np.arange(size) ^ (np.arange(size) >> 1)
+    bits = size.bit_length() - 1
     return sum(((gray >> bit & 1) << (bits - 1 - bit) for bit in range(bits)), np.zeros(size, int))
 
 
@@ -39,11 +38,8 @@ def pieces(sides: tuple[int, ...]) -> Array:
 def fineness(operator: TransformOperator) -> Array:
     """For each pattern, about how many times a picture's coefficient there is smaller than its mean."""
     if operator.basis == "hadamard":
-        return (
-            pieces(operator.shape[1:])[operator.rows]
-            if operator.positions is None
-            else np.full(len(operator.rows), operator.size)
-        )
+        is_scrambled = operator.positions is not None
+        return np.full(len(operator.rows), operator.size) if is_scrambled else pieces(operator.shape[1:])[operator.rows]
     frequencies = np.unravel_index(operator.rows // 2, operator.shape[1:])
     down, across = (np.minimum(each, side - each) for each, side in zip(frequencies, operator.shape[1:], strict=True))
     return np.asarray((1 + 2 * down) * (1 + 2 * across))
@@ -76,17 +72,19 @@ def ordered_rows(name: str, sides: tuple[int, ...]) -> Array:
 
 
 @functools.lru_cache(maxsize=8)
-def named_patterns(
-    name: str, shape: tuple[int, ...], count: int, pairs: bool = False, key: int = 0
-) -> TransformOperator:
+def named_patterns(name: str, shape: Sides, count: int, pairs: bool = False, key: int = 0) -> TransformOperator:
     """The first `count` patterns of a named set, complements included. After its last, the set starts again.
 
     Args:
         key: Scrambles "hadamard-scrambled", and picks the pixels of a "raster" that can't visit all.
     """
-    name, sides, pixels = folded(name), shape[1:], math.prod(shape[1:])
+    name = folded(name)
+    sides = shape[1:]
+    pixels = math.prod(shape[1:])
     check_size("one frame's readings", (shape[0], count), MAX_FRAME_READINGS)
-    functions, positions, side = -(-count // (1 + pairs)), None, 1
+    functions = -(-count // (1 + pairs))
+    positions = None
+    side = 1
     if name not in NAMES:
         raise InputError(unknown_name("set of patterns", name, NAMES))
     if name == "hadamard-scrambled":
@@ -106,6 +104,5 @@ def named_patterns(
         rows = ordered_rows(name, sides)
     shown = np.repeat(np.resize(rows, functions), 1 + pairs)[:count].astype(np.int32)
     signs = np.resize(np.array([1, -1] if pairs else [1], np.int8), count)
-    return TransformOperator(
-        Shape(shape), "raster" if name == "binned" else name.split("-")[0], shown, signs, 1.0, positions, side
-    )
+    basis = "raster" if name == "binned" else name.split("-")[0]
+    return TransformOperator(Shape(shape), basis, shown, signs, 1.0, positions, side)

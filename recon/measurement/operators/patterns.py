@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from recon.measurement.basics import MAX_PATTERN_VALUES, InputError, check_size
+from recon.measurement.basics import InputError, check_size
+from recon.measurement.basics.errors import MAX_PATTERN_VALUES
 
 _KEPT_VALUES = 2**29  # a set up to this size stays in memory; a larger one is drawn again whenever it is used
 _PIECE_VALUES = 2**20  # keeps the generator's temporaries in cache
@@ -65,7 +66,8 @@ class RandomPatterns:
         return digest.hexdigest()
 
     def _pieces(self) -> list[tuple[int, int]]:
-        count, step = self.shape[0] * self.shape[1], max(1, _PIECE_VALUES // math.prod(self.shape[2:]))
+        count = self.shape[0] * self.shape[1]
+        step = max(1, _PIECE_VALUES // math.prod(self.shape[2:]))
         return [(start, min(start + step, count)) for start in range(0, count, step)]
 
     def _bytes(self, start: int, stop: int) -> NDArray[np.uint8]:

@@ -150,7 +150,8 @@ class TransformOperator(Operator):
     @functools.cached_property
     def _row_energy(self) -> Array:
         pixels = self.shape.pixels
-        (level, swing), sums = self._mix, self._analyse(np.ones((1, *self.shape.space)))[0, self.rows]
+        level, swing = self._mix
+        sums = self._analyse(np.ones((1, *self.shape.space)))[0, self.rows]
         squares = {"hadamard": pixels, "fourier": (pixels + sums) / 2, "raster": sums}[self.basis]
         detail = swing**2 * (squares - sums**2 / pixels)
         return np.asarray(self.gain**2 * (detail + (level * pixels + swing * sums) ** 2 / pixels / len(sums)))[None]
@@ -177,7 +178,8 @@ class TransformOperator(Operator):
         return hadamard_transform(vectors)
 
     def _synthesise(self, coefficients: Array) -> Array:
-        count, (height, width) = len(coefficients), self.shape.space
+        count = len(coefficients)
+        height, width = self.shape.space
         if self.basis == "raster":
             return self._bins.paste(coefficients[..., None])
         if self.basis == "fourier":

@@ -5,6 +5,7 @@ pilots a Wiener filter in a fixed transform. The two err differently, so their b
 on halved copies of the stack, which see smooth structure that a patch is too small for.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -17,6 +18,7 @@ from recon.priors.nonlocal_filter.groups import local_bases
 from recon.priors.nonlocal_filter.matching import PATCH, REACH, Corners, Floats, match
 from recon.priors.transforms import patch_corners
 
+_Run = tuple[slice, Corners]
 _TILE = (64, 128)  # references in one thread's job: small enough for the cache, large beside the search's margin
 _SMALLEST = (2 * PATCH, 2 * REACH + PATCH)  # holds the largest group, and one row of the search
 _SMALLEST_TO_HALVE = 32
@@ -88,10 +90,8 @@ def _denoise(noisy: Floats, variance: Floats, guide: Floats, settings: NonLocal,
         half = scales[-1].each(partial(_halved, lead=leads[-1]))
         scales.append(replace(half, variance=half.variance * (settings.coarse_strength / 4)))
     padded = [scale.each(_at_least_smallest) for scale in scales]
-    results = [
-        result[..., : scale.noisy.shape[2], : scale.noisy.shape[3]]
-        for result, scale in zip(_filter_scales(padded, settings, iteration), scales, strict=True)
-    ]
+    pairs = zip(_filter_scales(padded, settings, iteration), scales, strict=True)
+    results = [result[..., : scale.noisy.shape[2], : scale.noisy.shape[3]] for result, scale in pairs]
     result = results.pop()
     for image, lead in zip(results[::-1], leads[::-1], strict=True):
         result = image + np.float32(settings.coarse_share) * _doubled(result - _halved(image, lead), lead, image.shape)
@@ -107,9 +107,8 @@ def _halved(stack: Floats, lead: tuple[int, int]) -> Floats:
     """Means of 2 x 2 cells, whose grid starts `lead` pixels before the stack."""
     if any(lead) or stack.shape[2] % 2 or stack.shape[3] % 2:
         height, width = stack.shape[2:]
-        rows = np.concatenate(
-            [stack[:, :, 1 : 1 + lead[0]], stack, stack[:, :, -2 : (lead[0] + height) % 2 - 2]], axis=2
-        )
+        above, below = stack[:, :, 1 : 1 + lead[0]], stack[:, :, -2 : (lead[0] + height) % 2 - 2]
+        rows = np.concatenate([above, stack, below], axis=2)
         stack = np.concatenate([rows[..., 1 : 1 + lead[1]], rows, rows[..., -2 : (lead[1] + width) % 2 - 2]], axis=3)
     rows = stack[:, :, ::2] + stack[:, :, 1::2]
     return (rows[..., ::2] + rows[..., 1::2]) * np.float32(0.25)
@@ -127,7 +126,7 @@ def _doubled(stack: Floats, lead: tuple[int, int], shape: tuple[int, ...]) -> Fl
 
 
 @lru_cache(maxsize=256)
-def _runs(side: int, step: int, shift: int, tile: int) -> list[tuple[slice, Corners]]:
+def _runs(side: int, step: int, shift: int, tile: int) -> list[_Run]:
     """Along one axis, each tile's span with its margin, and its references within that span."""
     corners = patch_corners(side, PATCH, step, shift)
     runs = []
@@ -140,12 +139,10 @@ def _runs(side: int, step: int, shift: int, tile: int) -> list[tuple[slice, Corn
 def _filter_scales(scales: list[_Scale], settings: NonLocal, iteration: int) -> list[Floats]:
     """Filter independent stacks, their tiles shared among the threads."""
     shifts = [int(settings.step * (iteration * ratio % 1)) for ratio in _SHIFT_RATIOS]
-    jobs = [
-        (index, rows, columns)
-        for index, scale in enumerate(scales)
-        for rows in _runs(scale.noisy.shape[2], settings.step, shifts[0], _TILE[0])
-        for columns in _runs(scale.noisy.shape[3], settings.step, shifts[1], _TILE[1])
-    ]
+    jobs: list[tuple[int, _Run, _Run]] = []
+    for index, scale in enumerate(scales):
+        runs = map(_runs, scale.noisy.shape[2:], [settings.step] * 2, shifts, _TILE)
+        jobs += [(index, rows, columns) for rows, columns in itertools.product(*runs)]
     sums = [np.zeros(scale.noisy.shape, np.float32) for scale in scales]
     weights = [np.zeros(total.shape[1:], np.float32) for total in sums]
     work = partial(_filter_tile, scales, settings)
@@ -155,9 +152,7 @@ def _filter_scales(scales: list[_Scale], settings: NonLocal, iteration: int) -> 
     return [np.divide(total, weight, out=total) for total, weight in zip(sums, weights, strict=True)]
 
 
-def _filter_tile(
-    scales: list[_Scale], settings: NonLocal, job: tuple[int, tuple[slice, Corners], tuple[slice, Corners]]
-) -> tuple[Floats, Floats]:
+def _filter_tile(scales: list[_Scale], settings: NonLocal, job: tuple[int, _Run, _Run]) -> tuple[Floats, Floats]:
     """One tile's weighted sums of patches, and their weights."""
     index, (rows, ys), (columns, xs) = job
     tile = scales[index].each(lambda stack: np.ascontiguousarray(stack[..., rows, columns]))
@@ -167,15 +162,16 @@ def _filter_tile(
     groups = np.empty((len(references), max(settings.members)), np.int32)
     match(tile.guide, references, groups, settings.frames_around)
     channels = len(tile.noisy)
-    bases, ranks = np.ones((len(groups), channels, channels), np.float32), np.ones(len(groups), np.int32)
+    bases = np.ones((len(groups), channels, channels), np.float32)
+    ranks = np.ones(len(groups), np.int32)
     if channels > 1:
         local_bases(tile.noisy, groups, settings.local_floor * centres, bases, ranks)
     sums, weights = np.zeros_like(tile.noisy), np.zeros_like(tile.noisy[0])
     for members in settings.members:
         variance = settings.rank_strength * (32 / members) ** _SIZE_POWER * centres
-        low_rank(tile.noisy, np.ascontiguousarray(groups[:, :members]), bases, ranks, variance, sums, weights)
+        low_rank(tile.noisy, (np.ascontiguousarray(groups[:, :members]), bases, ranks), variance, (sums, weights))
     if settings.wiener_share:
         pilot = np.divide(sums, weights, out=tile.noisy.copy(), where=weights > 0)
         share = settings.wiener_share / (1 - settings.wiener_share) * sum(settings.members) / WIENER_MEMBERS
-        wiener(tile.noisy, pilot, groups, bases, ranks, settings.wiener_strength * centres, share, sums, weights)
+        wiener(tile.noisy, pilot, (groups, bases, ranks), settings.wiener_strength * centres, share, (sums, weights))
     return sums, weights

@@ -12,6 +12,8 @@ from recon.priors.transforms import dct_matrix
 _DCT = dct_matrix(PATCH).astype(np.float32)
 _INVERSE_DCT = np.ascontiguousarray(_DCT.T)
 _WORST_CONDITION = 1e5  # what a float32 inverse can bear
+Groups = tuple[Corners, Floats, Corners]  # each group's corners, with its basis and rank as `local_bases` leaves them
+Totals = tuple[Floats, Floats]  # the weighted sums of patches, and their weights
 WIENER_MEMBERS = 16  # more cost time and gain nothing
 
 
@@ -43,9 +45,7 @@ def _noise_projector(centred: Floats, cutoff: float, transposed: Floats, work: F
 
 
 @helper
-def _shrink_rank(
-    group: Floats, cutoff: float, centred: Floats, noise: Floats, transposed: Floats, work: Floats
-) -> None:
+def _shrink_rank(group: Floats, cutoff: float, centred: Floats, noise: Floats, turned: Floats, work: Floats) -> None:
     for column in range(0, AREA, 8):
         mean = splat(0)
         for at in range(column, group.size, AREA):
@@ -53,42 +53,38 @@ def _shrink_rank(
         mean = mean * splat(1 / len(group))
         for at in range(column, group.size, AREA):
             store(centred, at, load(group, at) - mean)
-    _noise_projector(centred, cutoff, transposed, work)
+    _noise_projector(centred, cutoff, turned, work)
     multiply(work[0], centred, noise)
     for at in range(0, group.size, 8):
         store(group, at, load(group, at) - load(noise, at))
 
 
 @kernel
-def low_rank(
-    stack: Floats, groups: Corners, bases: Floats, ranks: Corners, variance: Floats, sums: Floats, weights: Floats
-) -> None:
-    """Shrink each group's singular values, and add the patches into `sums` and `weights`.
+def low_rank(stack: Floats, groups: Groups, variance: Floats, totals: Totals) -> None:
+    """Shrink each group's singular values, and add the patches into `totals`.
 
     The cut-off is the largest singular value that noise of this variance would give.
-
-    Args:
-        stack: [channel, frame, y, x]. `bases` and `ranks` are as `local_bases` leaves them, and unused for one channel.
-        variance: Of the patch at each corner, flattened.
+    `variance` is that of the patch at each corner, flattened.
     """
-    channels, members = len(stack), groups.shape[1]
+    places, bases, ranks = groups
+    channels, members = len(stack), places.shape[1]
     group, means = np.empty((channels, members, AREA), np.float32), np.empty(channels, np.float32)
     components = group if channels == 1 else np.empty((channels, members, AREA), np.float32)
     centred, noise = np.empty((members, AREA), np.float32), np.empty((members, AREA), np.float32)
     transposed, work = np.empty((AREA, members), np.float32), np.empty((3, members, members), np.float32)
     edge = (PATCH + np.sqrt(members)) ** 2
-    for index in range(len(groups)):
-        corners, rank = groups[index], np.int64(ranks[index])
+    for index in range(len(places)):
+        corners = places[index]
+        rank = np.int64(ranks[index])
         gather(stack, corners, group, means)
         if channels > 1:
             mix(bases[index], channels, np.int64(1), group, channels, components, rank)
         for component in range(rank):
-            _shrink_rank(
-                components[component], edge * group_variance(variance, corners), centred, noise, transposed, work
-            )
+            cutoff = edge * group_variance(variance, corners)
+            _shrink_rank(components[component], cutoff, centred, noise, transposed, work)
         if channels > 1:
             mix(bases[index], np.int64(1), channels, components, rank, group, channels)
-        scatter(group, means, corners, np.float64(1), sums, weights)
+        scatter(group, means, corners, np.float64(1), totals[0], totals[1])
 
 
 @helper
@@ -98,18 +94,10 @@ def _mix_rows(group: Floats, basis: Floats) -> None:
         a, b, c, d = load(group, at), load(group, at + 8), load(group, at + 16), load(group, at + 24)
         e, f, g, h = load(group, at + 32), load(group, at + 40), load(group, at + 48), load(group, at + 56)
         for row in range(0, AREA, 8):
-            upper = (
-                spread(basis, row) * a
-                + spread(basis, row + 1) * b
-                + spread(basis, row + 2) * c
-                + spread(basis, row + 3) * d
-            )
-            lower = (
-                spread(basis, row + 4) * e
-                + spread(basis, row + 5) * f
-                + spread(basis, row + 6) * g
-                + spread(basis, row + 7) * h
-            )
+            upper = spread(basis, row) * a + spread(basis, row + 1) * b + spread(basis, row + 2) * c
+            upper = upper + spread(basis, row + 3) * d
+            lower = spread(basis, row + 4) * e + spread(basis, row + 5) * f + spread(basis, row + 6) * g
+            lower = lower + spread(basis, row + 7) * h
             store(group, at + row, upper + lower)
 
 
@@ -120,7 +108,8 @@ def _transform(group: Floats, basis: Floats) -> None:
     for at in range(0, group.size, AREA):
         transpose_tile(group, at, PATCH, group, at, PATCH)
     _mix_rows(group, basis)
-    span, scale = AREA, splat(np.sqrt(0.5))
+    span = AREA
+    scale = splat(np.sqrt(0.5))
     while span < group.size:
         for start in range(0, group.size, 2 * span):
             for at in range(start, start + span, 8):
@@ -143,24 +132,16 @@ def _shrink_coefficients(group: Floats, guess: Floats, variance: float) -> None:
 
 
 @kernel
-def wiener(
-    stack: Floats,
-    pilot: Floats,
-    groups: Corners,
-    bases: Floats,
-    ranks: Corners,
-    variance: Floats,
-    weight: float,
-    sums: Floats,
-    weights: Floats,
-) -> None:
+def wiener(stack: Floats, pilot: Floats, groups: Groups, variance: Floats, weight: float, totals: Totals) -> None:
     """Scale each coefficient of a group's fixed 3-D transform by p^2 / (p^2 + variance), p being the pilot's."""
+    places, bases, ranks = groups
     channels = len(stack)
     buffers, means = np.empty((4, channels, WIENER_MEMBERS, AREA), np.float32), np.empty(channels, np.float32)
     group, guess = buffers[0], buffers[1]
     components, guessed = buffers[2 * (channels > 1)], buffers[1 + 2 * (channels > 1)]
-    for index in range(len(groups)):
-        corners, rank = groups[index], np.int64(ranks[index])
+    for index in range(len(places)):
+        corners = places[index]
+        rank = np.int64(ranks[index])
         gather(pilot, corners, guess, means)
         gather(stack, corners, group, means)
         if channels > 1:
@@ -170,4 +151,4 @@ def wiener(
             _shrink_coefficients(components[component], guessed[component], group_variance(variance, corners))
         if channels > 1:
             mix(bases[index], np.int64(1), channels, components, rank, group, channels)
-        scatter(group, means, corners, weight, sums, weights)
+        scatter(group, means, corners, weight, totals[0], totals[1])

@@ -20,7 +20,8 @@ def gather(stack: Floats, corners: Corners, group: Floats, means: Floats) -> Non
     """From [channel, frame, y, x]. With several channels, each one's mean moves to `means`."""
     width, plane, members = stack.shape[3], stack[0].size, group.shape[1]
     for channel in range(len(stack)):
-        level, start = splat(0), channel * members * AREA
+        level = splat(0)
+        start = channel * members * AREA
         for member in range(members):
             at, to = channel * plane + corners[member], start + member * AREA
             for row in range(PATCH):
@@ -38,7 +39,8 @@ def scatter(group: Floats, means: Floats, corners: Corners, weight: float, sums:
     for channel in range(len(sums)):
         for member in range(members):
             for row in range(PATCH):
-                at, share = corners[member] + row * width, splat(weight) * load(_WINDOW, row * PATCH)
+                at = corners[member] + row * width
+                share = splat(weight) * load(_WINDOW, row * PATCH)
                 values = load(group, (channel * members + member) * AREA + row * PATCH) + spread(means, channel)
                 store(sums, at + channel * plane, load(sums, at + channel * plane) + share * values)
                 if channel == 0:
@@ -46,16 +48,15 @@ def scatter(group: Floats, means: Floats, corners: Corners, weight: float, sums:
 
 
 @helper
-def mix(
-    matrix: Floats, row_step: int, column_step: int, source: Floats, sources: int, target: Floats, targets: int
-) -> None:
-    """target[i] = sum over j of matrix[i row_step + j column_step] source[j], for a flattened matrix."""
+def mix(matrix: Floats, down: int, across: int, source: Floats, sources: int, target: Floats, targets: int) -> None:
+    """target[i] = sum over j of matrix[i down + j across] source[j], for a flattened matrix."""
     size = source[0].size
     for at in range(0, size, 32):
         for row in range(targets):
             a = b = c = d = splat(0)
             for column in range(sources):
-                factor, of = spread(matrix, row * row_step + column * column_step), column * size + at
+                factor = spread(matrix, row * down + column * across)
+                of = column * size + at
                 a, b = a + factor * load(source, of), b + factor * load(source, of + 8)
                 c, d = c + factor * load(source, of + 16), d + factor * load(source, of + 24)
             store(target, row * size + at, a)
@@ -91,10 +92,9 @@ def _diagonalise(covariance: Floats, basis: Floats) -> None:
                 cosine = np.float32(1) / np.sqrt(np.float32(1) + tangent * tangent)
                 sine = tangent * cosine
                 for k in range(size):
-                    basis[p, k], basis[q, k] = (
-                        cosine * basis[p, k] + sine * basis[q, k],
-                        cosine * basis[q, k] - sine * basis[p, k],
-                    )
+                    first, second = basis[p, k], basis[q, k]
+                    basis[p, k] = cosine * first + sine * second
+                    basis[q, k] = cosine * second - sine * first
                     if k != p and k != q:
                         first, second = covariance[p, k], covariance[q, k]
                         covariance[p, k] = covariance[k, p] = cosine * first + sine * second
@@ -109,11 +109,9 @@ def local_bases(stack: Floats, groups: Corners, floor: Floats, bases: Floats, ra
     """For each group, the principal components of its channels as rows, and how many have a variance above `floor`."""
     channels, members = len(stack), groups.shape[1]
     group, means = np.empty((channels, members, AREA), np.float32), np.empty(channels, np.float32)
-    covariance, basis, size = (
-        np.empty((channels, channels), np.float32),
-        np.empty((channels, channels), np.float32),
-        members * AREA,
-    )
+    covariance = np.empty((channels, channels), np.float32)
+    basis = np.empty((channels, channels), np.float32)
+    size = members * AREA
     for index in range(len(groups)):
         gather(stack, groups[index], group, means)
         for p in range(channels):
@@ -125,7 +123,8 @@ def local_bases(stack: Floats, groups: Corners, floor: Floats, bases: Floats, ra
                     c, d = c + load(group, i + 16) * load(group, j + 16), d + load(group, i + 24) * load(group, j + 24)
                 covariance[p, q] = covariance[q, p] = total((a + b) + (c + d)) / size
         _diagonalise(covariance, basis)
-        rank, least = 0, group_variance(floor, groups[index])
+        rank = 0
+        least = group_variance(floor, groups[index])
         for p in range(channels):
             if covariance[p, p] > least:
                 for q in range(channels):

@@ -24,7 +24,8 @@ def _search_row(guide: Floats, reference: int, first: int, found: Corners, dista
         for row in range(PATCH):
             for column in range(PATCH):
                 offset = channel * plane + row * width + column
-                pixel, at = spread(guide, reference + offset), first + offset
+                pixel = spread(guide, reference + offset)
+                at = first + offset
                 gap_a, gap_b = load(guide, at) - pixel, load(guide, at + 8) - pixel
                 gap_c, gap_d = load(guide, at + 16) - pixel, load(guide, at + 24) - pixel
                 a, b, c, d = a + gap_a * gap_a, b + gap_b * gap_b, c + gap_c * gap_c, d + gap_d * gap_d

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 from recon.priors.nonlocal_filter import NonLocal
 
+_PRIOR = NonLocal(members=(32,), step=6, rank_strength=0.6, wiener_strength=0.85, wiener_share=0.16)
 _SHARED_ERROR_POWER = 0.4  # of the number of frames; 0 would take their errors for independent
 _LAST_STEP_POWER = 0.8
 
 
 @dataclass(frozen=True)
 class Effort:
-    """Constants of the iteration. Every one is a pure number, so the solver has no scale of its own.
+    """Constants of the iteration, by default the normal effort's. Every one is a pure number, so the solver has no scale of its own.
 
     Attributes:
         gradient_steps: The most conjugate-gradient steps in one data step.
@@ -25,64 +26,34 @@ class Effort:
         follow: Whether to update each frame from the one before, in place of solving it afresh.
     """
 
-    iterations: int
-    gradient_steps: int
-    prior: NonLocal
-    start_over_error: float
-    start_over_noise: float
-    peak_share: float
-    end_over_error: float
-    end_over_noise: float
-    pace: float
-    step_size: float
-    last_step_size: float
-    relaxation: float
+    iterations: int = 22
+    gradient_steps: int = 8
+    prior: NonLocal = _PRIOR
+    start_over_error: float = 8.0
+    start_over_noise: float = 2.0
+    peak_share: float = 0.12
+    end_over_error: float = 0.011
+    end_over_noise: float = 0.005
+    pace: float = 0.76
+    step_size: float = 1.3
+    last_step_size: float = 1.5
+    relaxation: float = 1.8
     frames: int = 8
     follow: bool = False
 
     def for_run(self, frames: int) -> "Effort":
         """Copies of a patch in neighbouring frames share much of their error, so the cut-off must rise with their number."""
         factor = frames**_SHARED_ERROR_POWER
-        return replace(
-            self,
-            prior=replace(self.prior, rank_strength=factor * self.prior.rank_strength),
-            step_size=factor * self.step_size,
-            last_step_size=factor**_LAST_STEP_POWER * self.last_step_size,
-            end_over_error=self.end_over_error / factor,
-        )
+        prior = replace(self.prior, rank_strength=factor * self.prior.rank_strength)
+        first, last = factor * self.step_size, factor**_LAST_STEP_POWER * self.last_step_size
+        end = self.end_over_error / factor
+        return replace(self, prior=prior, step_size=first, last_step_size=last, end_over_error=end)
 
 
-_NORMAL = Effort(
-    iterations=22,
-    gradient_steps=8,
-    prior=NonLocal(members=(32,), step=6, rank_strength=0.6, wiener_strength=0.85, wiener_share=0.16),
-    start_over_error=8.0,
-    start_over_noise=2.0,
-    peak_share=0.12,
-    end_over_error=0.011,
-    end_over_noise=0.005,
-    pace=0.76,
-    step_size=1.3,
-    last_step_size=1.5,
-    relaxation=1.8,
-)
-_FAST = replace(
-    _NORMAL,
-    iterations=9,
-    frames=1,
-    follow=True,
-    gradient_steps=4,
-    prior=NonLocal(members=(16,), step=8, rank_strength=0.95, coarse_share=0.78, coarse_strength=0.72),
-    start_over_error=5.4,
-    end_over_error=0.022,
-    end_over_noise=0.003,
-    pace=0.95,
-    step_size=1.15,
-    last_step_size=1.4,
-    relaxation=1.85,
-)
-_BEST_PRIOR = replace(_NORMAL.prior, members=(16, 48), step=5)
-_BEST = replace(
-    _NORMAL, iterations=28, gradient_steps=12, prior=_BEST_PRIOR, start_over_error=12.0, end_over_error=0.025
-)
-EFFORTS = {"fast": _FAST, "normal": _NORMAL, "best": _BEST}
+_FAST_PRIOR = NonLocal(members=(16,), step=8, rank_strength=0.95, coarse_share=0.78, coarse_strength=0.72)
+_FAST = Effort(iterations=9, gradient_steps=4, prior=_FAST_PRIOR, frames=1, follow=True)
+_FAST = replace(_FAST, start_over_error=5.4, end_over_error=0.022, end_over_noise=0.003, pace=0.95)
+_FAST = replace(_FAST, step_size=1.15, last_step_size=1.4, relaxation=1.85)
+_BEST_PRIOR = replace(_PRIOR, members=(16, 48), step=5)
+_BEST = Effort(iterations=28, gradient_steps=12, prior=_BEST_PRIOR, start_over_error=12.0, end_over_error=0.025)
+EFFORTS = {"fast": _FAST, "normal": Effort(), "best": _BEST}

@@ -50,6 +50,5 @@ def _schedule(start: Array, sampled: float, readings_per_unknown: float, effort:
     detail = float(np.mean(np.abs(start[0] - smoothed(start[0], _DETAIL_WINDOW)) ** 2))
     first = max(_START * detail / min(1.0, readings_per_unknown) ** 2, _LEAST_START / sampled)
     last = max(_LAST / sampled, first / _DEEPEST)
-    return geometric(
-        first, last, round(_ITERATIONS[effort] * max(1.0, math.log10(first / last) / _DECADES)), _STEP_SIZE
-    )
+    iterations = round(_ITERATIONS[effort] * max(1.0, math.log10(first / last) / _DECADES))
+    return geometric(first, last, iterations, _STEP_SIZE)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from recon.measurement.basics import Array, Tick, part_of, smoothed
+from recon.measurement.basics import Array, Tick, part_of, slices, smoothed
 from recon.priors.nonlocal_filter import NonLocal
 from recon.solvers.admm import admm, geometric
 from recon.solvers.options import Options
@@ -34,20 +34,9 @@ class Plan:
     last: float = 0.15
 
 
-_PRIOR = NonLocal(
-    members=(32,),
-    step=7,
-    rank_strength=0.8,
-    wiener_strength=0.38,
-    wiener_share=0.33,
-    halvings=2,
-    coarse_share=0.55,
-    coarse_strength=0.84,
-    frames_around=2,
-    local_floor=0.35,
-    matched_channels=_GUIDES,
-    matched_noise=1.35,
-)
+_PRIOR = NonLocal(members=(32,), step=7, rank_strength=0.8, wiener_strength=0.38, wiener_share=0.33, local_floor=0.35)
+_PRIOR = replace(_PRIOR, coarse_share=0.55, coarse_strength=0.84)
+_PRIOR = replace(_PRIOR, frames_around=2, matched_channels=_GUIDES, matched_noise=1.35)
 PLANS = {
     "fast": Plan(2, replace(_PRIOR, members=(16,), step=8, halvings=1), first=1.0, last=0.4),
     "normal": Plan(4, _PRIOR),
@@ -102,16 +91,14 @@ def _principal_components(stack: Array) -> tuple[Array, int]:
 
 def _covariance(stack: Array) -> Array:
     pixels = stack.reshape(len(stack), -1)
-    pieces = (
-        pixels[:, start : start + _PIECE_PIXELS].astype(float) for start in range(0, pixels.shape[1], _PIECE_PIXELS)
-    )
+    pieces = (pixels[:, piece].astype(float) for piece in slices(pixels.shape[1], _PIECE_PIXELS))
     return sum((piece @ piece.T for piece in pieces), np.zeros(())) / pixels.shape[1]
 
 
 def _rotate(stack: Array, basis: Array) -> None:
     pixels = stack.reshape(len(stack), -1)
-    for start in range(0, pixels.shape[1], _PIECE_PIXELS):
-        pixels[:, start : start + _PIECE_PIXELS] = basis @ pixels[:, start : start + _PIECE_PIXELS]
+    for piece in slices(pixels.shape[1], _PIECE_PIXELS):
+        pixels[:, piece] = basis @ pixels[:, piece]
 
 
 def _keep_anomalies(rest: Array) -> None:

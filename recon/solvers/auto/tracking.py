@@ -66,10 +66,8 @@ def _motion(data: Likelihood, image: Array) -> Array:
     y = data.forward(padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1]) * data.valid
     x = data.forward(padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]) * data.valid
     misfit = data.misfit(image)
-    yy, xx, xy, ym, xm = (
-        data.operator.footprint((left.conj() * right).real).sum(axis=0)
-        for left, right in ((y, y), (x, x), (x, y), (y, misfit), (x, misfit))
-    )
+    pairs = (y, y), (x, x), (x, y), (y, misfit), (x, misfit)
+    yy, xx, xy, ym, xm = (data.operator.footprint((left.conj() * right).real).sum(axis=0) for left, right in pairs)
     # Where there is little detail, or only an edge, lean on the motion of the whole image.
     pull = _PULL * float(yy.mean() + xx.mean()) + 1e-20
     normal = np.array([[yy.mean(), xy.mean()], [xy.mean(), xx.mean()]], float) + pull / 100 * np.eye(2)
@@ -93,12 +91,8 @@ def _shift(source: Array, shifts: Array, down: int, across: int, target: Array) 
         for x in range(width):
             whole = int(np.floor(shifts[y, x]))
             t = shifts[y, x] - whole
-            weights = (
-                -0.75 * t * (1 - t) ** 2,
-                1 + t * t * (1.25 * t - 2.25),
-                1 + (1 - t) ** 2 * (-1 - 1.25 * t),
-                -0.75 * t * t * (1 - t),
-            )
+            near = 1 + t * t * (1.25 * t - 2.25), 1 + (1 - t) ** 2 * (-1 - 1.25 * t)
+            weights = -0.75 * t * (1 - t) ** 2, near[0], near[1], -0.75 * t * t * (1 - t)
             for channel in range(channels):
                 total = source.dtype.type(0)
                 for tap in range(4):

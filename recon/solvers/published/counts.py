@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from recon.measurement.basics import Array, stream
 from recon.measurement.compiled import kernel
 from recon.measurement.compiled.logarithm import SERIES_REACH, log, log_of_ratio
 from recon.measurement.operators import Shape
-from recon.solvers.needs import blocks_of
 from recon.solvers.published.block_edges import without_seams
 
 _LEAST_RATE = 1e-6  # of the mean count, added to every rate so that the logarithm is finite
-_HELD_SHARE, _MOST_HELD = 1 / 8, 120_000  # more tell faint gains from chance, and are lost to the fit
+_HELD_SHARE = 1 / 8  # more tell faint gains from chance, and are lost to the fit
+_MOST_HELD = 120_000
 _TRIAL_BLOCKS = 6000  # on which penalties are tried
 _TOO_DARK = 0.05  # of the counts; an image that explains less has been crushed by its penalty
 
@@ -49,21 +50,12 @@ class Counts:
         background = photons.background + _LEAST_RATE * (float(counts.mean()) or 1.0)
         gain = np.broadcast_to(np.asarray(noise.pixel_gain, np.float32), operator.shape)
         operator = operator.scaled(1 / operator.peak)
-        return cls(
-            operator,
-            counts,
-            used.astype(np.float32),
-            background,
-            photons.per_unit,
-            None if (gain == 1).all() else gain,
-            by_block,
-        )
+        pixel_gain = None if (gain == 1).all() else gain
+        return cls(operator, counts, used.astype(np.float32), background, photons.per_unit, pixel_gain, by_block)
 
     @property
     def blocks(self) -> BlockOperator:
-        blocks = blocks_of(self.operator)
-        assert blocks is not None
-        return blocks
+        return cast(BlockOperator, self.operator)
 
     def holding_out(self) -> "Counts":
         """The same counts, a few of them kept back from the fit."""
@@ -73,7 +65,7 @@ class Counts:
 
     def central_band(self) -> "Counts":
         """Whole rows of blocks from the middle of the image, as a smaller problem of the same kind."""
-        if (operator := blocks_of(self.operator)) is None:
+        if not isinstance(operator := self.operator, BlockOperator):
             return self
         rows, columns = operator.grid.counts
         kept = math.ceil(_TRIAL_BLOCKS / columns)
@@ -85,13 +77,10 @@ class Counts:
         band = slice(top, top + (kept - 1) * operator.stride[0] + operator.block[0])
         channels, _, width = operator.shape
         patterns = np.stack([operator.levels(channel, run) for channel in range(channels)])
-        return replace(
-            self,
-            operator=replace(operator, shape=Shape((channels, band.stop - top, width)), patterns=patterns),
-            counts=np.ascontiguousarray(self.counts[:, run]),
-            used=np.ascontiguousarray(self.used[:, run]),
-            pixel_gain=None if self.pixel_gain is None else self.pixel_gain[:, band],
-        )
+        operator = replace(operator, shape=Shape((channels, band.stop - top, width)), patterns=patterns)
+        counts, used = (np.ascontiguousarray(each[:, run]) for each in (self.counts, self.used))
+        pixel_gain = None if self.pixel_gain is None else self.pixel_gain[:, band]
+        return replace(self, operator=operator, counts=counts, used=used, pixel_gain=pixel_gain)
 
     def project(self, rows: Array) -> Array:
         """Phi x, without the background."""
@@ -102,11 +91,7 @@ class Counts:
 
     def backproject(self, values: Array) -> Array:
         """The adjoint of `project`."""
-        rows = (
-            self._as_rows(self.blocks.backproject(values))
-            if self.by_block
-            else self.operator.adjoint(values).reshape(1, -1)
-        )
+        rows = self._as_rows(self.blocks.backproject(values) if self.by_block else self.operator.adjoint(values))
         return np.asarray(rows if self._seen is None else rows * self._seen, np.float32)
 
     def deviance(self, signal: Array) -> tuple[Array, Array]:
@@ -128,10 +113,8 @@ class Counts:
         rows = self.blocks.grid.size if self.by_block else 1
         size = self.blocks.grid.pixels if self.by_block else math.prod(self.operator.shape[1:])
         response = self.project(np.ones((rows, channels * size), np.float32))
-        light, seen = (
-            (self.used * each).reshape(channels, rows, -1).sum(axis=2)
-            for each in (self.counts - self.background, response)
-        )
+        light = (self.used * (self.counts - self.background)).reshape(channels, rows, -1).sum(axis=2)
+        seen = (self.used * response).reshape(channels, rows, -1).sum(axis=2)
         overall = light.sum() / (seen.sum() or 1)
         levels = np.maximum(np.divide(light, seen, out=np.full_like(light, overall), where=seen > 0), 0)
         return np.repeat(levels.T, size, axis=1)
@@ -150,8 +133,9 @@ class Counts:
         Patterns that are never negative magnify an error in a block's mean a hundredfold. So that the score follows
         the image's own squared error, that part is taken out, and added back at the weight that detail has.
         """
-        predicted, mean_error = self._predicted(self.image(rows)), 0.0
-        if blocks_of(self.operator):
+        predicted = self._predicted(self.image(rows))
+        mean_error = 0.0
+        if "block" in self.operator.reading_axes:
             response, seen, energy = self._block_means
             misfit = self.used * (self.counts - self.background - predicted)
             shortfall = misfit @ np.ones(misfit.shape[2], np.float32) / seen
@@ -163,11 +147,8 @@ class Counts:
     def _block_means(self) -> tuple[Array, Array, Array]:
         """Each reading's response to a flat image; by block, its sum over those fitted, and the energy of those held out."""
         response = self._predicted(np.ones(self.operator.shape, np.float32))
-        return (
-            response,
-            np.maximum(np.sum(self.used * response, axis=2), 1e-6),
-            np.sum(self.held * self.operator.row_energy(), axis=2),
-        )
+        seen = np.maximum(np.sum(self.used * response, axis=2), 1e-6)
+        return response, seen, np.sum(self.held * self.operator.row_energy(), axis=2)
 
     def in_scene_units(self, rows: Array, penalty: float) -> Array:
         """The finished image, unless the penalty has left next to nothing of it."""
@@ -175,9 +156,7 @@ class Counts:
         light = float(np.sum(self.used * (self.counts - self.background), dtype=float))
         clearly_lit = light > 5 * math.sqrt(float(np.sum(self.counts, dtype=float)))
         if clearly_lit and np.sum(self.used * self._predicted(image), dtype=float) < _TOO_DARK * light:
-            raise InputError(
-                f"a penalty of {penalty:g} leaves the image black; lower it, or leave it out to have it chosen from the counts"
-            )
+            raise InputError(f"a penalty of {penalty:g} leaves the image black; lower it, or leave it to the counts")
         return image / self.photons
 
     def _predicted(self, image: Array) -> Array:
@@ -188,15 +167,14 @@ class Counts:
     def _seen(self) -> Array | None:
         """Each unknown's gain, if any isn't 1: 0 where a block overhangs the image."""
         gain = np.ones(self.operator.shape, np.float32) if self.pixel_gain is None else self.pixel_gain
-        rows = self._as_rows(self.blocks.grid.cut(gain)) if self.by_block else gain.reshape(1, -1)
+        rows = self._as_rows(self.blocks.grid.cut(gain) if self.by_block else gain)
         return None if (rows == 1).all() else rows
 
     def _by_channel(self, rows: Array) -> Array:
         return rows.reshape(len(rows), self.operator.shape[0], -1).swapaxes(0, 1)
 
-    @staticmethod
-    def _as_rows(blocks: Array) -> Array:
-        return blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)
+    def _as_rows(self, values: Array) -> Array:
+        return values.swapaxes(0, 1).reshape(values.shape[1], -1) if self.by_block else values.reshape(1, -1)
 
 
 def best_penalty(penalties: Iterable[float], held_out_error: Callable[[float], float]) -> float:
@@ -210,13 +188,12 @@ def best_penalty(penalties: Iterable[float], held_out_error: Callable[[float], f
 
 
 @kernel
-def _poisson_terms(
-    signal: Array, counts: Array, weights: Array, terms: Array, slopes: Array, background: float
-) -> None:
+def _poisson_terms(signal: Array, counts: Array, used: Array, terms: Array, slopes: Array, background: float) -> None:
     for at in range(len(signal)):
-        count, rate = counts[at], max(signal[at], np.float32(0)) + background
+        count = counts[at]
+        rate = max(signal[at], np.float32(0)) + background
         excess = count - rate
         r = excess / (count + rate)  # near 0, this keeps the digits that count / rate would lose
         logarithm = log_of_ratio(r) if abs(r) < np.float32(SERIES_REACH) else log(max(count / rate, np.float32(1e-30)))
-        terms[at] = weights[at] * (count * logarithm - excess)
-        slopes[at] = -weights[at] * excess / rate
+        terms[at] = used[at] * (count * logarithm - excess)
+        slopes[at] = -used[at] * excess / rate

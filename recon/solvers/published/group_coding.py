@@ -11,24 +11,23 @@ from recon.measurement.compiled import helper, kernel
 from recon.measurement.compiled.algebra import multiply, transpose
 from recon.measurement.compiled.simd import load, splat, spread, store, total
 
+Totals = tuple[Array, Array, Array, Array]  # `sums`, `weights`, `zz` and `zx`
 PATCH = 8
-_ADDED = (
-    6  # the fewest rows that join the working set at a time: more saves checks, and adds rows that are dropped again
-)
-_WORK = (
-    12  # over the tolerance: the most sweeps and rounds. Nearly clean patches use every atom, and would never settle
-)
+_ADDED = 6  # the fewest rows that join the working set at once: more saves checks, and adds rows that drop out again
+_WORK = 12  # over the tolerance: the most sweeps. Nearly clean patches use every atom, and would never settle
 
 
 @helper
 def _unexplained(row: int, matches: Array, gram: Array, codes: Array, rows: Array, used: int, out: Array) -> np.float32:
     """Write d^T (X - D Z) for one atom d, and return its squared length. `codes` follows the order of `rows`."""
-    width, energy = matches.shape[1], splat(0)
+    width = matches.shape[1]
+    energy = splat(0)
     for column in range(0, width, 16):
         a, b = load(matches, row * width + column), load(matches, row * width + column + 8)
         c = d = splat(0)
         for place in range(0, used, 2):  # a zero row follows the last
-            overlap, at = spread(gram, row * len(gram) + rows[place]), place * width + column
+            overlap = spread(gram, row * len(gram) + rows[place])
+            at = place * width + column
             a, b = a - overlap * load(codes, at), b - overlap * load(codes, at + 8)
             overlap = spread(gram, row * len(gram) + rows[place + 1])
             c, d = c + overlap * load(codes, at + width), d + overlap * load(codes, at + width + 8)
@@ -44,7 +43,8 @@ def _sweep(
     matches: Array, gram: Array, threshold: float, codes: Array, rows: Array, used: int, lengths: Array, pull: Array
 ) -> np.float32:
     """Solve for each row of the working set in turn. Returns the largest squared change."""
-    width, largest = matches.shape[1], np.float32(0)
+    width = matches.shape[1]
+    largest = np.float32(0)
     for place in range(used):
         _unexplained(rows[place], matches, gram, codes, rows, used, pull)
         energy = change = splat(0)
@@ -69,8 +69,11 @@ def _solve(
     matches: Array, gram: Array, threshold: float, tolerance: float, codes: Array, rows: Array, work: Array, pull: Array
 ) -> int:
     """Leave the used atoms in `rows`, their codes in `codes` and those's lengths in work[0]. Returns their number."""
-    lengths, energies, width, used = work[0], work[1], matches.shape[1], 0
-    slack, settled = (threshold * tolerance) ** 2, True
+    lengths, energies = work[0], work[1]
+    width = matches.shape[1]
+    used = 0
+    slack = (threshold * tolerance) ** 2
+    settled = True
     sweeps_left = int(_WORK / tolerance)
     for _ in range(sweeps_left):
         for column in range(0, width, 8):
@@ -124,28 +127,18 @@ def code_patches(patches: Array, atoms: Array, gram: Array, threshold: float, to
 
 @kernel
 def code_image(
-    image: Array,
-    ys: Array,
-    xs: Array,
-    atoms: Array,
-    gram: Array,
-    threshold: float,
-    tolerance: float,
-    sums: Array,
-    weights: Array,
-    zz: Array,
-    zx: Array,
+    image: Array, ys: Array, xs: Array, atoms: Array, gram: Array, threshold: float, tolerance: float, totals: Totals
 ) -> float:
     """Code the patches of [y, x, channel] at these corners, keeping only what P1 and P2 need. Returns P3's objective.
 
     Adds D Z into `sums`, sparser patches with larger `weights`; Z Z^T into `zz` and Z X^T into `zx`.
     """
-    count, (_, across, width), area = len(atoms), image.shape, PATCH * PATCH
-    patch, turned, mean = (
-        np.empty((area, width), np.float32),
-        np.empty((width, area), np.float32),
-        np.empty(width, np.float32),
-    )
+    count = len(atoms)
+    _, across, width = image.shape
+    area = PATCH * PATCH
+    sums, weights, zz, zx = totals
+    patch, turned = np.empty((area, width), np.float32), np.empty((width, area), np.float32)
+    mean = np.empty(width, np.float32)
     matches, codes = np.empty((count, width), np.float32), np.empty((count + 1, width), np.float32)
     rows, work, pull = np.zeros(count + 1, np.int64), np.empty((2, count), np.float32), np.empty(width, np.float32)
     objective = 0.0
@@ -160,11 +153,8 @@ def code_image(
                 brightness += area * total(level * level)
                 store(mean, column, level)
                 for pixel in range(area):
-                    store(
-                        patch,
-                        pixel * width + column,
-                        load(image, ((y + (pixel >> 3)) * across + x + (pixel & 7)) * width + column) - level,
-                    )
+                    at = ((y + (pixel >> 3)) * across + x + (pixel & 7)) * width + column
+                    store(patch, pixel * width + column, load(image, at) - level)
             multiply(atoms, patch, matches)
             used = _solve(matches, gram, threshold, tolerance, codes, rows, work, pull)
             transpose(patch, turned)
@@ -172,7 +162,8 @@ def code_image(
             atoms_used = 0.0
             for place in range(used):  # a row counts in full only once it is clear of 0, or rounding would flip weights
                 atoms_used += min(1.0, work[0, place] / (threshold + 1e-30))
-            misfit, share = splat(0), splat(1 / (1 + atoms_used))
+            misfit = splat(0)
+            share = splat(1 / (1 + atoms_used))
             kept = splat(max(0.0, 1 - threshold**2 / (brightness + 1e-30)))  # Breiman's garrote
             for pixel in range(area):
                 weights[y + (pixel >> 3), x + (pixel & 7)] += 1 / (1 + atoms_used)
@@ -180,10 +171,8 @@ def code_image(
                     a = b = splat(0)
                     for place in range(used):
                         weight = spread(atoms, rows[place] * area + pixel)
-                        a, b = (
-                            a + weight * load(codes, place * width + column),
-                            b + weight * load(codes, place * width + column + 8),
-                        )
+                        a = a + weight * load(codes, place * width + column)
+                        b = b + weight * load(codes, place * width + column + 8)
                     at = ((y + (pixel >> 3)) * across + x + (pixel & 7)) * width + column
                     store(sums, at, load(sums, at) + share * (a + kept * load(mean, column)))
                     store(sums, at + 8, load(sums, at + 8) + share * (b + kept * load(mean, column + 8)))
@@ -207,7 +196,8 @@ def _add_statistics(turned: Array, codes: Array, rows: Array, used: int, zz: Arr
         for pixel in range(0, area, 32):
             a = b = c = d = splat(0)
             for channel in range(width):
-                code, at = spread(codes, place * width + channel), channel * area + pixel
+                code = spread(codes, place * width + channel)
+                at = channel * area + pixel
                 a, b = a + code * load(turned, at), b + code * load(turned, at + 8)
                 c, d = c + code * load(turned, at + 16), d + code * load(turned, at + 24)
             at = rows[place] * area + pixel

@@ -15,7 +15,7 @@ from recon.measurement.basics import Array, Tick
 from recon.measurement.compiled import in_threads
 from recon.priors.transforms import haar_and_dct, patch_corners
 from recon.solvers.options import Options
-from recon.solvers.published.group_coding import PATCH, code_image
+from recon.solvers.published.group_coding import PATCH, Totals, code_image
 
 _ITERATIONS = 20
 _STRIDE = 2  # the grid shifts with each iteration, so every patch takes part; stride 1 costs 4 times as much
@@ -28,56 +28,53 @@ _MARGIN = 1.1  # of the threshold over a strong row of pure noise; lower is less
 def run(planes: Array, options: Options, tick: Tick) -> Learning:
     channels, height, width = planes.shape
     noisy = np.pad(np.moveaxis(planes, 0, -1), [(0, 0), (0, 0), (0, -channels % 16)])
-    noisy = np.ascontiguousarray(
-        np.pad(noisy, [(0, max(0, PATCH - height)), (0, max(0, PATCH - width)), (0, 0)], "symmetric")
-    )
+    lacking = [(0, max(0, PATCH - height)), (0, max(0, PATCH - width)), (0, 0)]
+    noisy = np.ascontiguousarray(np.pad(noisy, lacking, "symmetric"))
     share = _NOISY_SHARE
     penalty = 2 * share * _MARGIN * (math.sqrt(channels) + 1) if options.penalty is None else options.penalty
-    atoms, iterations, objective = haar_and_dct(PATCH).astype(np.float32), options.iterations or _ITERATIONS, []
-    image, *_ = _code(
-        noisy, atoms, penalty / 2 / share, 0
-    )  # the start: one pass at the threshold that the problem amounts to
+    atoms = haar_and_dct(PATCH).astype(np.float32)
+    iterations = options.iterations or _ITERATIONS
+    objective = []
+    image, *_ = _code(noisy, atoms, penalty / 2 / share, 0)  # one pass, at the threshold that the problem amounts to
     for iteration in range(1, iterations + 1):
         image += share * (noisy - image)  # P2
-        fidelity = (
-            PATCH**2 * share / (1 - share) * float(np.sum(np.square(noisy - image), dtype=float)) / noisy[..., 0].size
-        )
+        distance = float(np.sum(np.square(noisy - image), dtype=float))
+        fidelity = PATCH**2 * share / (1 - share) * distance / noisy[..., 0].size
         image, zz, zx, per_patch = _code(image, atoms, penalty / 2, iteration)  # P3
         _update_atoms(atoms, zz, zx)  # P1
         objective.append(fidelity + per_patch)
         tick(iteration / iterations)
     planes[...] = np.moveaxis(image[:height, :width, :channels], -1, 0)
-    return Learning(
-        atoms.reshape(-1, PATCH, PATCH, 1), np.array(objective), {"penalty": penalty, "iterations": iterations}
-    )
+    chosen = {"penalty": penalty, "iterations": iterations}
+    return Learning(atoms.reshape(-1, PATCH, PATCH, 1), np.array(objective), chosen)
 
 
-def _code(image: Array, atoms: Array, threshold: float, turn: int) -> tuple[Array, Array, Array, float]:
+def _code(image: Array, atoms: Array, threshold: float, iteration: int) -> tuple[Array, Array, Array, float]:
     """Stream the patches through P3. Returns their average, P1's statistics Z Z^T and Z X^T, and the objective per patch."""
-    ys, xs = (
-        patch_corners(side, PATCH, _STRIDE, shift) for side, shift in zip(image.shape, (turn, turn // 2), strict=False)
-    )
+    ys = patch_corners(image.shape[0], PATCH, _STRIDE, iteration)
+    xs = patch_corners(image.shape[1], PATCH, _STRIDE, iteration // 2)
     bands = np.array_split(ys, math.ceil(len(ys) / _BAND_ROWS))
-    sums, zz, zx, objective = np.zeros_like(image), np.zeros((len(atoms),) * 2), np.zeros(atoms.shape), 0.0
+    sums = np.zeros_like(image)
+    zz, zx = np.zeros((len(atoms),) * 2), np.zeros(atoms.shape)
+    objective = 0.0
     weights = np.zeros(image.shape[:2], np.float32)
-    for band, part in zip(bands, in_threads(partial(_code_band, image, xs, atoms, threshold), bands), strict=True):
-        sums[band[0] : band[-1] + PATCH] += part[0]
-        weights[band[0] : band[-1] + PATCH] += part[1]
-        zz, zx, objective = zz + part[2], zx + part[3], objective + part[4]
+    parts = in_threads(partial(_code_band, image, xs, atoms, threshold), bands)
+    for band, (part, part_objective) in zip(bands, parts, strict=True):
+        rows = slice(band[0], band[-1] + PATCH)
+        for total, own in zip((sums[rows], weights[rows], zz, zx), part, strict=True):
+            total += own
+        objective += part_objective
     sums /= weights[..., None]
     return sums, zz, zx, objective / (len(ys) * len(xs))
 
 
-def _code_band(
-    image: Array, xs: Array, atoms: Array, threshold: float, ys: Array
-) -> tuple[Array, Array, Array, Array, float]:
+def _code_band(image: Array, xs: Array, atoms: Array, threshold: float, ys: Array) -> tuple[Totals, float]:
     part = image[ys[0] : ys[-1] + PATCH]
     sums, zz, zx = np.zeros_like(part), np.zeros((len(atoms),) * 2, np.float32), np.zeros_like(atoms)
     weights = np.zeros(part.shape[:2], np.float32)
-    objective = code_image(
-        part, ys - ys[0], xs, atoms, atoms @ atoms.T, np.float32(threshold), _TOLERANCE, sums, weights, zz, zx
-    )
-    return sums, weights, zz, zx, objective
+    totals = sums, weights, zz, zx
+    objective = code_image(part, ys - ys[0], xs, atoms, atoms @ atoms.T, np.float32(threshold), _TOLERANCE, totals)
+    return totals, objective
 
 
 def _update_atoms(atoms: Array, zz: Array, zx: Array) -> None:

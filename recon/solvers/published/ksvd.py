@@ -26,10 +26,8 @@ _JOB_PATCHES = 512
 
 def run(planes: Array, options: Options, tick: Tick) -> Learning:
     runs = np.array_split(planes, math.ceil(len(planes) / _MOST_CHANNELS))
-    learned = [
-        _denoise(part, options.iterations or _ITERATIONS, partial(part_of, tick, done, len(runs)))
-        for done, part in enumerate(runs)
-    ]
+    iterations = options.iterations or _ITERATIONS
+    learned = [_denoise(part, iterations, partial(part_of, tick, done, len(runs))) for done, part in enumerate(runs)]
     return Learning(learned[0])
 
 
@@ -39,7 +37,9 @@ def _denoise(planes: Array, iterations: int, tick: Tick) -> Array:
     noisy = np.pad(planes, [(0, 0), (0, max(0, PATCH - height)), (0, max(0, PATCH - width))], "symmetric")
     windows = np.moveaxis(sliding_window_view(noisy, (PATCH, PATCH), axis=(1, 2)), 0, 2)
     atoms = np.kron(dct_matrix(channels), haar_and_dct(PATCH)).astype(np.float32)
-    gram, error, places = atoms @ atoms.T, float(chdtri(atoms.shape[1], _UNEXPLAINED)), math.prod(windows.shape[:2])
+    gram = atoms @ atoms.T
+    error = float(chdtri(atoms.shape[1], _UNEXPLAINED))
+    places = math.prod(windows.shape[:2])
 
     def coded(corners: tuple[Array, ...]) -> tuple[Array, scipy.sparse.csr_array]:
         patches = windows[corners].reshape(len(corners[0]), -1)
@@ -47,10 +47,8 @@ def _denoise(planes: Array, iterations: int, tick: Tick) -> Array:
 
     for iteration in range(iterations):
         picked = stream(0, "training patches", iteration).choice(places, min(places, _TRAINING_PATCHES), replace=False)
-        jobs = [
-            np.unravel_index(part, windows.shape[:2])
-            for part in np.array_split(picked, math.ceil(len(picked) / _JOB_PATCHES))
-        ]
+        parts = np.array_split(picked, math.ceil(len(picked) / _JOB_PATCHES))
+        jobs = [np.unravel_index(part, windows.shape[:2]) for part in parts]
         patches, codes = zip(*in_threads(coded, jobs), strict=True)
         uses = _update_atoms(atoms, np.concatenate(patches), scipy.sparse.vstack(codes).tocsc())
         changed = uses >= _LEAST_USES
@@ -72,10 +70,12 @@ def _denoise(planes: Array, iterations: int, tick: Tick) -> Array:
 
 def _update_atoms(atoms: Array, patches: Array, codes: scipy.sparse.csc_array) -> Array:
     """Refit each atom and its codes to the residual, by one power iteration in place of the SVD. Returns each one's uses."""
-    residuals, uses = patches - codes @ atoms, np.diff(codes.indptr)
+    residuals = patches - codes @ atoms
+    uses = np.diff(codes.indptr)
     for index in np.flatnonzero(uses >= _LEAST_USES):
         span = slice(codes.indptr[index], codes.indptr[index + 1])
-        users, weights, old = codes.indices[span], codes.data[span], atoms[index].copy()
+        users, weights = codes.indices[span], codes.data[span]
+        old = atoms[index].copy()
         own = residuals[users]
         new = weights @ own + (weights @ weights) * old
         atoms[index] = new / np.linalg.norm(new)
@@ -88,9 +88,8 @@ def sparse_codes(patches: Array, atoms: Array, gram: Array, error: float) -> sci
     """Orthogonal matching pursuit, until each patch's squared error is at most `error`."""
     chosen, weights = np.zeros((len(patches), _MOST_ATOMS), np.int32), np.zeros((len(patches), _MOST_ATOMS), np.float32)
     _pursue(patches @ atoms.T, np.einsum("pv,pv->p", patches, patches, dtype=float), gram, error, chosen, weights)
-    codes = scipy.sparse.csr_array(
-        (weights.ravel(), chosen.ravel(), np.arange(len(patches) + 1) * _MOST_ATOMS), (len(patches), len(atoms))
-    )
+    starts = np.arange(len(patches) + 1) * _MOST_ATOMS
+    codes = scipy.sparse.csr_array((weights.ravel(), chosen.ravel(), starts), (len(patches), len(atoms)))
     codes.eliminate_zeros()
     return codes
 
@@ -101,7 +100,9 @@ def _pursue(matches: Array, energies: Array, gram: Array, error: float, chosen: 
     most, count = chosen.shape[1], len(gram)
     basis, along = np.empty((most, count), np.float32), np.empty(most, np.float32)
     for patch in range(len(matches)):
-        left, energy, used = matches[patch], energies[patch], 0
+        left = matches[patch]
+        energy = energies[patch]
+        used = 0
         while used < most and (energy > error or used == 0):
             best, largest = 0, np.float32(0)
             for atom in range(count):
@@ -121,7 +122,9 @@ def _pursue(matches: Array, energies: Array, gram: Array, error: float, chosen: 
             for atom in range(count):
                 new[atom] *= scale
                 left[atom] -= step * new[atom]
-            chosen[patch, used], along[used], energy, used = best, step, energy - step * step, used + 1
+            chosen[patch, used], along[used] = best, step
+            energy -= step * step
+            used += 1
         for place in range(used - 1, -1, -1):
             rest = along[place]
             for later in range(place + 1, used):

@@ -6,7 +6,7 @@ over codes s >= 0 and a dictionary D >= 0 with columns of unit norm. Here `atoms
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,8 @@ import numpy as np
 
 from recon.estimate import Estimate, Learning, as_image
 from recon.measurement import InputError, Measurement
-from recon.measurement.basics import MAX_ARRAY_BYTES, Array, Tick, check_size, dimensions, part_of, stream
+from recon.measurement.basics import Array, Tick, check_size, dimensions, part_of, stream, unreported
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.dictionaries import read_dictionary
 from recon.solvers.options import Options
 from recon.solvers.published.counts import Counts, best_penalty
@@ -44,24 +45,19 @@ def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Es
         penalty = _penalty_from_counts(counts, atoms, options) if options.penalty is None else options.penalty
         fitted = counts.holding_out() if options.optimiser == "scaled" else counts
         learned = learn(fitted, atoms, penalty, options, partial(part_of, tick, index, 1))
-        yield Estimate(
-            as_image(counts.in_scene_units(learned.patches, penalty)),
-            frame.setup.noise,
-            Learning(
-                np.moveaxis(learned.atoms.reshape(len(atoms), -1, *counts.blocks.block), 1, -1),
-                np.array(learned.objective),
-                {"penalty": penalty, "iterations": learned.iterations},
-            ),
-        )
+        pictures = np.moveaxis(learned.atoms.reshape(len(atoms), -1, *counts.blocks.block), 1, -1)
+        chosen = {"penalty": penalty, "iterations": learned.iterations}
+        learning = Learning(pictures, np.array(learned.objective), chosen)
+        yield Estimate(as_image(counts.in_scene_units(learned.patches, penalty)), frame.setup.noise, learning)
 
 
-def learn(
-    counts: Counts, atoms: Array, penalty: float, options: Options, tick: Callable[[float], None] = lambda _: None
-) -> Learned:
+def learn(counts: Counts, atoms: Array, penalty: float, options: Options, tick: Tick = unreported) -> Learned:
     """Alternate between the dictionary and the codes. The default optimiser keeps its best held-out iterate."""
-    problem, iterations = Problem(counts, penalty, options.q), options.iterations or _ITERATIONS
+    problem = Problem(counts, penalty, options.q)
+    iterations = options.iterations or _ITERATIONS
     point = problem.at(atoms, first_codes(counts, atoms, options))
-    objective, steps = [point.value], OPTIMISERS[options.optimiser](problem, point)
+    objective = [point.value]
+    steps = OPTIMISERS[options.optimiser](problem, point)
     watched = options.optimiser == "scaled"
     patches = problem.undimmed(point)
     least = counts.held_out_error(patches) if watched else 0.0
@@ -96,12 +92,9 @@ def first_atoms(counts: Counts, options: Options) -> Array:
             raise InputError(
                 f"{name} is {dimensions(atoms.shape)}, but needs to be {options.atoms or 'atoms'} x {dimensions(patch)}"
             )
-        if np.iscomplexobj(atoms) or not (
-            np.isfinite(atoms).all() and atoms.min() >= 0 and atoms.any(axis=(1, 2, 3)).all()
-        ):
-            raise InputError(
-                f"{name} has atoms that are negative, empty or not finite; poisson-dl starts from one that it learned"
-            )
+        is_light = not np.iscomplexobj(atoms) and np.isfinite(atoms).all() and atoms.min() >= 0
+        if not is_light or not atoms.any(axis=(1, 2, 3)).all():
+            raise InputError(f"{name} has negative, empty or non-finite atoms; use one that poisson-dl learned")
     check_size("the codes", (counts.blocks.grid.size, len(atoms), 4), MAX_ARRAY_BYTES // 8, "bytes")
     atoms = np.moveaxis(atoms, -1, 1).reshape(len(atoms), -1).astype(np.float32)
     return np.asarray(atoms / np.linalg.norm(atoms, axis=1, keepdims=True))
@@ -114,10 +107,8 @@ def _blobs(size: int, patch: tuple[int, ...]) -> Array:
     would stay in the picture.
     """
     rng = stream(0, "blobs")
-    down, across = (
-        ((np.arange(side) + 0.5) / side - rng.uniform(-0.1, 1.1, (size, 1))) / rng.uniform(*_BLOB_WIDTHS, (size, 1))
-        for side in patch[:2]
-    )
+    centres = [(np.arange(side) + 0.5) / side for side in patch[:2]]
+    down, across = ((at - rng.uniform(-0.1, 1.1, (size, 1))) / rng.uniform(*_BLOB_WIDTHS, (size, 1)) for at in centres)
     tints = rng.random((size, 1, 1, patch[2])) ** _TINT_POWER
     shapes = np.exp(-(down[:, :, None] ** 2 + across[:, None] ** 2) / 2)
     return np.asarray(shapes[..., None] * tints / tints.max(axis=3, keepdims=True) + 1e-3)
@@ -130,7 +121,8 @@ def first_codes(counts: Counts, atoms: Array, options: Options) -> Array:
     if options.optimiser != "scaled" and options.dictionary is None:
         codes = stream(0, "codes").random((len(levels), len(atoms)), np.float32)
         return np.asarray(codes * (2 * levels.mean() / atoms.sum(axis=0).mean()))
-    mixes, overlaps = np.ones((channels, len(atoms)), np.float32), atoms @ atoms.T
+    mixes = np.ones((channels, len(atoms)), np.float32)
+    overlaps = atoms @ atoms.T
     for _ in range(_FLAT_FIT_STEPS):  # non-negative least squares, for a patch that is flat in one channel
         mixes = np.maximum(mixes * atoms.reshape(len(atoms), channels, -1).sum(axis=2).T / (mixes @ overlaps), 1e-6)
     return np.asarray(np.maximum(levels, 1e-3 * levels.mean()) @ mixes)

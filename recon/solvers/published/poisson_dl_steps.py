@@ -49,9 +49,8 @@ class Problem:
         """The point with each patch's brightness at its best, which has a closed form if there is no background."""
         patches = codes @ atoms
         signal = self.counts.project(patches)
-        factor = self._brightening(signal, self.counts.row_sums, self._row_sums(codes * self.penalty_slope(codes)))[
-            :, None
-        ]
+        penalty = self._row_sums(codes * self.penalty_slope(codes))
+        factor = self._brightening(signal, self.counts.row_sums, penalty)[:, None]
         return self._point(atoms, codes * factor, patches * factor, signal * factor)
 
     def undimmed(self, point: Point) -> Array:
@@ -62,7 +61,8 @@ class Problem:
     def _brightening(self, signal: Array, sums: Callable[[Array], Array], penalty: Array | float) -> Array:
         counts = self.counts
         lit = counts.used * signal
-        cost, gain = sums(lit) + penalty, sums(lit * counts.counts / (signal + counts.background))
+        cost = sums(lit) + penalty
+        gain = sums(lit * counts.counts / (signal + counts.background))
         return np.divide(np.maximum(gain, 1e-6 * cost), cost, out=np.ones_like(cost), where=cost > 0).astype(np.float32)
 
     def _point(self, atoms: Array, codes: Array, patches: Array, signal: Array, sizes: Array | None = None) -> Point:
@@ -96,16 +96,14 @@ class Problem:
         return self.counts.backproject(self.counts.used)
 
 
+@dataclass
 class _Backtracking:
     """A step size that shrinks until the objective doesn't rise, and grows a little for the next iteration."""
 
-    def __init__(self, size: float | None = None) -> None:
-        self.size = size
+    size: float | None = None
 
-    def step(
-        self, point: Point, moved: Callable[[float], Point], first_size: Callable[[], float] = lambda: 1.0
-    ) -> Point:
-        size = self.size or first_size()
+    def step(self, point: Point, moved: Callable[[float], Point], first: Callable[[], float] = lambda: 1.0) -> Point:
+        size = self.size or first()
         for _ in range(_MOST_TRIES):
             if (trial := moved(size)).value <= point.value:
                 self.size = min(size * GROW, 1e30)
@@ -126,26 +124,23 @@ def _unit(atoms: Array, fallback: Array) -> Array:
 
 def _comparable(values: Array, gradient: Array) -> float:
     """The step that would move `values` by their own size."""
-    return math.sqrt(
-        float(np.sum(np.square(values), dtype=float)) / (float(np.sum(np.square(gradient, dtype=float))) or 1)
-    )
+    return math.sqrt(np.sum(np.square(values), dtype=float) / (np.sum(np.square(gradient, dtype=float)) or 1))
 
 
 def _projected_atoms(problem: Problem, point: Point, search: _Backtracking) -> Point:
     """Lines 3 to 9 of Algorithm 1."""
     gradient = problem.atom_gradient(point)
-    return search.step(
-        point,
-        lambda size: problem.at(
-            _unit(np.maximum(point.atoms - size * gradient, 0), point.atoms), point.codes, point.sizes
-        ),
-        lambda: _comparable(point.atoms, gradient),
-    )
+
+    def moved(size: float) -> Point:
+        return problem.at(_unit(np.maximum(point.atoms - size * gradient, 0), point.atoms), point.codes, point.sizes)
+
+    return search.step(point, moved, lambda: _comparable(point.atoms, gradient))
 
 
 def _projected_codes(problem: Problem, point: Point, search: _Backtracking) -> Point:
     """Lines 10 to 15 of Algorithm 1."""
-    fit, slope = problem.fit_gradient(point), problem.penalty_slope(point.codes)
+    fit = problem.fit_gradient(point)
+    slope = problem.penalty_slope(point.codes)
     if isinstance(slope, np.ndarray):
         fit, slope = fit + slope, 0.0
 
@@ -212,9 +207,8 @@ def scaled(problem: Problem, point: Point) -> Iterator[Point]:
         gradient = problem.atom_gradient(point)
         gradient -= point.atoms * np.sum(gradient * point.atoms, axis=1, keepdims=True)  # along the unit sphere
         relative = gradient / (point.codes.T @ problem.sensitivity + 1e-12)
-        return atom_search.step(
-            point, lambda size: problem.rescaled(_unit(_grown(point.atoms, relative, size), point.atoms), point.codes)
-        )
+        atoms, codes = point.atoms, point.codes
+        return atom_search.step(point, lambda t: problem.rescaled(_unit(_grown(atoms, relative, t), atoms), codes))
 
     def with_codes(point: Point) -> Point:
         relative = _relative_code_gradient(problem, point)

@@ -13,7 +13,7 @@ import numpy as np
 
 from recon.estimate import Estimate, Learning, as_image
 from recon.measurement import Measurement
-from recon.measurement.basics import Array, Tick, part_of
+from recon.measurement.basics import Array, Tick, part_of, unreported
 from recon.priors.total_variation import flat_non_negative, total_variation
 from recon.priors.transforms import dct_matrix, haar_matrix
 from recon.solvers.options import Options
@@ -81,32 +81,27 @@ def of_variation(counts: Counts) -> Penalty:
 
 
 def minimise(
-    counts: Counts,
-    penalty: Penalty,
-    weight: float,
-    iterations: int,
-    tick: Callable[[float], None] = lambda _: None,
-    start: Array | None = None,
+    counts: Counts, penalty: Penalty, weight: float, steps: int, tick: Tick = unreported, start: Array | None = None
 ) -> tuple[Array, list[float]]:
     """The best rows that were reached, and the objective by iteration. A row whose step fails tries again in the next."""
     rows = counts.flat_rows() if start is None else start
     signal = counts.project(rows)
     values, slopes = counts.deviance(signal)
     values += weight * penalty.size(rows)
-    recent, best, best_values, objective = np.tile(values, (_MEMORY, 1)), rows, values, [float(values.sum())]
+    recent = np.tile(values, (_MEMORY, 1))
+    best, best_values = rows, values
+    objective = [float(values.sum())]
     curvature = _curvature(counts, signal, rows, signal, np.ones(len(rows)))
-    for iteration in range(iterations):
+    for iteration in range(steps):
         lengths = (1 / curvature).astype(np.float32)[:, None]
         trial = penalty.prox(rows - lengths * counts.backproject(slopes), weight * lengths)
-        trial_signal, step = counts.project(trial), trial - rows
+        trial_signal = counts.project(trial)
+        step = trial - rows
         trial_values, trial_slopes = counts.deviance(trial_signal)
         trial_values += weight * penalty.size(trial)
         failed = ~(trial_values <= recent.max(axis=0) - _DECREASE / 2 * curvature * _squares(step))
-        curvature = np.where(
-            failed,
-            np.minimum(_STIFFEN * curvature, 1e30),
-            _curvature(counts, trial_signal, step, trial_signal - signal, curvature),
-        )
+        measured = _curvature(counts, trial_signal, step, trial_signal - signal, curvature)
+        curvature = np.where(failed, np.minimum(_STIFFEN * curvature, 1e30), measured)
         readings = (slice(None), failed) if counts.by_block else failed.item()
         trial[failed], trial_values[failed] = rows[failed], values[failed]
         trial_signal[readings], trial_slopes[readings] = signal[readings], slopes[readings]
@@ -114,7 +109,7 @@ def minimise(
         recent[iteration % _MEMORY] = values
         best, best_values = np.where((values < best_values)[:, None], rows, best), np.minimum(values, best_values)
         objective.append(float(best_values.sum()))
-        tick((iteration + 1) / iterations)
+        tick((iteration + 1) / steps)
         if len(objective) > 3 * _MEMORY and objective[-1 - 3 * _MEMORY] - objective[-1] <= _TOLERANCE * objective[-1]:
             break
     return best, objective
@@ -134,11 +129,8 @@ def _curvature(counts: Counts, signal: Array, step: Array, response: Array, othe
 def _gradient_noise(counts: Counts) -> float:
     """The standard deviation of the likelihood's gradient along one coefficient."""
     energy = float(np.sum(counts.used * counts.operator.row_energy(), dtype=float))
-    unknowns = (
-        counts.operator.shape[0] * counts.blocks.grid.size * counts.blocks.grid.pixels
-        if counts.by_block
-        else math.prod(counts.operator.shape)
-    )
+    pixels = counts.blocks.grid.size * counts.blocks.grid.pixels if counts.by_block else counts.operator.shape.pixels
+    unknowns = counts.operator.shape.channels * pixels
     return math.sqrt(energy / unknowns / (float(counts.counts.mean()) or 1))
 
 
@@ -165,11 +157,8 @@ def _solve(
         weight = from_counts(counts) if options.penalty is None else options.penalty
         rows, objective = minimise(counts, penalty_of(counts), weight, iterations, partial(part_of, tick, index, 1))
         chosen = {"penalty": weight, "iterations": len(objective) - 1}
-        yield Estimate(
-            as_image(counts.in_scene_units(rows, weight)),
-            frame.setup.noise,
-            Learning(None, np.array(objective), chosen),
-        )
+        learning = Learning(None, np.array(objective), chosen)
+        yield Estimate(as_image(counts.in_scene_units(rows, weight)), frame.setup.noise, learning)
 
 
 solve_dct = partial(_solve, by_block=True, penalty_of=partial(in_basis, transform=dct_matrix))

@@ -34,9 +34,8 @@ def _shrink(planes: Array, penalty: float | None, joint: bool) -> Learning:
     lengths = [np.linalg.norm(band, axis=0, keepdims=True) if joint else np.abs(band) for band in bands]
     if penalty is None and bands:
         step = max(1, sum(each.size for each in lengths) // _MOST_SAMPLES) | 1
-        penalty = 2 * _least_risk(
-            np.concatenate([each.ravel()[::step] for each in lengths]), len(planes) if joint else 1
-        )
+        sampled = np.concatenate([each.ravel()[::step] for each in lengths])
+        penalty = 2 * _least_risk(sampled, len(planes) if joint else 1)
     for band, length in zip(bands, lengths, strict=True):
         band *= np.maximum(0, 1 - (penalty or 0) / 2 / np.maximum(length, 1e-20))
     planes[...] = pywt.waverec2([coarse, *levels], **_WAVELET)[:, :height, :width]

@@ -4,13 +4,13 @@ argmin_x  sum(|target - A x|^2 / noise) + sum(|x - guess|^2 / variance)
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from recon.measurement import Operator
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, Linear, Values
 from recon.solvers.admm import DataTerm
 from recon.solvers.terms.weighted import Variances, WeightedReadings
 
@@ -31,9 +31,7 @@ class DataStep:
         used = self.data.informative(estimate) if self.shown is None else self.shown
         return guess + self.change(self.data.misfit(guess), variance, self.data.variance(estimate), used, guess)
 
-    def change(
-        self, misfit: Array, variance: Array | float, noise: Variances, used: Array, guess: Array | float = 0.0
-    ) -> Array:
+    def change(self, misfit: Array, variance: Values, noise: Variances, used: Array, guess: Values = 0.0) -> Array:
         """What to add to a guess that leaves this misfit in the `used` readings."""
         data = self.data
         total = variance = np.broadcast_to(np.asarray(variance, np.float32), data.operator.shape)
@@ -57,9 +55,8 @@ class DataStep:
     def _iterated(self, misfit: Array, variance: Array, weights: Array, start: Array | None) -> Array:
         data = self.data
         change = np.zeros(data.operator.shape, data.target.dtype) if start is None else start
-        residual = (
-            data.adjoint(weights * (misfit if start is None else misfit - data.forward(start))) - change / variance
-        )
+        left = misfit if start is None else misfit - data.forward(start)
+        residual = data.adjoint(weights * left) - change / variance
         scaling = variance  # any other preconditioner would push the change into a null space
         if np.count_nonzero(weights) >= change.size:
             scaling = 1 / (1 / variance + data.operator.footprint(weights * data.row_energy))
@@ -82,9 +79,7 @@ class LeastSquares:
     def step(self, guess: Array, variance: Array, estimate: Array) -> Array:
         start = (estimate if self._last is None else self._last).copy()
         residual = self.back_projection - self._normal(start) + (guess - start) / variance
-        self._last = conjugate_gradients(
-            lambda each: self._normal(each) + each / variance, start, residual, 1.0, self._steps
-        )
+        self._last = conjugate_gradients(lambda x: self._normal(x) + x / variance, start, residual, 1.0, self._steps)
         return self._last
 
 
@@ -110,9 +105,7 @@ class FrameByFrame:
         return np.stack(steps, axis=1)
 
 
-def conjugate_gradients(
-    apply: Callable[[Array], Array], solution: Array, residual: Array, scaling: Array | float, steps: int
-) -> Array:
+def conjugate_gradients(apply: Linear, solution: Array, residual: Array, scaling: Values, steps: int) -> Array:
     """Improve `solution` of apply(x) = b in place, given its residual. `scaling` is a diagonal preconditioner."""
     direction = scaling * residual
     size = first_size = _dot(residual, direction)

@@ -48,14 +48,12 @@ class Likelihood(WeightedReadings):
 
     def variance(self, image: Array) -> Variances:
         noise = self.noise
-        mean = (
-            self.forward(np.maximum(image, 0)) * np.float64(self.reading_unit) if noise.follows_signal else np.zeros(())
-        )
+        mean = self.forward(np.maximum(image, 0)) if noise.follows_signal else np.zeros(())
+        mean = mean * np.float64(self.reading_unit)
         own = np.maximum(noise.variance(mean), self._least_variance) / self.reading_unit**2
         shared = noise.pixel_variance(image * self.unit)
-        return Variances(
-            np.asarray(own, np.float32), None if shared is None else np.asarray(shared / self.unit**2, np.float32)
-        )
+        shared = None if shared is None else np.asarray(shared / self.unit**2, np.float32)
+        return Variances(np.asarray(own, np.float32), shared)
 
     def informative(self, image: Array) -> Array:
         """A saturated reading is only a bound, so it counts while `image` falls short of it."""

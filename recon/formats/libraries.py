@@ -1,8 +1,11 @@
-"""One message for any file that a library can't parse."""
+"""Calling other people's libraries, with one message when one is missing or can't parse a file."""
 
+import importlib
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from recon.measurement.basics import InputError
 
@@ -21,3 +24,12 @@ def parsing(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:
         raise InputError(f"{path} can't be read as a {path.suffix.lower() or 'data'} file ({error})") from error
+
+
+def optional(module: str, extra: str) -> Any:
+    """Import a module, or say how to install it."""
+    try:
+        with warnings.catch_warnings():  # ismrmrd turns all warnings on, for the whole program
+            return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f'this needs {module}; in fewphoton\'s folder, run: pip install ".[{extra}]"') from error

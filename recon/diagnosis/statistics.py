@@ -1,0 +1,57 @@
+"""Robust statistics that the checks share."""
+
+import numpy as np
+
+from recon.measurement.basics import Array
+
+SIGNIFICANT = 6.0  # standard errors
+WILD = 8.0  # standard deviations
+SAMPLED_READINGS = 2**15
+_MEDIAN_TO_SIGMA = 1.4826
+_TERM_COST = 6.0  # in chi-square, that each further term of a regression must gain
+_MOST_WILD = 0.05  # of the readings; more than this is a wrong model, not a few accidents
+
+
+def spread_of(values: Array, axis: int | None = None) -> Array:
+    """A standard deviation about 0 that wild values don't move."""
+    return np.asarray(_MEDIAN_TO_SIGMA * np.median(np.abs(values), axis=axis, keepdims=axis is not None))
+
+
+def drift_curves(count: int, terms: int) -> Array:
+    """[measurement, term]: a ramp, then ever faster waves. All start at 0."""
+    time = np.linspace(0, 1, count)[:, None]
+    return np.concatenate([time, np.sin(np.pi * time * np.arange(1, terms))], axis=1)
+
+
+def regress(columns: Array, values: Array, fixed: int) -> tuple[Array, Array, float]:
+    """Least squares on the first `fixed` columns, and as many of the next as stand out together.
+
+    Returns the coefficients, their standard errors, and the residual variance.
+    """
+    gram = columns.T @ columns
+    pull = columns.T @ values
+    total = float(values @ values)
+    gram += np.diag(1e-12 * np.diag(gram) + 1e-300)
+    gains = np.cumsum(np.linalg.solve(np.linalg.cholesky(gram), pull) ** 2)
+    variance = max(total - gains[-1], 1e-14 * total, 1e-300) / (len(values) - len(gains))
+    extra = np.arange(len(gains) - fixed + 1)
+    costs = _TERM_COST * extra + (SIGNIFICANT**2 - 2 * _TERM_COST) * (extra > 0)
+    used = fixed + int(np.argmax(gains[fixed - 1 :] / variance - costs))
+    inverse = np.linalg.inv(gram[:used, :used])
+    return inverse @ pull[:used], np.sqrt(np.diag(inverse) * variance), variance
+
+
+def levels_of(curves: Array, coefficients: Array) -> Array | None:
+    levels = 1 + curves[:, : len(coefficients)] @ coefficients
+    return levels if len(coefficients) and levels.min() > 0.1 else None
+
+
+def running_median(values: Array) -> Array:
+    """Of 16 stretches, joined by lines."""
+    parts = np.array_split(np.arange(len(values)), min(16, len(values) // 8))
+    medians = [np.median(values[part]) for part in parts]
+    return np.interp(np.arange(len(values)), [part.mean() for part in parts], medians)
+
+
+def if_few(wild: Array) -> Array | None:
+    return wild if 0 < wild.sum() <= _MOST_WILD * wild.size else None
