@@ -60,3 +60,12 @@ def test_a_newer_version_is_refused_as_such(tmp_path):
     for path in (tmp_path / "cpmg.h5", manifest.parent):
         with pytest.raises(recon.InputError, match="newer than this fewphoton"):
             scenarios.inspect(path)
+
+
+@pytest.mark.parametrize("name", ["random-blocks", "hadamard", "sensor", "cpmg"])
+def test_a_setup_is_written_under_the_same_names(name, tmp_path):
+    recon.write(tmp_path / "again.h5", recon.read(FOLDER / f"{name}.h5"))
+    with h5py.File(FOLDER / f"{name}.h5") as old, h5py.File(tmp_path / "again.h5") as new:
+        for group in ("operator", "noise", "settings"):
+            assert set(new[group]) == set(old[group])
+            np.testing.assert_equal(dict(new[group].attrs), dict(old[group].attrs))

@@ -96,9 +96,7 @@ def test_any_number_of_channels_and_small_or_strided_arrays_work(method, channel
     spaced[::-2, :, ::2] = noisy(truth)
     image = recon.denoise(spaced[::-2, :, ::2], method, **({"iterations": 1} if method == "ksvd" else {})).image
     assert image.shape == truth.shape
-    assert psnr(image, truth) > psnr(noisy(truth), truth) + (
-        2 if side > 12 or ("wavelet" not in method and method != "kronecker") else -0.01
-    )
+    assert psnr(image, truth) > psnr(noisy(truth), truth) + 2
 
 
 @pytest.mark.parametrize(("channels", "side"), [(1, 128), (3, 128), (8, 64), (31, 64), (200, 16), (200, 8)])

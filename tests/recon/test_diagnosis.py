@@ -59,11 +59,12 @@ def test_a_background_is_found_and_removed(scene, name):
 def test_a_few_wild_readings_cost_little(scene, name):
     plain = measured(scene, name)
     readings = plain.readings.copy()
+    is_lit = readings.flat[301] > np.median(readings) / 2  # a 0 can be true in a dark block
     readings.flat[[301, 702, 1100]] = [0, 3 * readings.max(), 5 * readings.max()]
     if name not in ("blocks", "random"):
         readings.flat[0] *= 0.65
     wild = replace(plain, readings=readings)
-    assert diagnose(wild[0])["wild_readings"] >= 2  # a 0 can be true in a dark block
+    assert diagnose(wild[0])["wild_readings"] >= 2 + is_lit + (name not in ("blocks", "random"))
     assert score(wild, scene) > score(plain, scene) - 1
 
 

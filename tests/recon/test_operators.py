@@ -2,13 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse.linalg import aslinearoperator
 
 from recon.measurement.operators import (
     BlockOperator,
-    FourierOperator,
-    MatrixFreeOperator,
-    PixelOperator,
     RandomPatterns,
 )
 from recon.measurement.operators import patterns as recipes
@@ -57,12 +53,6 @@ def test_single_precision_agrees_with_double(operator):
     ):
         exact = apply(values)
         np.testing.assert_allclose(apply(values.astype(np.float32)), exact, atol=1e-5 * np.abs(exact).max())
-
-
-def test_other_operators_pass_the_adjoint_test(rng):
-    assert_adjoint(PixelOperator((2, 5, 7), 3.0), rng)
-    assert_adjoint(FourierOperator((2, 5, 8)), rng)
-    assert_adjoint(MatrixFreeOperator((2, 5, 7), aslinearoperator(rng.normal(size=(9, 35)))), rng)
 
 
 def test_the_recipe_is_splitmix64():

@@ -166,12 +166,15 @@ def test_seams_go_and_a_seamless_picture_stays(scene):
 )
 @pytest.mark.parametrize("penalty", [0, 1e-9, 20, 1e4, 1e12])
 def test_no_lambda_gives_nan_or_a_silent_black_image(scene, method, options, penalty):
-    measurement = paper_camera(3, stride=3).acquire(scene[20:40, 20:40])
+    part = scene[20:40, 20:40]
+    measurement = paper_camera(3, stride=3).acquire(part)
     try:
-        outcome = recon.reconstruct(measurement, method, penalty=penalty, iterations=30, **options).image
+        brightness = recon.reconstruct(measurement, method, penalty=penalty, iterations=30, **options).image.mean()
     except recon.InputError as error:
-        outcome = str(error)
-    assert "leaves the image black" in outcome if isinstance(outcome, str) else 0.01 < outcome.mean() < 1
+        if penalty < 1 or "leaves the image black" not in str(error):
+            raise
+        return
+    assert brightness == pytest.approx(part.mean(), rel=0.2) if penalty < 1 else 0.05 < brightness / part.mean() < 1.2
 
 
 @pytest.mark.parametrize("method", ["poisson-dl", "spiral-dct", "spiral-tv"])

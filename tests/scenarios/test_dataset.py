@@ -113,16 +113,11 @@ def test_each_samples_counts_are_poisson_through_its_own_operator(tmp_path, keys
     assert residuals.var() == pytest.approx(1, abs=4 * np.sqrt(2 / residuals.size))
 
 
-@pytest.mark.parametrize(
-    ("scenario", "keys"), [("dataset-sensor", {"dataset.crop": 32}), ("dataset-mri", {"scene.size": 32})]
-)
+@pytest.mark.parametrize(("scenario", "keys"), [("dataset-sensor", {}), ("dataset-mri", {"scene.size": 32})])
 def test_any_sample_can_be_reconstructed(tmp_path, scenario, keys):
     samples = pickle.loads(pickle.dumps(scenarios.dataset(scenario, tmp_path, {"dataset.count": 3} | keys, workers=1)))
     truth = samples[-1]["truth"].squeeze()
-    auto, linear = (
-        recon.metrics.psnr(recon.reconstruct(samples.measurement(-1), each).image, truth) for each in ("auto", "linear")
-    )
-    assert auto > linear + 1 > 10
+    assert recon.metrics.psnr(recon.reconstruct(samples.measurement(-1)).image, truth) > 22
     assert samples.parameters(1) != samples.parameters(2)
     with xarray.open_dataset(tmp_path / "shard-000000.h5", engine="h5netcdf") as shard:
         np.testing.assert_array_equal(shard.truth.sel(sample=2).squeeze(), truth)

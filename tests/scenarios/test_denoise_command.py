@@ -153,3 +153,12 @@ def test_doubtful_stacks_get_the_cause_and_the_option_that_settles_it(fewphoton,
     np.savez("two.npz", a=stack, b=stack)
     assert message in fewphoton("denoise", "-o", "out.npy", *command.split(), status=2)
     assert not list(Path().glob("out*"))
+
+
+def test_the_command_and_python_both_take_a_scans_stated_sigma(fewphoton):
+    fewphoton("simulate", "cpmg", "--set", "scene.size=32", "--set", "instrument.echoes=6", "-o", "scan.h5")
+    fewphoton("denoise", "scan.h5", "-o", "out.npy")
+    measurement = recon.read("scan.h5")
+    result = recon.denoise(measurement)
+    assert result.sigmas.tolist() == [measurement.noise.sigma] * 6
+    np.testing.assert_array_equal(np.load("out.npy"), result.image)

@@ -37,7 +37,13 @@ def test_any_value_under_any_key_loads_or_gets_a_message(tmp_path_factory, name,
     table[key] = value
     (path := tmp_path_factory.getbasetemp() / "any.toml").write_text(tomli_w.dumps(values), "utf-8")
     try:
-        resolved = tomllib.loads(scenarios.load(path).toml())
+        resolved, message = scenarios.load(path).toml(), None
     except recon.InputError as error:
-        resolved = str(error)
-    assert "any.toml" in resolved or "instrument" in resolved
+        message = str(error)
+    if message is None:  # what is accepted must load again as itself
+        path.write_text(resolved, "utf-8")
+        assert scenarios.load(path).toml() == resolved
+    else:
+        assert message.startswith(f"{path}: ")
+        assert any(name in message for name in (key, *tables))
+        assert "function-" not in message

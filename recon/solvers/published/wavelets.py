@@ -1,5 +1,7 @@
 """The two fixed-transform methods that the joint-sparse paper describes. Lambda minimises Stein's unbiased risk estimate."""
 
+import warnings
+
 import numpy as np
 import pywt
 
@@ -29,17 +31,19 @@ def kronecker(planes: Array, options: Options, tick: Tick) -> Learning:
 def _shrink(planes: Array, penalty: float | None, joint: bool) -> Learning:
     """The coarsest band is left as it is."""
     height, width = planes.shape[1:]
-    coarse, *levels = pywt.wavedec2(planes, level=min(4, pywt.dwt_max_level(min(height, width), "db4")), **_WAVELET)
+    depth = min(4, max(1, pywt.dwt_max_level(min(height, width), "db4")))
+    with warnings.catch_warnings(action="ignore"):  # that the wavelet wraps around a small stack; it stays orthogonal
+        coarse, *levels = pywt.wavedec2(planes, level=depth, **_WAVELET)
     bands = [band for level in levels for band in level]
     lengths = [np.linalg.norm(band, axis=0, keepdims=True) if joint else np.abs(band) for band in bands]
-    if penalty is None and bands:
+    if penalty is None:
         step = max(1, sum(each.size for each in lengths) // _MOST_SAMPLES) | 1
         sampled = np.concatenate([each.ravel()[::step] for each in lengths])
         penalty = 2 * _least_risk(sampled, len(planes) if joint else 1)
     for band, length in zip(bands, lengths, strict=True):
-        band *= np.maximum(0, 1 - (penalty or 0) / 2 / np.maximum(length, 1e-20))
+        band *= np.maximum(0, 1 - penalty / 2 / np.maximum(length, 1e-20))
     planes[...] = pywt.waverec2([coarse, *levels], **_WAVELET)[:, :height, :width]
-    return Learning(chosen={"penalty": penalty or 0.0})
+    return Learning(chosen={"penalty": penalty})
 
 
 def _least_risk(lengths: Array, size: int) -> float:
