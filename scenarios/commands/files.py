@@ -10,7 +10,6 @@ import numpy as np
 
 import recon
 from recon.estimate import Learning
-from recon.formats.lab import dmd
 from recon.formats.output import check_output, write_frames
 from recon.formats.suffixes import can, function_for
 from recon.measurement import FourierOperator
@@ -121,6 +120,8 @@ def export(path: PathLike, output: PathLike, scale: int | None = None, mirrors: 
         scale: Mirrors along a pixel's side. By default the most that fit `mirrors`; or 1, and 16 for grey patterns.
         mirrors: The mirror array's height and width. By default the patterns' own.
     """
+    from recon.formats.lab import dmd
+
     output = Path(output)
     refuse_inputs(output, [path])
     with recon.streaming(path) as measurement:
