@@ -6,6 +6,7 @@ import numpy as np
 
 from mri_sim.phantoms import Phantom, Pool, Tissue
 from recon.measurement.basics import Array, InputError, check_size, stream, unknown_name
+from recon.measurement.basics.errors import check_number
 
 _FINE = 4  # anatomy is drawn this much finer than the image
 _MOST_SIZE = 1024
@@ -103,6 +104,7 @@ def phantom(name: str, size: int = 128, variant: int = 0) -> Phantom:
     """
     if name not in PHANTOMS:
         raise InputError(unknown_name("phantom", name, PHANTOMS))
+    check_number("size", size, least=1)
     check_size("a phantom's side", [size], _MOST_SIZE, "voxels")
     line = ((np.arange(_FINE * size) + 0.5) * 2 / (_FINE * size) - 1).astype(np.float32)
     y, x = line[:, None], line[None]

@@ -1,14 +1,13 @@
 """An object to scan: a map of labels, and the water in each tissue."""
 
 import functools
-import math
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from recon.measurement.basics import Array, InputError, check_size, dimensions
-from recon.measurement.basics.errors import MAX_IMAGE_VALUES
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES, check_number
 from recon.measurement.echoes.tissues import TissueMaps
 
 MYELIN_BELOW_S = 0.025  # the pools that `scaled` takes for myelin water
@@ -23,8 +22,8 @@ class Pool:
     t2_s: float
 
     def __post_init__(self) -> None:
-        if not 0 <= self.density < math.inf:
-            raise InputError(f"a pool's density must be 0 or more, not {self.density:g}")
+        for name, value in vars(self).items():
+            check_number(f"a pool's {name}", value)
         if not (1e-4 <= self.t2_s <= self.t1_s <= 10 and self.t1_s >= 0.01):
             raise InputError(
                 f"T1 = {self.t1_s:g} s with T2 = {self.t2_s:g} s can't be water; T1 is 0.01 to 10 s, and T2 at most T1. Check the units"
@@ -35,6 +34,10 @@ class Pool:
 class Tissue:
     name: str
     pools: tuple[Pool, ...]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.pools, tuple | list) or not all(isinstance(pool, Pool) for pool in self.pools):
+            raise InputError(f"a tissue's pools are a list of Pool, not {self.pools!r}")
 
     def scaled(self, t2: float = 1.0, myelin: float = 1.0, density: float = 1.0) -> "Tissue":
         """The tissue with its T2s, its myelin water and all of its water multiplied."""

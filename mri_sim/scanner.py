@@ -97,7 +97,7 @@ class CpmgScanner(Instrument, Cpmg):
         return scene.maps if isinstance(scene, Phantom) else None
 
     def sample_arrays(self, frame: Frame, truth: Array) -> dict[str, Array]:
-        return {"readings": frame.readings, "truth": truth, "valid": frame.used.astype(np.uint8)}
+        return super().sample_arrays(frame, truth) | {"valid": frame.used.astype(np.uint8)}
 
     def _sigma(self, truth: Array) -> float:
         if self.noise_sigma is not None:

@@ -4,14 +4,13 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from recon.measurement import InputError
 from recon.measurement.basics import Array, as_planes, check_size, dimensions
-from recon.measurement.basics.errors import MAX_IMAGE_VALUES
+from recon.measurement.basics.errors import MAX_IMAGE_VALUES, check_number
 
 _STEPS_PER_PIXEL, _MOST_STEPS = 8, 1024  # samples of a moving picture's path within one exposure
 _SLACK = 1e-6  # of a picture's time: rounding must not mix in its neighbour
@@ -29,11 +28,6 @@ def as_flux(picture: Any) -> Array:
     if planes.min() < 0:
         raise InputError(f"the scene is negative, down to {planes.min():g}; light is 0 or more, so clip or shift it")
     return np.ascontiguousarray(planes, np.float64)
-
-
-def _check_number(name: str, value: Any, least: float = 0.0, most: float = math.inf) -> None:
-    if value is not None and not (isinstance(value, Real) and least <= float(value) <= most and math.isfinite(value)):
-        raise InputError(f"{name} must be a finite number from {least:g} to {most:g}, not {value!r}")
 
 
 class Scene(ABC):
@@ -60,7 +54,7 @@ class Still(Scene):
     """A picture, [y, x] or [y, x, channel]. Full scale is by default its brightest value."""
 
     def __init__(self, picture: Any, full_scale: float | None = None) -> None:
-        _check_number("full_scale", full_scale)
+        check_number("full_scale", full_scale)
         self.flux = as_flux(picture)
         self.shape = self.flux.shape
         self.full_scale = full_scale or float(self.flux.max()) or 1.0
@@ -76,7 +70,7 @@ class Pan(Scene):
         if np.shape(velocity_px_per_s) != (2,):
             raise InputError(f"velocity_px_per_s is two numbers, down and across, not {velocity_px_per_s!r}")
         for speed in velocity_px_per_s:
-            _check_number("a velocity", speed, -math.inf)
+            check_number("a velocity", speed, -math.inf)
         still = Still(picture)
         self.shape, self.full_scale = still.shape, still.full_scale
         self.velocity_px_per_s = velocity_px_per_s
@@ -114,8 +108,8 @@ class Clip(Scene):
     """
 
     def __init__(self, pictures: Any, rate_hz: float | None = None, full_scale: float | None = None) -> None:
-        _check_number("rate_hz", rate_hz)
-        _check_number("full_scale", full_scale)
+        check_number("rate_hz", rate_hz)
+        check_number("full_scale", full_scale)
         if not operator.length_hint(pictures):
             raise InputError("a clip needs a sequence of at least one picture")
         self.pictures = pictures
@@ -127,9 +121,7 @@ class Clip(Scene):
         rate_hz = self.rate_hz or 1 / period_s
         most = math.floor(len(self.pictures) / (rate_hz * period_s) + _SLACK)
         if frames > most:
-            raise InputError(
-                f"the scene's {len(self.pictures)} pictures last for {most} frames, not {frames}; use frames = {most} or fewer"
-            )
+            raise InputError(f"the scene's pictures last for {most} frames, not {frames}; use frames = {most} or fewer")
         return Clip(self.pictures, rate_hz, self.full_scale)
 
     def mean(self, start_s: float, stop_s: float) -> Array:
@@ -154,8 +146,8 @@ class Flicker(Scene):
     """A scene under a lamp whose light swings as a cosine, from full down by `depth` and back."""
 
     def __init__(self, scene: Any, rate_hz: float, depth: float = 1.0) -> None:
-        _check_number("rate_hz", rate_hz)
-        _check_number("depth", depth, most=1)
+        check_number("rate_hz", rate_hz)
+        check_number("depth", depth, most=1)
         self.scene = as_scene(scene, 1)
         self.rate_hz, self.depth = rate_hz, depth
         self.shape, self.full_scale = self.scene.shape, self.scene.full_scale

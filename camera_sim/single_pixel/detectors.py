@@ -63,9 +63,7 @@ def counter(background: float, dead_share: float, most_rate: float) -> Detector:
 class Photodiode(Settings):
     """code = round(gain (Poisson(electrons) + read noise) + offset), within the ADC's range"""
 
-    gain_codes_per_e: Positive | None = setting(
-        None, "By default, all mirrors on a white scene fill 90 % of the range."
-    )
+    gain_codes_per_e: Positive | None = setting(None, "By default, a white scene with all mirrors on gives 90 %.")
     offset_codes: NonNegative | None = setting(None, "The code with no light. By default 2 % of the range.")
     read_noise_e: NonNegative = setting(100.0, "Of one reading.")
     bits: Whole = setting(16, "Of the ADC.", ge=2, le=32)

@@ -11,11 +11,9 @@ from recon.measurement.basics import InputError, unknown_name
 #   array: read numbers;  stack: read them with their headers;  write: write a `Stack`'s like;
 #   frames: write pictures as they come;  measurement: read one;  export: write a scan.
 _NAMED = {"array": "arrays:read_variable", "stack": "arrays:read_stack", "write": "arrays:write_variables"}
+_NPY = {"array": "arrays:read_npy", "write": "arrays:write_npy", "frames": "arrays:stream_npy"}
 _FORMATS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
-    "npy": (
-        (".npy",),
-        _NAMED | {"array": "arrays:read_npy", "write": "arrays:write_npy", "frames": "arrays:stream_npy"},
-    ),
+    "npy": ((".npy",), _NAMED | _NPY),
     "npz": ((".npz",), _NAMED | {"frames": "output:gather"}),
     "mat": ((".mat",), _NAMED | {"frames": "output:gather"}),
     "table": ((".csv", ".tsv", ".txt", ".dat"), {"array": "tables:read_table"}),

@@ -33,7 +33,7 @@ class Batches(NamedTuple):
 
 
 class Instrument(Settings):
-    """A table of settings with a `kind`, which turns a scene into frames.
+    """A pydantic model of settings, with a `kind: Literal["name"] = "name"`, which turns a scene into frames.
 
     Its class states:
         tables: Those of a scenario's optional tables that apply to it: "device", "faults" or "fit".
@@ -57,10 +57,10 @@ class Instrument(Settings):
 
     @abstractmethod
     def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
-        """Yield each frame with its truth, in bounded memory. A still scene's truth comes only with the first."""
+        """Yield each frame with its truth, [y, x, channel], in bounded memory. A still scene's truth comes only with the first."""
 
     def acquire(self, scene: Any, seed: int = 0) -> Measurement:
-        """Measure a scene. Estimates keep its units."""
+        """Measure a scene, in any form that `stream` takes. Estimates keep its units."""
         return Measurement.of(frame for frame, _ in self.stream(scene, seed))
 
     def frame_count(self) -> int:
@@ -76,7 +76,7 @@ class Instrument(Settings):
 
     def sample_arrays(self, frame: Frame, truth: Array) -> dict[str, Array]:
         """What a data set stores of one frame."""
-        return {"readings": frame.readings, "truth": truth.astype(np.float32)}
+        return {"readings": frame.readings, "truth": frame.stored_truth(truth)}
 
     def with_fixed_design(self, seed: int) -> Self:
         """The same instrument, with what it would draw from `stream`'s seed drawn from this one, but for the noise."""

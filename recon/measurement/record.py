@@ -49,6 +49,13 @@ class Frame:
             raise InputError(f"{np.count_nonzero(~np.isfinite(used))} of the readings are NaN or infinite")
         self.setup.noise.check_readings(used, operator)
 
+    def stored_truth(self, truth: Array) -> Array:
+        """A picture of the scene as files hold it: [y, x, channel], in single precision."""
+        channels, *sides = self.setup.operator.shape
+        if np.atleast_3d(truth).shape != (*sides, channels):
+            raise InputError(f"the truth is {dimensions(truth.shape)}, the image {dimensions([*sides, channels])}")
+        return np.atleast_3d(truth).astype(np.complex64 if np.iscomplexobj(truth) else np.float32)
+
     @property
     def used(self) -> Array:
         """Marks the readings that count: those that are valid, and that the operator takes."""

@@ -13,13 +13,8 @@ from recon.measurement.basics import Array, Tick, part_of
 from recon.solvers.options import Options
 from recon.stacks.denoising import Method, denoise_array
 
-DENOISERS = {
-    "auto": "auto.stacks:run",
-    "joint-dl": "published.joint_dl:run",
-    "ksvd": "published.ksvd:run",
-    "kronecker": "published.wavelets:kronecker",
-    "joint-wavelet": "published.wavelets:joint_wavelet",
-}
+DENOISERS = {"auto": "auto.stacks:run", "joint-dl": "published.joint_dl:run", "ksvd": "published.ksvd:run"}
+DENOISERS |= {"kronecker": "published.wavelets:kronecker", "joint-wavelet": "published.wavelets:joint_wavelet"}
 
 
 def bound(name: str, options: Options) -> Method:

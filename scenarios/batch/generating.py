@@ -120,9 +120,7 @@ def _check(scenario: Scenario) -> None:
         raise InputError("a sample is one still frame; leave out frames, motion, flicker, [device] and [faults]")
     for key, draw in scenario.dataset.vary.items():
         if key.startswith("scene.") and key.removeprefix("scene.") not in scenario.instrument.scene_keys:
-            raise InputError(
-                f"dataset.vary: of a scene, only a phantom's t2_scale and myelin_scale can vary, not {key}"
-            )
+            raise InputError(f"dataset.vary: of a scene, only a phantom's t2_scale and myelin_scale vary, not {key}")
         for value in draw.choice or draw.at(np.array([0, 0.37, 1 - 1e-12])).tolist():
             changed(scenario, {key: value})
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from camera_sim import Still
 from recon.measurement import Setup
-from recon.measurement.basics import Array, InputError, dimensions, slices, stream, stream_key
+from recon.measurement.basics import Array, InputError, slices, stream, stream_key
 from recon.measurement.operators.patterns import splitmix64
 from scenarios.batch.shards import Samples, varying
 from scenarios.batch.sources import Source, picture_of
@@ -134,8 +134,6 @@ class Sampler:
         samples, setups = zip(*map(sample, range(stop - start)), strict=True)
         for name, first in samples[0].items():
             if other := next((each[name].shape for each in samples if each[name].shape != first.shape), None):
-                raise InputError(
-                    f"dataset.vary makes {name} of {dimensions(first.shape)} and of {dimensions(other)}; samples need one shape"
-                )
+                raise InputError(f"dataset.vary makes {name} of {first.shape} and of {other}; samples need one shape")
         arrays = {name: np.stack([each[name] for each in samples]) for name in samples[0]}
         return Samples(arrays, setups[0], varying(list(setups)))

@@ -19,6 +19,7 @@ from scenarios.config.schema import Scenario
 from scenarios.pictures import GENERATED
 
 ALL_PHANTOMS = "phantoms"
+_VARIED = [*GENERATED, ALL_PHANTOMS, *PHANTOMS]
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 _CACHE_BYTES = 2**28
 _cache: OrderedDict[Any, Array] = OrderedDict()
@@ -54,9 +55,7 @@ def find_sources(scenario: Scenario) -> dict[str, Source]:
         found = [pattern] if pattern.is_file() else map(Path, glob.glob(str(pattern), recursive=True))
         files = sorted(file for file in found if file.is_file() and file.name.lower() not in _SYSTEM_FILES)
     if not files:
-        raise InputError(
-            f"dataset.scenes: no file matches {scenes}, and it is none of {', '.join([*GENERATED, ALL_PHANTOMS, *PHANTOMS])}"
-        )
+        raise InputError(f"dataset.scenes: no file matches {scenes}, and it is none of {', '.join(_VARIED)}")
     files = [file.absolute() for file in files]
     root = next(folder for folder in files[0].parents if all(file.is_relative_to(folder) for file in files))
     return {file.relative_to(root).as_posix(): Source(file) for file in files}

@@ -129,7 +129,7 @@ def export(path: PathLike, output: PathLike, scale: int | None = None, mirrors: 
             function_for("export", output)(output, measurement)
         elif can("export", output):
             raise recon.InputError(
-                f"{path} is a camera's measurement, whose patterns go into a folder; only scans go into {output.suffix}"
+                f"{path} is a camera's, whose patterns go into a folder; {output.suffix} is for scans"
             )
         else:
             dmd.write(output, measurement.operator, scale, mirrors)

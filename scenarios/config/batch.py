@@ -12,6 +12,7 @@ from recon.measurement.basics.settings import Count, Positive, Real, Settings, W
 from scenarios.config.solver import Methods
 
 MOST_SAMPLES, MOST_RUNS = 10**10, 10**6
+Shares = dict[str, Positive]
 Keys = Annotated[list[str], BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)]
 _SECTIONS = ("scene", "instrument", "solver", "fit", "device", "faults")
 
@@ -58,9 +59,7 @@ class DatasetSettings(Settings):
     )
     crop: Count | None = setting(None, "Side of a square cut from a random place.", le=8192)
     augment: bool = setting(False, "Flip and turn each picture at random.")
-    splits: dict[str, Positive] = setting(
-        {"train": 1.0}, "Each split's share of the source pictures.", min_length=1, max_length=100
-    )
+    splits: Shares = setting({"train": 1.0}, "Each split's share of the source pictures.", min_length=1, max_length=100)
     vary: Annotated[dict[str, Draw], BeforeValidator(_draws)] = setting(
         {},
         "Keys to draw for each sample: `instrument.peak = {log_uniform = [1, 100]}`; or `uniform`, `integers`, `choice`.",

@@ -21,12 +21,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 MAX_SCENARIO_BYTES = 2**20
 _ARRAYS = ("selection_matrix", "b1_map")  # keys of the instrument that may name a file
 _PATHS = [("solver", "dictionary"), ("scene", "path"), ("scene", "tissues"), *(("instrument", key) for key in _ARRAYS)]
-_ONE_OF = [
-    {"scene.path", "scene.builtin"},
-    {"instrument.peak", "instrument.photons_per_pixel"},
-    {"instrument.ratio", "instrument.measurements"},
-    {"instrument.snr", "instrument.noise_sigma"},
-]
+_ONE_OF = [{"scene.path", "scene.builtin"}, {"instrument.peak", "instrument.photons_per_pixel"}]
+_ONE_OF += [{"instrument.ratio", "instrument.measurements"}, {"instrument.snr", "instrument.noise_sigma"}]
 
 
 def locate(source: PathLike) -> Path:

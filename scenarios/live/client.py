@@ -95,9 +95,7 @@ class RemoteCamera(Controls):
         self._socket.send(request.encode())
         try:
             if not self._socket.poll(1000 * (self.patience_s + keys.get("timeout_s", 0))):
-                raise InputError(
-                    f"no camera answers at {self.address} within {self.patience_s:g} s; is fewphoton serve running there?"
-                )
+                raise InputError(f"no camera answers at {self.address} in {self.patience_s:g} s; run fewphoton serve")
             head, *parts = self._socket.recv_multipart()
         except BaseException:
             self.close()  # a reply that is still due would be taken for the next one's

@@ -38,6 +38,8 @@ def test_frames_depend_on_the_seed_alone_and_come_with_their_truth(scenario):
     np.testing.assert_array_equal(instrument.acquire(scene, 5).readings, [frame.readings for frame in frames])
     assert np.mean(instrument.acquire(scene, 6).readings[0] != frames[0].readings) > 0.5
     assert instrument.sample_arrays(frames[0], truths[0]).keys() >= {"readings", "truth"}
+    with pytest.raises(recon.InputError, match="the truth is"):
+        instrument.sample_arrays(frames[0], instrument.truth(scene))
 
 
 def test_the_measurement_describes_its_own_readings(scenario):
@@ -88,6 +90,9 @@ def test_baselines_measure_the_same_scene(scenario):
             "^refocusing_deg = 400: input should be less than or .* 360$",
         ),
         (lambda: mri_sim.Pool(1, 800, 70), "units"),
+        (lambda: mri_sim.Pool("a", 1, 1), "density"),
+        (lambda: mri_sim.Tissue("a", 3), "list of Pool"),
+        (lambda: mri_sim.phantom("brain", size=-1), "size"),
         (lambda: scenarios.Scenario(scene={"builtin": "camera"}), "instrument is missing"),
         (lambda: recon.Measurement(np.ones((1, 4)), None, None), "an operator and a noise model"),
     ],

@@ -130,3 +130,24 @@ def test_a_model_from_outside_reconstructs_reports_and_gives_error_bars(scene, r
     page = Path(tmp_path / "report/report.html").read_text()
     assert "binomial" in page
     assert "consistent with the noise" in page
+
+
+def test_a_file_refuses_a_model_that_it_would_not_give_back(tmp_path):
+    @dataclass(frozen=True)
+    class Nameless(PoissonNoise):
+        """It would be read as its parent."""
+
+    @dataclass(frozen=True)
+    class Amplified(PoissonNoise):
+        gain: float = 1.0
+        kind = "amplified"
+
+    def written(noise):
+        recon.write(tmp_path / "m.h5", Measurement(np.ones((1, *PATTERNS.reading_shape)), PATTERNS, noise))
+        return recon.read(tmp_path / "m.h5").noise
+
+    assert written(Amplified(2.0)) == Amplified(2.0)
+    with pytest.raises(recon.InputError, match="would lose this Amplified's gain"):
+        written(Amplified(gain=4.0))
+    with pytest.raises(recon.InputError, match="kind of its own"):
+        written(Nameless())

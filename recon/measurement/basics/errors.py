@@ -5,6 +5,8 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Real
+from typing import Any
 
 PathLike = str | os.PathLike[str]
 
@@ -33,6 +35,11 @@ def check_size(what: str, shape: Sequence[int], limit: int, unit: str = "values"
     size = math.prod(int(side) for side in shape)
     if size > limit:
         raise InputError(f"{what} would hold {size:,} {unit}; the limit is {limit:,}")
+
+
+def check_number(name: str, value: Any, least: float = 0.0, most: float = math.inf) -> None:
+    if value is not None and not (isinstance(value, Real) and least <= float(value) <= most and math.isfinite(value)):
+        raise InputError(f"{name} must be a finite number from {least:g} to {most:g}, not {value!r}")
 
 
 def check_version(found: int, known: int) -> None:

@@ -44,7 +44,7 @@ class _RaisesInputError(ModelMetaclass):
 
     def __call__(cls: Any, *arguments: Any, **values: Any) -> Any:
         if arguments:
-            raise InputError(f"{cls.__name__} takes its settings by name, such as {list(cls.model_fields)[-1]}=...")
+            raise InputError(f"{cls.__name__} takes its settings by name: {', '.join(cls.model_fields)}")
         return cls.checked(values)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, PathLike, dimensions
+from recon.measurement.basics import Array, InputError, PathLike
 from recon.measurement.basics.arrays import narrowest
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.io import hdf5
@@ -47,10 +47,7 @@ class Recorder:
         self._count += 1
         self._bytes += frame.readings.nbytes
         if truth is not None:
-            channels, *sides = frame.setup.operator.shape
-            if np.atleast_3d(truth).shape != (*sides, channels):
-                raise InputError(f"the truth is {dimensions(truth.shape)}, the image {dimensions([*sides, channels])}")
-            self._truths.append(np.atleast_3d(truth).astype(np.complex64 if np.iscomplexobj(truth) else np.float32))
+            self._truths.append(frame.stored_truth(truth))
             self._bytes += truth.nbytes
         if self._bytes > _BATCH_BYTES or len(self._waiting) >= _BATCH_FRAMES:
             self._flush()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recon.measurement.basics import Array, InputError, dimensions
+from recon.measurement.basics.errors import check_number
 from recon.measurement.noise.base import Noise
 from recon.measurement.operators import Operator
 
@@ -30,10 +31,9 @@ class GaussianNoise(Noise):
     stored_fields = {"sigma": "sigma", "background": "background", "shot_gain": "shot_gain", "top_code": "top_code"}
 
     def __post_init__(self) -> None:
-        if self.sigma is not None and not 0 <= self.sigma < math.inf:
-            raise InputError(f"sigma must be 0 or more, not {self.sigma}")
-        if not (math.isfinite(self.background) and 0 <= self.shot_gain < math.inf):
-            raise InputError(f"the background and shot gain must be finite, not {self.background} and {self.shot_gain}")
+        check_number("sigma", self.sigma)
+        check_number("the background", self.background, -math.inf)
+        check_number("shot_gain", self.shot_gain)
         has_shot = self.shot_gain > 0
         self._derive(is_known=self.sigma is not None, is_light=has_shot, follows_signal=has_shot)
         self._derive(level=None if has_shot else self.sigma)

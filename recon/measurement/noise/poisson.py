@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recon.measurement.basics import Array, InputError
+from recon.measurement.basics.errors import check_number
 from recon.measurement.noise.base import Noise, Photons
 from recon.measurement.noise.counting import count
 from recon.measurement.operators import Operator
@@ -37,8 +38,7 @@ class PoissonNoise(Noise):
     is_counted = True
 
     def __post_init__(self) -> None:
-        if not 0 <= self.background < math.inf:
-            raise InputError(f"the background must be 0 or more counts, not {self.background}")
+        check_number("the background", self.background)
         if not (0 <= self.dead_share < 1 and 0 < (1 if self.dispersion is None else self.dispersion) < math.inf):
             raise InputError("the dead time must be shorter than the gate, and the dispersion positive")
         self._derive(is_assumed=self.dispersion is None)

@@ -43,7 +43,7 @@ class Operator(Stored, ABC):
     """A, in readings = A image + noise. Implementations are frozen dataclasses, and keep their arguments' precision.
 
     Attributes:
-        reading_axes: The names of the readings' axes.
+        reading_axes: The names of the readings' axes, of which there are two by default.
         takes_slices: Whether the image may be a volume.
         signed: Whether A has negative entries, which no single exposure can have.
         is_known: False while a part of A remains to be estimated from the readings.
@@ -69,6 +69,8 @@ class Operator(Stored, ABC):
             raise InputError(f"an operator's shape is channels x height x width, not {dimensions(self.shape)}")
         check_size("the image", self.shape, MAX_IMAGE_VALUES)
         self._check()
+        if len(self.reading_axes) != len(self.reading_shape):
+            raise InputError(f"reading_axes must name each of the readings' {len(self.reading_shape)} axes")
         check_size("one frame's readings", self.reading_shape, MAX_FRAME_READINGS)
 
     def _check(self) -> None:
@@ -144,8 +146,3 @@ class Operator(Stored, ABC):
             signs = stream(0, "row energy", probe).choice(np.array([-1.0, 1.0]), self.shape)
             energy += np.abs(self.forward(shaped(signs))) ** 2 / _PROBES
         return energy
-
-
-def check_gain(gain: float) -> None:
-    if not 0 < gain < math.inf:
-        raise InputError(f"an operator's gain must be positive and finite, not {gain}")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from recon.measurement.basics import Array, InputError, dimensions, slices
-from recon.measurement.operators.base import Operator, Shape, check_gain
+from recon.measurement.basics.errors import check_number
+from recon.measurement.operators.base import Operator, Shape
 from recon.measurement.operators.grid import Grid
 from recon.measurement.operators.patterns import RandomPatterns
 
@@ -40,7 +41,7 @@ class BlockOperator(Operator):
     reading_axes = ("channel", "block", "measurement")
 
     def _check(self) -> None:
-        check_gain(self.gain)
+        check_number("an operator's gain", self.gain, least=1e-300)
         is_flat = len(self.block) == len(self.stride) == 2
         if not is_flat or min(self.stride) < 1 or np.greater(self.stride, self.block).any():
             raise InputError(f"a stride of {dimensions(self.stride)} doesn't fit blocks of {dimensions(self.block)}")

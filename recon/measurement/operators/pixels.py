@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recon.measurement.basics import Array
-from recon.measurement.operators.base import Operator, Shape, check_gain
+from recon.measurement.basics.errors import check_number
+from recon.measurement.operators.base import Operator, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class PixelOperator(Operator):
     is_complete = True
 
     def _check(self) -> None:
-        check_gain(self.gain)
+        check_number("an operator's gain", self.gain, least=1e-300)
         self._derive(reading_axes=self.shape.axes, peak=self.gain)
 
     @property

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recon.measurement.basics import Array, InputError, unknown_name
-from recon.measurement.operators.base import Operator, Shape, check_gain
+from recon.measurement.basics.errors import check_number
+from recon.measurement.operators.base import Operator, Shape
 from recon.measurement.operators.grid import Grid
 
 BASES = ("hadamard", "fourier", "raster")
@@ -63,7 +64,7 @@ class TransformOperator(Operator):
     stored_fields |= {"positions": "positions", "bin": "bin", "signed": "signed"}
 
     def _check(self) -> None:
-        check_gain(self.gain)
+        check_number("an operator's gain", self.gain, least=1e-300)
         if self.basis not in BASES:
             raise InputError(unknown_name("basis", self.basis, BASES))
         if self.bin < 1 or self.rows.ndim != 1 or not len(self.rows) or self.signs.shape != self.rows.shape:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from recon.measurement.basics import Array, InputError
+from recon.measurement.basics.errors import check_number
 from recon.measurement.operators.base import Operator, Shape
 
 MOSAICS = ("rggb", "bggr", "grbg", "gbrg")
@@ -84,6 +85,8 @@ class PixelGains(Wrapper):
         return inner if np.all(gains == 1) else cls(inner, np.asarray(gains, np.float32))
 
     def _check(self) -> None:
+        if np.shape(self.gains) not in ((), self.shape, self.shape.space, self.shape.with_channels(1)):
+            raise InputError("the gains must be one number, or one for each pixel")
         self._derive(filters=self.inner.filters)
 
     def apply(self, image: Array) -> Array:
@@ -112,7 +115,7 @@ class Mosaic(Wrapper):
 
     def _check(self) -> None:
         if self.name not in MOSAICS or self.inner.shape.channels != 1:
-            raise InputError(f"a mosaic is one of {', '.join(MOSAICS)}, over 3 channels")
+            raise InputError(f"a mosaic is one of {', '.join(MOSAICS)}, before an operator of 1 channel")
         self._derive(filters=mosaic_mask(self.name, self.shape))
 
     def apply(self, image: Array) -> Array:
@@ -145,6 +148,9 @@ class Blurred(Wrapper):
     sigma_px: float
 
     kind = "blurred"
+
+    def _check(self) -> None:
+        check_number("sigma_px", self.sigma_px)
 
     def apply(self, image: Array) -> Array:
         if not self.sigma_px:
