@@ -12,6 +12,7 @@ from recon.solve import check_method, check_options, reconstruct
 from recon.solvers import needs
 from recon.solvers.denoisers import DENOISERS, bound
 from recon.stacks.denoising import Denoised, denoise_array
+from recon.stacks.noise.options import NoiseOptions
 
 
 def noisy_image(measurement: Measurement) -> tuple[Array, int, float | None]:
@@ -31,30 +32,42 @@ def denoise(
     effort: str = "normal",
     progress: Progress | None = None,
     *,
-    sigma: float | Sequence[float] | None = None,
     channel_axis: int | None = None,
     mask: Array | None = None,
     no_data: float | None = None,
     bad_bands: Sequence[int] = (),
-    noise: str | None = None,
     **options: Any,
 ) -> Denoised:
-    """Remove white noise from a picture, a cube, a volume or a series, real or complex.
+    """Remove the noise from a picture, a cube, a volume or a series, real or complex. The noise is found from the stack.
 
     Args:
         stack: An array of 2 to 4 axes, or a `Measurement` that reads every pixel.
         method: "auto", "joint-dl", "ksvd", "kronecker" or "joint-wavelet".
-        sigma: The noise per real component, for all channels or for each. Estimated if not given.
         channel_axis: By default the last. One past the last says that there are no channels.
         mask: Nonzero where values count. Others come back as they were, as do `no_data` values and `bad_bands`.
-        noise: "gaussian" or "rician". By default Rician if the values look like magnitudes near the noise.
-        options: `penalty`, in units of the noise, or `iterations`.
+        options: A method's `penalty`, in units of the noise, or `iterations`; and whatever is known of the noise:
+            noise: "gaussian", "poisson", "poisson-gaussian", "emccd", "rician", "chi" or "curve".
+            sigma: Of Gaussian noise or of magnitudes, per real component, for all channels or for each.
+            gain, offset, read_noise: Of a detector, in the stack's units. The gain is that of one photon.
+            coils: Whose squares were summed into the magnitudes.
+            correlated: Whether neighbouring pixels share their noise.
+            saturation: The value at which the detector clips.
+            dark, flat: One or more frames, [frame, y, x], taken in the dark and under even light.
     """
     name = check_method(method, DENOISERS)
+    known = {key: options.pop(key) for key in NoiseOptions.model_fields if key in options}
     run = bound(name, check_options([name], options | {"effort": effort}))
     if isinstance(stack, Measurement):
         stack, channel_axis, stated = noisy_image(stack)
-        sigma = stated if sigma is None else sigma
-    tick = ticker(progress, name)
+        known = with_stated(known, stated)
+    noise = NoiseOptions.checked(known)
     with threadpool_limits(1, "blas"):
-        return denoise_array(np.asarray(stack), run, tick, sigma, channel_axis, mask, no_data, bad_bands, noise)
+        return denoise_array(
+            np.asarray(stack), run, ticker(progress, name), noise, channel_axis, mask, no_data, bad_bands
+        )
+
+
+def with_stated(options: dict[str, Any], sigma: float | None) -> dict[str, Any]:
+    """A file's own sigma holds, unless the options say otherwise."""
+    is_open = all(options.get(key) is None for key in NoiseOptions.model_fields)
+    return options | {"sigma": sigma} if is_open and sigma is not None else options

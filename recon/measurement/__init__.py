@@ -3,6 +3,15 @@
 from recon.measurement.basics import InputError
 from recon.measurement.io.reader import read, read_scenario, read_truth, streaming
 from recon.measurement.io.writer import recording, write
-from recon.measurement.noise import CoilNoise, GaussianNoise, Noise, PoissonNoise, SensorNoise
+from recon.measurement.noise import (
+    CoilNoise,
+    DetectorNoise,
+    GaussianNoise,
+    MagnitudeNoise,
+    Noise,
+    PoissonNoise,
+    SensorNoise,
+    TabulatedNoise,
+)
 from recon.measurement.operators import BlockOperator, FourierOperator, Operator, PixelOperator, TransformOperator
 from recon.measurement.record import Frame, Measurement, Setup

@@ -9,9 +9,11 @@ import numpy as np
 
 from recon.estimate import Estimate, Learning
 from recon.measurement import Measurement
-from recon.measurement.basics import Array, Tick, part_of
+from recon.measurement.basics import Array, Tick, part_of, unreported
 from recon.solvers.options import Options
-from recon.stacks.denoising import Method, denoise_array
+from recon.stacks.denoising import denoise_array
+from recon.stacks.noise.options import NoiseOptions
+from recon.stacks.removing import Method
 
 DENOISERS = {"auto": "auto.stacks:run", "joint-dl": "published.joint_dl:run", "ksvd": "published.ksvd:run"}
 DENOISERS |= {"kronecker": "published.wavelets:kronecker", "joint-wavelet": "published.wavelets:joint_wavelet"}
@@ -26,12 +28,20 @@ def bound(name: str, options: Options) -> Method:
         learned = [run(piece, options, partial(part_of, tick, at, len(pieces))) for at, piece in enumerate(pieces)]
         return learned[stack.shape[1] // 2]
 
-    return (lambda stack, _, tick: run(stack, options, tick)) if name == "auto" else piece_by_piece
+    if name != "auto":
+        return Method(piece_by_piece)
+    quickly = options.model_copy(update={"effort": "fast"})
+    iterate = partial(resolve_name("recon.solvers.auto.stacks:iterate"), options)
+    return Method(
+        lambda stack, _, tick: run(stack, options, tick), lambda stack, _, tick: run(stack, quickly, tick), iterate
+    )
 
 
 def solve(name: str, measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
     from recon.solvers import linear
 
-    for index, estimate in enumerate(linear.solve(measurement, lambda _: None, options)):
-        result = denoise_array(estimate.image, bound(name, options), partial(part_of, tick, index, 1), channel_axis=2)
+    for index, estimate in enumerate(linear.solve(measurement, unreported, options)):
+        result = denoise_array(
+            estimate.image, bound(name, options), partial(part_of, tick, index, 1), NoiseOptions(), 2
+        )
         yield replace(estimate, image=result.image, learning=result.learning)

@@ -1,21 +1,25 @@
-"""What every denoising method shares: holes, the noise level, whitening, phase, and Rician bias."""
+"""What every denoising method shares: holes, finding the noise, keeping the light, and checking the result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from recon.estimate import Learning
-from recon.measurement.basics import Array, InputError, Tick, unknown_name
-from recon.stacks import rician
+from recon.measurement.basics import Array, InputError, Tick
+from recon.priors.light import light_ratio
 from recon.stacks.holes import Holes
 from recon.stacks.layout import Layout
-from recon.stacks.noise_level import LEAST_NOISE, estimate_sigmas
+from recon.stacks.noise.check import Check
+from recon.stacks.noise.finding import find_noise
+from recon.stacks.noise.frames import calibrated
+from recon.stacks.noise.laws import Law
+from recon.stacks.noise.levels import LEAST_NOISE, sample
+from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
+from recon.stacks.noise.options import MAGNITUDES, NoiseOptions
+from recon.stacks.removing import Method, in_units, remove
 
-# Denoises real channels with noise of variance 1, in place. It is told if they are 2 parts, real then imaginary.
-Method = Callable[[Array, int, Tick], Learning | None]
-_NOISES = ("gaussian", "rician")
 _CLEAN_BELOW = 10 * LEAST_NOISE
 
 
@@ -25,15 +29,28 @@ class Denoised:
 
     Attributes:
         image: In the input's shape and units.
-        sigmas: The noise in each channel, per real component. NaN for one that was passed through.
-        noise: "gaussian" or "rician".
+        sigmas: Each channel's noise, per real component: its root mean square, or for magnitudes the sigma before they
+            were taken. NaN for a channel that was passed through.
+        model: The noise. `str(model)` states it, and `model.parameters()` gives its numbers. None if nothing varies.
+        check: Whether what was removed looks like that noise. None if the stack is too small, or clean.
     """
 
     image: Array
     sigmas: Array
-    noise: str
+    model: NoiseModel | None
+    check: Check | None
     learning: Learning
     layout: Layout
+
+    @property
+    def noise(self) -> str:
+        """Its kind, as the `noise` option names it."""
+        return self.model.kind if self.model else "gaussian"
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence for each way in which what was removed doesn't look like the noise."""
+        return self.check.warnings if self.check else []
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.image, dtype, copy=copy)
@@ -43,71 +60,85 @@ def denoise_array(
     array: Array,
     method: Method,
     tick: Tick,
-    sigma: float | Sequence[float] | None = None,
+    options: NoiseOptions,
     channel_axis: int | None = None,
     mask: Array | None = None,
     no_data: float | None = None,
     bad_bands: Sequence[int] = (),
-    noise: str | None = None,
 ) -> Denoised:
     if array.dtype.kind not in "biufc":
         raise InputError(f"a stack must be numbers, not {array.dtype}")
     layout = Layout.of(array.shape, channel_axis)
     source = layout.stacked(array)
-    noise = _checked(source, sigma, bad_bands, noise)
+    if np.shape(options.sigma) not in ((), (len(source),)):
+        raise InputError(f"sigma must be one value, or one for each of the {len(source)} channels")
+    if any(not 0 <= band < len(source) for band in bad_bands):
+        raise InputError(f"bad bands are counted from 0 to {len(source) - 1}, so {list(bad_bands)} can't be")
     inside = None if mask is None else layout.stacked_mask(np.asarray(mask))
     holes, whole = Holes.gather(source, inside, no_data, bad_bands)
-    stack, sigmas, learning = whole[: len(holes.bands)], np.empty(0), None
+    stack = whole[: len(holes.bands)]
+    sigmas, model, check, learning = np.empty(0), None, None, None
     if len(stack):
         complete = holes.complete if holes.complete.any() else ~holes.blank
-        values = rician.sample(stack, complete)
-        stated = None if sigma is None else np.broadcast_to(np.asarray(sigma, float), len(source))[holes.bands]
-        sigmas = estimate_sigmas(stack, complete) if stated is None else stated
-        noise = noise or ("rician" if stack.dtype.kind == "f" and rician.looks_rician(values, sigmas) else "gaussian")
-        sizes = np.sqrt(np.mean(np.abs(values).astype(float) ** 2, axis=1))
-        if (sigmas > _CLEAN_BELOW * sizes).any():
-            if noise == "rician" and sigma is None:
-                sigmas = np.full(len(stack), rician.sigma_from_spread(stack, complete, sigmas))
-            least = _CLEAN_BELOW * np.maximum(sizes, 1e-6 * sizes.max())
-            learning = _whitened(stack, np.maximum(sigmas, least), method, tick)
-            if noise == "rician":
-                if sigma is None:
-                    sigmas[:] = rician.likeliest_sigma(values, rician.sample(stack, complete), sigmas[0])
-                for plane, level in zip(stack, sigmas, strict=True):
-                    plane[...] = rician.signal_of(plane, level) if level else plane
+        options = calibrated(stack, layout, holes.bands, options)
+        stated = (
+            None if options.sigma is None else np.broadcast_to(options.sigma, len(source))[holes.bands].astype(float)
+        )
+        model = find_noise(stack, complete, options, stated)
+        model, check, learning = _denoise(stack, complete, model, method, tick)
+        sigmas = _sigmas(stack, complete, model)
+        for plane, law in zip(stack, model.laws * (len(stack) // len(model.laws)), strict=True):
+            plane[...] = law.noise.corrected(plane)
     holes.restore(whole)
-    return Denoised(layout.restored(whole), holes.by_band(sigmas), noise or "gaussian", learning or Learning(), layout)
+    return Denoised(layout.restored(whole), holes.by_band(sigmas), model, check, learning or Learning(), layout)
 
 
-def _checked(source: Array, sigma: Any, bad_bands: Sequence[int], noise: str | None) -> str | None:
-    channels = len(source)
-    if sigma is not None and (
-        np.shape(sigma) not in ((), (channels,)) or not 0 <= np.min(sigma) <= np.max(sigma) < np.inf
-    ):
-        raise InputError(f"sigma must be 0 or more: one value, or one for each of the {channels} channels")
-    if any(not 0 <= band < channels for band in bad_bands):
-        raise InputError(f"bad bands are counted from 0 to {channels - 1}, so {list(bad_bands)} can't be")
-    if noise is not None and noise.lower() not in _NOISES:
-        raise InputError(unknown_name("noise", noise, _NOISES))
-    if noise and noise.lower() == "rician" and np.iscomplexobj(source):
-        raise InputError("Rician noise is that of magnitudes; a complex stack's is gaussian")
-    return noise and noise.lower()
-
-
-def _whitened(stack: Array, sigmas: Array, method: Method, tick: Tick) -> Learning | None:
-    """Run a method in units of the noise. Real and imaginary parts, less the shared phase, are channels side by side."""
-    scales = sigmas.astype(np.float32)[:, None, None, None]
-    stack /= scales
-    if np.iscomplexobj(stack):
-        from recon.stacks.phase import shared_phase
-
-        phase = shared_phase(stack)
-        stack *= phase.conj()
-        parts = np.concatenate([stack.real, stack.imag])
-        learning = method(parts, 2, tick)
-        stack.real, stack.imag = parts[: len(stack)], parts[len(stack) :]
-        stack *= phase
+def _denoise(
+    stack: Array, complete: Array, model: NoiseModel, method: Method, tick: Tick
+) -> tuple[NoiseModel, Check | None, Learning | None]:
+    before = Check.before(stack, complete)
+    values = sample(stack, complete)
+    learning = None
+    if model.is_plain and model.sigmas is not None:
+        sizes = np.sqrt(np.mean(np.abs(values).astype(float) ** 2, axis=1))
+        if (model.sigmas <= _CLEAN_BELOW * sizes).all():
+            return model, None, None
+        least = _CLEAN_BELOW * np.maximum(sizes, 1e-6 * sizes.max())
+        learning = in_units(stack, np.maximum(model.sigmas, least), method.run, tick)
     else:
-        learning = method(stack, 1, tick)
-    stack *= scales
-    return learning
+        groups = [slice(None)] if len(stack) > FEW_CHANNELS else [slice(at, at + 1) for at in range(len(stack))]
+        measured = [stack[group].mean(axis=0) for group in groups]
+        model, learning = remove(stack, complete, model, method, tick)
+        for group, light, law in zip(groups, measured, model.laws, strict=False):
+            _keep_light(stack[group], light, complete, model, law)
+    return model, Check.of(before, Check.before(stack, complete), model), learning
+
+
+def _keep_light(planes: Array, measured: Array, complete: Array, model: NoiseModel, law: Law) -> None:
+    """Give each region of some channels, in place, the sum that it had. Light is counted from the least value that it can have."""
+    if np.iscomplexobj(planes) or law.kind in MAGNITUDES:
+        return
+    dark = np.float32(
+        max(model.values[0], min(float(planes.min()), float(law.noise.background)))
+        if law.noise.quantum
+        else model.values[0]
+    )
+    np.clip(planes, dark, model.values[1], out=planes)
+    planes -= dark
+    predicted = planes.mean(axis=0) * complete
+    variance = float(np.mean(law.variance(sample(planes, complete) + dark))) or 1.0
+    photons = len(planes) * float(predicted.mean()) ** 2 / variance
+    planes *= light_ratio((measured - dark) * complete, predicted, photons)
+    planes += dark
+
+
+def _sigmas(stack: Array, complete: Array, model: NoiseModel) -> Array:
+    if model.sigmas is not None:
+        return model.sigmas
+    laws = model.laws * (len(stack) // len(model.laws))
+    means = sample(stack, complete).real
+    each = [
+        law.noise.stored()["sigma"] ** 2 if law.kind in MAGNITUDES else law.variance(row).mean()
+        for law, row in zip(laws, means, strict=True)
+    ]
+    return np.sqrt(each)

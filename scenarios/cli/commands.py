@@ -24,6 +24,7 @@ Workers = Annotated[int | None, Option(metavar="N", min=1, help="Local processes
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, to use instead.")]
 DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
 METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {DENOISERS}"
+NOISES = "gaussian, poisson, poisson-gaussian, emccd, rician, chi or curve"
 EFFORTS = "fast|normal|best"
 _READINGS = "[block, measurement] or [measurement]: .npy, .npz, .mat or CSV. Or an ISMRMRD file."
 _STACKS = "A folder of bands, or a PNG, TIFF, NumPy, MATLAB, ENVI, NIfTI or .h5 file."
@@ -134,9 +135,17 @@ def denoise(
     output: Annotated[Path, out("Its suffix picks the format; none makes a folder.")],
     method: str = option("auto", "NAME", f"auto, {DENOISERS}."),
     effort: str = option("normal", EFFORTS, "Time against quality."),
-    sigma: float | None = option(None, "S", "The noise. Estimated for each channel if not given."),
     channel_axis: int | None = option(None, "N", "By default the last, unless the file says."),
-    noise: str | None = option(None, "gaussian|rician", "By default judged from the values."),
+    noise: str | None = option(None, "KIND", f"{NOISES}. Found from the data if not given."),
+    sigma: float | None = option(None, "S", "Of gaussian, rician or chi noise."),
+    gain: float | None = option(None, "G", "A detector's codes for one photon."),
+    offset: float | None = option(None, "V", "Its code in the dark."),
+    read_noise: float | None = option(None, "S", "Its noise in the dark, in codes."),
+    saturation: float | None = option(None, "V", "The code at which it clips."),
+    dark: Path | None = option(None, "FILE", "Its frames with no light: each pixel's offset and read noise."),
+    flat: Path | None = option(None, "FILE", "Its frames under even light: each pixel's gain."),
+    coils: int | None = option(None, "N", "Whose squares were summed, for chi noise."),
+    correlated: bool | None = Option(None, "--correlated/--white", help="Whether neighbouring pixels share noise."),
     mask: Path | None = option(None, "FILE", "Nonzero where values count; others pass through."),
     no_data: float | None = option(None, "V", "A value that marks holes, such as -9999 or nan."),
     bad_band: list[int] | None = option(None, "N", "A channel to pass through, from 0. Repeatable."),
@@ -145,10 +154,14 @@ def denoise(
     options: SolverOptions = None,
 ) -> None:
     """Remove noise from a picture, a cube or a series."""
-    given = {"sigma": sigma, "channel_axis": channel_axis, "noise": noise, "no_data": no_data, "bad_bands": bad_band}
-    given |= solver_options(options)
+    given: dict[str, Any] = dict(key=key, mask=mask, channel_axis=channel_axis, no_data=no_data, bad_bands=bad_band)
+    given |= dict(noise=noise, sigma=sigma, gain=gain, offset=offset, read_noise=read_noise, saturation=saturation)
+    given |= dict(dark=dark, flat=flat, coils=coils, correlated=correlated)
     with progress_bar() as progress:
-        scenarios.denoise_file(stack, output, method, effort, report, progress, key=key, mask=mask, **given)
+        result = scenarios.denoise_file(
+            stack, output, method, effort, report, progress, **given | solver_options(options)
+        )
+    show([("noise", str(result.model or "none: no channel varies")), *(("warning", each) for each in result.warnings)])
 
 
 @app.command()

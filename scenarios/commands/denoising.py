@@ -1,11 +1,14 @@
 """Denoising from file to file."""
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import recon
-from recon.denoiser import noisy_image
+from recon.denoiser import noisy_image, with_stated
 from recon.formats.stack import Stack
 from recon.formats.stacks import check_stack_output, read_stack, write_stack
 from recon.formats.suffixes import can, function_for
@@ -31,7 +34,8 @@ def denoise_file(
         report: A folder that also gets a report.
         key: The variable, in a file with several.
         mask: A file that is nonzero where values count.
-        options: As for `recon.denoise`. They override the file, but `bad_bands` adds to its list.
+        options: As for `recon.denoise`, but `dark` and `flat` may name files. They override the file's own header,
+            except that `bad_bands` adds to its list.
     """
     path, output = Path(path), Path(output)
     if can("measurement", path):
@@ -39,14 +43,18 @@ def denoise_file(
         stack = Stack(image, "measurement", [path], channel_axis=axis, sigma=sigma)
     else:
         stack = read_stack(path, key)
-    masking = None if mask is None else read_stack(Path(mask), None, "a file that holds the mask alone")
-    inputs = [path, *stack.files, *(masking.files if masking else ())]
+    given = {name: value for name, value in (options | {"mask": mask}).items() if value is not None}
+    inputs = [path, *stack.files]
+    for name in ("mask", "dark", "flat"):
+        if isinstance(given.get(name), str | os.PathLike):
+            other = read_stack(Path(given[name]), None, f"a file that holds the {name} alone")
+            is_series = name != "mask" and other.array.ndim == 3 and other.channel_axis in (0, 2)
+            given[name] = np.moveaxis(other.array, other.channel_axis or 0, 0) if is_series else other.array
+            inputs += other.files
     refuse_inputs(output, inputs)
     check_stack_output(output, stack)
-    given = {name: value for name, value in options.items() if value is not None}
-    options = {"channel_axis": stack.channel_axis, "no_data": stack.no_data, "sigma": stack.sigma} | given
+    options = {"channel_axis": stack.channel_axis, "no_data": stack.no_data} | with_stated(given, stack.sigma)
     options["bad_bands"] = [*stack.bad_bands, *given.get("bad_bands", ())]
-    options["mask"] = masking.array if masking else None
     with naming(path):
         result = recon.denoise(stack.array, method, effort, progress, **options)
     with ExitStack() as pending:

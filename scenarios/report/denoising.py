@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from recon.formats.stack import Stack
-from recon.measurement.basics import Array, dimensions
+from recon.measurement.basics import Array, Metrics, dimensions
 from recon.stacks.denoising import Denoised
 from scenarios.report.learning import learning
+from scenarios.report.noise import noise_sections
 from scenarios.report.page import Figure, Section, difference, picture, plot, write_page
 
 _SPECTRA = (0.3, 0.6, 0.95)  # quantiles of brightness at which pixels are picked
@@ -25,13 +26,20 @@ def write_denoising_report(folder: Path, stack: Stack, result: Denoised, method:
     if len(bands):
         touched = np.isfinite(clean[bands[0]]) & (clean[bands[0]] != noisy[bands[0]].astype(np.float32))
         touched = touched if touched.any() else np.isfinite(clean[bands[0]])
-        sigma = np.median(result.sigmas[bands])
-        text += f" The noise is {result.noise.capitalize()}, with a median sigma of {sigma:.3g}."
-        sections = [Section(text=text)]
+        sections += noise_sections(result)
         sections += _pictures(noisy, clean, touched, bands, result.sigmas)
         if len(bands) > 3:
             sections.append(Section("By channel", figures=_curves(stack, noisy, clean, touched, result.sigmas)))
-    metrics = {"method": method, "noise": result.noise, "sigmas": result.sigmas.tolist(), **result.learning.chosen}
+    metrics: Metrics = {
+        "method": method,
+        "noise": result.noise,
+        "sigmas": result.sigmas.tolist(),
+        **result.learning.chosen,
+    }
+    if result.model:
+        metrics |= {"noise_model": str(result.model), "noise_parameters": result.model.parameters()}
+        metrics |= {"neighbour_correlation": result.model.correlation, "warnings": result.warnings}
+        metrics["removed_variance_ratio"] = result.check and result.check.variance
     return write_page(folder, "Denoising", sections + learning({method: result.learning}), metrics)
 
 

@@ -28,6 +28,7 @@ class Noise(Stored, ABC):
         pixel_gain: Multiplies the image before the operator does.
         quantum: The signal of one count, or 0 if the readings aren't counted.
         level: The standard deviation, if it is known and the same for every reading.
+        spectrum: If neighbouring pixels share their noise, its relative power at each cosine of a small block.
         is_light: Whether the image is known not to be negative.
         is_known: False while the variance remains to be estimated from the readings.
         is_assumed: Whether the variance is only a default, which diagnosis may overrule.
@@ -42,6 +43,7 @@ class Noise(Stored, ABC):
     pixel_gain: Array | float = 1.0
     quantum = 0.0
     level: float | None = None
+    spectrum: Array | None = None
     is_light = True
     is_known = True
     is_assumed = False
@@ -71,6 +73,10 @@ class Noise(Stored, ABC):
         if not self.top_code:
             return np.zeros((), np.int8)
         return (readings >= self.top_code).astype(np.int8) - (readings <= 0)
+
+    def corrected(self, image: Array) -> Array:
+        """The scene, from an estimate of the mean readings. They differ where the noise itself shifts those."""
+        return image
 
     def pixel_variance(self, image: Array) -> Array | None:
         """Of noise that enters before the operator and so is shared by a pixel's readings, in the image's units."""

@@ -57,7 +57,7 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
         done += len(run)
         tick(done)
         for data, image in zip(run, images, strict=True):
-            scene = (np.maximum(image, 0) if data.noise.is_light else image) * data.unit
+            scene = data.noise.corrected((data.with_light_kept(image) if data.noise.is_light else image) * data.unit)
             yield Estimate(as_image(scene), data.noise, source_levels=data.findings.levels)
 
 

@@ -1,21 +1,23 @@
 """`auto` for stacks: rotate the channels into their principal components, and give those with signal to the non-local prior."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from recon.measurement.basics import Array, Tick, part_of, slices, smoothed
+from recon.measurement.basics import Array, Sides, Tick, part_of, slices, smoothed
+from recon.priors.channels import InPrincipalComponents
 from recon.priors.nonlocal_filter import NonLocal
-from recon.solvers.admm import admm, geometric
+from recon.solvers.admm import DataTerm, admm, geometric
 from recon.solvers.options import Options
 from recon.solvers.terms.data_steps import WhiteNoise
+from recon.stacks.components import principal_components
 
-_POOL = 4  # the basis is learned from means of this many pixels squared too, which show faint but smooth components
 _PIECE_PIXELS = 2**13
-_EDGE = 0.9  # below 1 keeps a component or two of mere noise, which costs only time
-_STEP_SIZE = 1.05
+_SAMPLED_VALUES = 2**18
+_HEAVY_FROM = 2.2  # a little above a normal value's kurtosis less 1
 _START_WINDOW = 5  # pixels, of the mean that ADMM starts from
 _ODD_SIGMAS = 5.5  # beyond chance, for a spectrum outside the subspace to be kept
 _NEAR_ODD_SIGMAS = 1.5  # the same, beside such a spot
@@ -32,6 +34,7 @@ class Plan:
     prior: NonLocal
     first: float = 1.18
     last: float = 0.15
+    step_size: float = 1.05
 
 
 _PRIOR = NonLocal(members=(32,), step=7, rank_strength=0.8, wiener_strength=0.38, wiener_share=0.33, local_floor=0.35)
@@ -42,73 +45,76 @@ PLANS = {
     "normal": Plan(4, _PRIOR),
     "best": Plan(5, replace(_PRIOR, members=(16, 48), step=5)),
 }
+PHOTON_PLANS = dict(PLANS)
 
 
 def run(stack: Array, options: Options, tick: Tick) -> None:
+    """Denoise white noise of variance 1, in place."""
     means = stack.mean(axis=(1, 2, 3), keepdims=True, dtype=float).astype(np.float32)
     stack -= means
-    basis, rank = _principal_components(stack)
-    _rotate(stack, basis)
-    _keep_anomalies(stack[rank:])
-    frames = stack.shape[1]
-    longest = max(1, min(_MOST_RUN_FRAMES, _MOST_RUN_VALUES // (stack[0, 0].size * min(rank, _GUIDES))))
+    basis = principal_components(stack)
+    rank = len(basis)
+    components = np.tensordot(basis, stack, 1)
+    _add(stack, -basis.T, components)
+    _keep_anomalies(stack, len(stack) - rank)
     done = 0
-    for run in np.array_split(np.arange(frames), math.ceil(frames / longest)):
-        components = stack[:rank, run[0] : run[-1] + 1]
+    for frames in _runs(stack.shape, min(rank, _GUIDES)):
         plan = PLANS[options.effort]
-        most = min(_MOST_RUN_CHANNELS, max(_GUIDES, _MOST_RUN_VALUES // components[0].size))
-        for part in np.array_split(components, math.ceil(rank / most)):
+        most = min(_MOST_RUN_CHANNELS, max(_GUIDES, _MOST_RUN_VALUES // components[0, frames].size))
+        for part in np.array_split(components[:, frames], math.ceil(rank / most)):
             size = part[..., 0, 0].size
-            plan = _filter(part, plan, partial(part_of, tick, done / size, rank * frames / size))
+            plan = _filter(part, plan, partial(part_of, tick, done / size, rank * stack.shape[1] / size))
             done += size
-    _rotate(stack, basis.T)
+    _add(stack, basis.T, components)
     stack += means
+
+
+def iterate(options: Options, term_of: Callable[[slice], DataTerm], start: Array, tick: Tick) -> Array:
+    """Improve a few channels, in place, with a data term for each run of frames whose noise is about 1."""
+    plan = PHOTON_PLANS[options.effort]
+    stages = geometric(plan.first, plan.last, plan.iterations, plan.step_size)
+    runs = _runs(start.shape, len(start))
+    for done, frames in enumerate(runs):
+        for state in admm(term_of(frames), InPrincipalComponents(plan.prior), stages, start[:, frames]):
+            part_of(tick, done, len(runs), (state.iteration + 1) / plan.iterations)
+        start[:, frames] = state.estimate
+    return start
+
+
+def _runs(shape: Sides, channels: int) -> list[slice]:
+    """Of frames that are filtered together."""
+    longest = max(1, min(_MOST_RUN_FRAMES, _MOST_RUN_VALUES // (math.prod(shape[2:]) * channels)))
+    return [slice(run[0], run[-1] + 1) for run in np.array_split(np.arange(shape[1]), math.ceil(shape[1] / longest))]
 
 
 def _filter(noisy: Array, plan: Plan, tick: Tick) -> Plan:
     """Denoise components in place. Returns the plan for weaker components, which matches patches as these did."""
-    stages = geometric(plan.first, plan.last, plan.iterations, _STEP_SIZE)
+    stages = geometric(plan.first, plan.last, plan.iterations, plan.step_size)
     for state in admm(WhiteNoise(noisy), plan.prior, stages, smoothed(noisy, _START_WINDOW)):
         tick((state.iteration + 1) / plan.iterations)
     noisy[...] = state.estimate
     return replace(plan, prior=replace(plan.prior, matched_stack=plan.prior.matched(state.noisy, state.guide)))
 
 
-def _principal_components(stack: Array) -> tuple[Array, int]:
-    """The basis as rows, strongest first, and how many rise above the Marchenko-Pastur edge."""
-    channels, _, height, width = stack.shape
-    pool = _POOL if stack[0].size >= 4 * _POOL**2 * channels and min(height, width) >= _POOL else 1
-    cells = stack[:, :, : height // pool * pool, : width // pool * pool]
-    pooled = cells[:, :, ::pool, ::pool] / pool
-    for y, x in list(np.ndindex(pool, pool))[1:]:
-        pooled += cells[:, :, y::pool, x::pool] / pool
-    covariance = (_covariance(stack) + _covariance(pooled)) / 2
-    values, vectors = np.linalg.eigh(covariance)
-    samples = stack[0].size * 4 / (3 + pool**2)  # as many independent ones would scatter this blend as much
-    rank = int(np.sum(values > (1 + _EDGE * math.sqrt(channels / samples)) ** 2))
-    return vectors.T[::-1].astype(np.float32), max(1, rank)
-
-
-def _covariance(stack: Array) -> Array:
-    pixels = stack.reshape(len(stack), -1)
-    pieces = (pixels[:, piece].astype(float) for piece in slices(pixels.shape[1], _PIECE_PIXELS))
-    return sum((piece @ piece.T for piece in pieces), np.zeros(())) / pixels.shape[1]
-
-
-def _rotate(stack: Array, basis: Array) -> None:
+def _add(stack: Array, mixing: Array, components: Array) -> None:
     pixels = stack.reshape(len(stack), -1)
     for piece in slices(pixels.shape[1], _PIECE_PIXELS):
-        pixels[:, piece] = basis @ pixels[:, piece]
+        pixels[:, piece] += mixing @ components.reshape(len(components), -1)[:, piece]
 
 
-def _keep_anomalies(rest: Array) -> None:
-    """Clear the components outside the subspace, except where a pixel or a small spot has a spectrum of its own."""
-    if not len(rest):
+def _keep_anomalies(rest: Array, freedom: int) -> None:
+    """Clear what lies outside the subspace, except where a pixel or a small spot has a spectrum of its own."""
+    if not freedom:
+        rest.fill(0)
         return
+    values = rest.reshape(-1)[:: max(1, rest.size // _SAMPLED_VALUES) | 1].astype(float)
+    kurtosis = float(np.mean(values**4) / (np.mean(values**2) ** 2 or 1))
+    tails = max(1.0, (kurtosis - 1) / _HEAVY_FROM)  # scarce photons' energy scatters as that of fewer normal values
 
     def beyond_chance(energy: Array, sigmas: float) -> Array:
         """By Wilson and Hilferty's approximation of the chi-square distribution."""
-        return energy > len(rest) * (1 - 2 / (9 * len(rest)) + sigmas * math.sqrt(2 / (9 * len(rest)))) ** 3
+        spread = min(0.5, 2 * tails / (9 * freedom))
+        return energy > freedom * max(1.0, tails / freedom) * (1 - spread + sigmas * math.sqrt(spread)) ** 3
 
     alone, together = np.zeros(rest.shape[1:], np.float32), np.zeros(rest.shape[1:], np.float32)
     for plane in rest:
@@ -117,4 +123,4 @@ def _keep_anomalies(rest: Array) -> None:
         together[:, 1:-1, 1:-1] += (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) ** 2 / 9
     near_a_spot = smoothed(beyond_chance(together, _ODD_SIGMAS).astype(np.float32), 3) > 0.05
     odd = beyond_chance(alone, _ODD_SIGMAS) | (near_a_spot & beyond_chance(alone, _NEAR_ODD_SIGMAS))
-    rest *= np.where(odd, 1 - len(rest) / np.maximum(alone, len(rest)), 0).astype(np.float32)
+    rest *= np.where(odd, 1 - freedom / np.maximum(alone, freedom), 0).astype(np.float32)

@@ -1,13 +1,17 @@
 """One frame's readings, weighted by their noise model."""
 
+import math
+
 import numpy as np
 
 from recon.diagnosis.findings import Findings
 from recon.measurement import Frame, Noise
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, smoothed
 from recon.measurement.operators import PixelGains
+from recon.priors.light import light_ratio
 from recon.solvers.terms.weighted import Variances, WeightedReadings
 
+_STEADY_COUNT = 10.0  # a weight rests on at least this many counts; on fewer, it would follow its own reading
 _LEAST_RATE = 0.05  # of the mean count, or of 1 if that is less: bounds the weight of a reading predicted to be dark
 
 
@@ -33,8 +37,21 @@ class Likelihood(WeightedReadings):
         self._bounds = noise.bounds(frame.readings)
         self.unit = unit or 0.0
         self.assume(noise)
-        mean_reading = float(np.mean(frame.readings, where=self.valid)) if noise.quantum and self.valid.any() else 0
-        self._least_variance = _LEAST_RATE * noise.quantum * min(noise.quantum, mean_reading or noise.quantum)
+        counts = 0.0
+        if noise.quantum and self.valid.any():
+            counts = float(np.mean(noise.variance(noise.signal(frame.readings)), where=self.valid)) / noise.quantum**2
+        self._least_variance = _LEAST_RATE * noise.quantum**2 * min(1.0, counts or 1.0)
+        self._window = min(round(math.sqrt(_STEADY_COUNT / counts)) | 1, max(self.operator.shape)) if counts else 1
+
+    def with_light_kept(self, image: Array) -> Array:
+        """Light is never negative. Where photons are few, each region also gets back the sum that was counted there."""
+        image = np.maximum(image, 0)
+        if self._window == 1:
+            return image
+        predicted = self.forward(image) * self.valid
+        photons = float(predicted.sum(dtype=float)) * self.reading_unit / self.noise.quantum / image.size
+        pairs = zip(self.adjoint(self.target), self.adjoint(predicted), strict=True)
+        return image * np.stack([light_ratio(*pair, photons) for pair in pairs])
 
     def assume(self, noise: Noise) -> None:
         """Take this model of the noise from now on."""
@@ -48,7 +65,8 @@ class Likelihood(WeightedReadings):
 
     def variance(self, image: Array) -> Variances:
         noise = self.noise
-        mean = self.forward(np.maximum(image, 0)) if noise.follows_signal else np.zeros(())
+        light = np.maximum(smoothed(image, self._window), 0)
+        mean = self.forward(light) if noise.follows_signal else np.zeros(())
         mean = mean * np.float64(self.reading_unit)
         own = np.maximum(noise.variance(mean), self._least_variance) / self.reading_unit**2
         shared = noise.pixel_variance(image * self.unit)

@@ -12,8 +12,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from recon.measurement.basics import Array, stream
 
 _SPECTRA_FROM = 10  # channels; with fewer, patches make up the dimensions
+_MOST_CHANNELS = 256  # more are taken in runs, since the cost is cubic in them
+_RUN_CHANNELS = 64
 _PATCH_VALUES = 100
 _MOST_SAMPLES = 60_000
+_SAMPLED_VALUES = 200_000
 _SLACK = 1.1  # on the bulk's edge, since the channels' levels are themselves estimates
 _ROUNDS = 20
 _PLAIN_SHARE = 0.4  # fewer patches hold less texture, and fix the noise less closely
@@ -24,6 +27,9 @@ LEAST_NOISE = 1e-6  # of a channel's size: float32's own rounding
 def estimate_sigmas(stack: Array, complete: Array) -> Array:
     """Each channel's standard deviation, per real component, from the pixels marked `complete`."""
     channels = len(stack)
+    if channels > _MOST_CHANNELS:
+        runs = np.array_split(stack, math.ceil(channels / _RUN_CHANNELS))
+        return np.concatenate([estimate_sigmas(run, complete) for run in runs])
     samples = _samples(stack, complete)
     if np.iscomplexobj(samples):
         samples = np.concatenate([samples.real, samples.imag])
@@ -61,6 +67,12 @@ def estimate_sigmas(stack: Array, complete: Array) -> Array:
         whitened = samples.reshape(len(samples), channels, -1) / np.sqrt(variances)[:, None]
         variances = variances * _level_where_plain(whitened, bulk(variances)[1])
     return np.sqrt(variances)
+
+
+def sample(stack: Array, complete: Array) -> Array:
+    """[channel, pixel], at evenly spread pixels."""
+    places = np.flatnonzero(complete)
+    return stack.reshape(len(stack), -1)[:, places[:: max(1, len(places) * len(stack) // _SAMPLED_VALUES)]]
 
 
 def _level_where_plain(patches: Array, bulk: Array) -> float:
