@@ -89,6 +89,8 @@ def solve_frames(
 
     check_fit(method, measurement)
     solver = _SCANS if isinstance(measurement.operator, FourierOperator) else METHODS[method].solver
+    if method == "auto" and measurement.noise.spectrum is not None and needs.has_all_readings(measurement):
+        solver = "denoisers:solve_correlated"
     solve = resolve_name(f"recon.solvers.{solver}")
     if solver in (_DENOISER, _SCANS):  # each serves several methods
         solve = partial(solve, method)

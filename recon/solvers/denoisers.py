@@ -7,11 +7,11 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from recon.estimate import Estimate, Learning
+from recon.estimate import Estimate, Learning, as_image
 from recon.measurement import Measurement
 from recon.measurement.basics import Array, Tick, part_of, unreported
 from recon.solvers.options import Options
-from recon.stacks.denoising import denoise_array
+from recon.stacks.denoising import denoise_array, without
 from recon.stacks.noise.options import NoiseOptions
 from recon.stacks.removing import Method
 
@@ -45,3 +45,11 @@ def solve(name: str, measurement: Measurement, tick: Tick, options: Options) -> 
             estimate.image, bound(name, options), partial(part_of, tick, index, 1), NoiseOptions(), 2
         )
         yield replace(estimate, image=result.image, learning=result.learning)
+
+
+def solve_correlated(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
+    """`auto` for a picture whose pixels share their noise, which no weight on a reading can describe."""
+    for index, frame in enumerate(measurement):
+        noise = frame.setup.noise
+        means = without(noise, frame.readings, bound("auto", options), partial(part_of, tick, index, 1))
+        yield Estimate(as_image(means / frame.setup.operator.peak), noise)

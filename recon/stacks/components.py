@@ -8,7 +8,7 @@ from recon.measurement.basics import Array, slices, stream
 
 _POOL = 4  # the basis is learned from means of this many pixels squared too, which show faint but smooth components
 _PIECE_PIXELS = 2**13
-_EDGE = 0.9  # below 1 keeps a component or two of mere noise, which costs only time
+_SLACK, _MOST_SLACK = 0.1, 0.02  # on the edge's root. It keeps a component or two of noise, which the prior then clears
 _MOST_DIRECT = 256  # channels; the whole covariance costs their square, and its eigenvectors their cube
 _FIRST_TRIED = 32
 _POWER_STEPS = 6
@@ -17,13 +17,14 @@ _POWER_STEPS = 6
 def principal_components(stack: Array) -> Array:
     """[component, channel], strongest first: those that rise above the Marchenko-Pastur edge, and at least one."""
     channels, _, height, width = stack.shape
-    pool = _POOL if stack[0].size >= 4 * _POOL**2 * channels and min(height, width) >= _POOL else 1
+    pool = _POOL if stack[0].size >= 4 * channels and min(height, width) >= _POOL else 1
     cells = stack[:, :, : height // pool * pool, : width // pool * pool]
     pooled = cells[:, :, ::pool, ::pool] / pool
     for y, x in list(np.ndindex(pool, pool))[1:]:
         pooled += cells[:, :, y::pool, x::pool] / pool
     samples = stack[0].size * 4 / (3 + pool**2)  # as many independent ones would scatter this blend as much
-    edge = (1 + _EDGE * math.sqrt(channels / samples)) ** 2
+    scatter = math.sqrt(channels / samples)
+    edge = (1 + scatter - min(_SLACK * scatter, _MOST_SLACK)) ** 2
     parts = [each.reshape(channels, -1) for each in ((stack, pooled) if pool > 1 else (stack,))]
     tried = _FIRST_TRIED if channels > _MOST_DIRECT else channels
     while True:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from recon.estimate import Learning
+from recon.measurement import Noise
 from recon.measurement.basics import Array, InputError, Tick
+from recon.measurement.noise.tabulated import spread_over
 from recon.priors.light import light_ratio
 from recon.stacks.holes import Holes
 from recon.stacks.layout import Layout
@@ -93,6 +95,24 @@ def denoise_array(
     return Denoised(layout.restored(whole), holes.by_band(sigmas), model, check, learning or Learning(), layout)
 
 
+def without(noise: Noise, readings: Array, method: Method, tick: Tick) -> Array:
+    """[channel, y, x] without noise whose model, spectrum included, is known."""
+    stack = np.array(readings[:, None], np.float32)
+    spectra = (
+        None if noise.spectrum is None else noise.spectrum[None] / spread_over(noise.spectrum, stack.shape[2:]).mean()
+    )
+    model = NoiseModel(
+        [Law("curve", noise)],
+        [],
+        (float(stack.min()), float(stack.max())),
+        spectra is not None,
+        np.ones(len(stack)),
+        spectra,
+    )
+    remove(stack, np.ones(stack.shape[1:], bool), model, method, tick)
+    return stack[:, 0]
+
+
 def _denoise(
     stack: Array, complete: Array, model: NoiseModel, method: Method, tick: Tick
 ) -> tuple[NoiseModel, Check | None, Learning | None]:
@@ -130,6 +150,7 @@ def _keep_light(planes: Array, measured: Array, complete: Array, model: NoiseMod
     photons = len(planes) * float(predicted.mean()) ** 2 / variance
     planes *= light_ratio((measured - dark) * complete, predicted, photons)
     planes += dark
+    np.minimum(planes, model.values[1], out=planes)
 
 
 def _sigmas(stack: Array, complete: Array, model: NoiseModel) -> Array:

@@ -12,6 +12,7 @@ from recon.measurement.basics import Array, InputError
 
 _PIECE_VALUES = 2**20  # copied at a time, so that moving the channel axis stays in the cache
 _BLANK_FROM = 4  # channels; a pixel that is exactly 0 in this many was blanked, not measured
+_SCARCE = 0.01  # unless, for each such pixel, this many have a single photon
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +42,9 @@ class Holes:
                 rows = slice(top * step, (top + 1) * step)
                 stack[:, frame, rows] = source[:, frame, rows]
         good = [band for band in range(len(stack)) if band not in bad]
-        blank = np.full(stack.shape[1:], len(good) >= _BLANK_FROM)
-        for band in good:
-            blank &= stack[band] == 0
+        lit = sum((stack[band] != 0 for band in good), np.zeros(stack.shape[1:], np.uint16))
+        is_chance = np.count_nonzero(lit == 1) > _SCARCE * np.count_nonzero(lit == 0)
+        blank = (lit == 0) & (len(good) >= _BLANK_FROM and not is_chance)
         holes = cls(source, mask, no_data, blank, [], {}, ~blank)
         seen: dict[bytes, int] = {}
         filler = _Filler()

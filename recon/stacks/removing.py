@@ -13,7 +13,7 @@ from recon.estimate import Learning
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.measurement.noise.tabulated import filtered, spread_over
 from recon.priors.transforms import dct_matrix
-from recon.stacks.noise.blocks import SIDE, Blocks, floor_of, points_of
+from recon.stacks.noise.blocks import SIDE, Blocks, floor_of, levelled, points_of
 from recon.stacks.noise.levels import estimate_sigmas
 from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
 from recon.stacks.phase import shared_phase
@@ -22,10 +22,14 @@ from recon.stacks.stabilising import Likelihood, Stabiliser
 _ANSCOMBE = 3 / 8  # photons; the floor at which f itself evens the variance best
 _FLOOR = 0.1  # photons, or this share of three times the mean count if that is less; bounds the weight of the dark
 _BIN_PHOTONS = 1.6  # pixels are binned until a typical photon's bin holds about this many
+_OTHERS = (0.7, 1.4)  # times those bins' side, for two more grids
 _FEW_PHOTONS = 20.0  # in a cube's darker values; with more, f itself does as well as its tangent
-_WEAKEST = 0.03  # of the spectrum's peak: bounds how far whitening sharpens
+_LEAST_GUESS = 0.3  # of a cube's first guess; a photon where the second has none would count without bound
+_WEAKEST = 0.05  # of the spectrum's peak: bounds how far whitening sharpens
 _STRENGTH = 1.1  # correlated noise is measured in the flattest blocks, which have a little less than the rest
 _START_WINDOW = 5
+_RETURNED = 0.2  # of what the prior removed, blurred; it holds faint texture, which no group of patches shows
+_RETURNED_PX, _LEAST_RETURNED_BINS = 2.0, 0.7  # that blur's width
 
 # Denoises real channels with noise of variance 1, in place. It is told if they are 2 parts, real then imaginary.
 Run = Callable[[Array, int, Tick], Learning | None]
@@ -98,9 +102,11 @@ def _correlated(
     """Divide each spatial frequency by the noise's amplitude there. Colours are taken as brightness and its opposites."""
     levels = _relative_levels(stack, complete, model).astype(np.float32)[:, None, None, None]
     stack /= levels
-    is_cube = len(stack) > FEW_CHANNELS
     side = SIDE if min(stack.shape[2:]) >= SIDE else SIDE // 2
-    if is_cube:
+    is_colour = len(stack) <= FEW_CHANNELS and model.spectra is None
+    if model.spectra is not None:
+        spectra = list(model.spectra)
+    elif not is_colour:
         spectra = [_spectrum(Blocks.of(stack.real, complete, side, True))]
     else:
         rotation = dct_matrix(len(stack)).astype(np.float32)
@@ -116,7 +122,7 @@ def _correlated(
     learning = in_units(stack, np.ones(len(stack)), run, tick)
     for plane, gain in zip(stack, gains, strict=True):
         plane[...] = filtered(plane, gain)
-    if not is_cube:
+    if is_colour:
         stack[...] = np.tensordot(rotation.T, stack, 1)
     stack *= levels
     return replace(model, spectra=np.array(spectra)), learning
@@ -126,7 +132,8 @@ def _spectrum(blocks: Blocks) -> Array:
     """[n, n], at the noise's own variance."""
     if (floor := floor_of(blocks)) is None or not len((points := points_of(blocks, floor.spectrum)).means):
         return np.full((blocks.side,) * 2, 1e-6)
-    return points.typical * floor.spectrum.reshape(blocks.side, -1)
+    spectrum = levelled(floor.spectrum).reshape(blocks.side, -1)
+    return np.asarray(points.typical * spectrum / spectrum.mean())
 
 
 def _photons(stack: Array, model: NoiseModel) -> Array:
@@ -148,17 +155,16 @@ def _count_photons(stack: Array, photons: Array, model: NoiseModel, method: Meth
     own = 1 / _START_WINDOW**2  # what a photon adds to its own surroundings
     typical = max(mean, float(np.mean(np.square(photons), dtype=float)) / mean - own)
     side = max(1, min(round(math.sqrt(_BIN_PHOTONS / typical)), min(stack.shape[2:]) // 4))
-    grids = (
-        [(1, 0, 0)]
-        if side == 1
-        else [(side, 0, 0), (side, side // 2, side // 2), (side + 1, 0, side // 2), (2 * side, side, 0)]
-    )
+    grids = [(side, 0, 0)]
+    if side > 1:
+        smaller, larger = (max(2, round(each * side)) for each in _OTHERS)
+        grids += [(side, side // 2, side // 2), (smaller, 0, smaller // 2), (larger, larger // 2, 0)]
     total = np.zeros_like(stack) if len(grids) > 1 else stack
     for done, (side, down, across) in enumerate(grids):
         bins = _binned(stack, side, down, across)
         floor = _FLOOR * min(1.0, 3 * mean * side**2 / len(stack))
         stabilisers = _stabilisers(model, len(stack), floor, side**2)
-        solve = _by_likelihood if len(stack) <= FEW_CHANNELS else _by_tangents
+        solve = partial(_by_likelihood, side=side) if len(stack) <= FEW_CHANNELS else _by_tangents
         solve(bins, stabilisers, method, partial(part_of, tick, done, len(grids)))
         if len(grids) > 1:
             for plane, coarse in zip(total, bins, strict=True):
@@ -176,13 +182,16 @@ def _binned(stack: Array, side: int, down: int, across: int) -> Array:
     return np.asarray(padded.reshape(*padded.shape[:2], -1, side, padded.shape[3] // side, side).mean(axis=(3, 5)))
 
 
-def _by_likelihood(stack: Array, stabilisers: list[Stabiliser], method: Method, tick: Tick) -> None:
+def _by_likelihood(stack: Array, stabilisers: list[Stabiliser], method: Method, tick: Tick, side: int) -> None:
     assert method.iterate
     start = np.stack(
         [each.forward(smoothed(plane, _START_WINDOW)) for each, plane in zip(stabilisers, stack, strict=True)]
     )
     places = method.iterate(partial(_frames_term, stack, stabilisers), start, tick)
-    stack[...] = [each.at(plane)[0] for each, plane in zip(stabilisers, places, strict=True)]
+    width = max(_LEAST_RETURNED_BINS, _RETURNED_PX / side)
+    for plane, each, own in zip(stack, stabilisers, places, strict=True):
+        means = each.at(own)[0]
+        plane[...] = means + _RETURNED * scipy.ndimage.gaussian_filter(plane - means, (0, width, width))
 
 
 def _frames_term(stack: Array, stabilisers: list[Stabiliser], frames: slice) -> Likelihood:
@@ -199,14 +208,18 @@ def _by_tangents(stack: Array, stabilisers: list[Stabiliser], method: Method, ti
     picture += 0.1 * picture.mean()
     spectrum = stack.mean(axis=(1, 2, 3)) - zero
     spectrum += 0.1 * spectrum.mean()
-    guess = np.multiply.outer(spectrum / np.float32(1.21 * picture.mean() / 1.1 or 1), picture) + zero
+    picture /= picture.mean() or 1
+    guess = np.multiply.outer(spectrum, picture) + zero
     for done, run in enumerate((method.quick or method.run, method.run)):
         observed = np.empty_like(stack)
-        for values, near, plane, stabiliser in zip(stack, guess, observed, stabilisers, strict=True):
-            near[...] = stabiliser.forward(near)
+        for values, near, plane, height, stabiliser in zip(stack, guess, observed, spectrum, stabilisers, strict=True):
+            near[...] = stabiliser.forward(np.maximum(near, _LEAST_GUESS * height * picture + zero))
             means, sigmas = stabiliser.at(near)
-            plane[...] = near + (values - means) / sigmas
-        run(observed, 1, partial(part_of, tick, done, 2))
+            plane[...] = (values - means) / sigmas
+        # A channel of a few photons may scatter far more than expected, and would pass for a component of its own.
+        levels = np.array([max(1.0, float(plane.std())) if done else 1.0 for plane in observed])
+        observed += guess
+        in_units(observed, levels, run, partial(part_of, tick, done, 2))
         for near, plane, stabiliser in zip(guess, observed, stabilisers, strict=True):
             means, sigmas = stabiliser.at(near)
             near[...] = means + sigmas * (plane - near)

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 
 from recon.measurement.basics import Array
 from recon.stacks.noise.laws import Law
 
 _STEPS = 4096
+_BEND_WIDTH = 0.6  # sigmas; a value's noise feels the bend of f this far from its mean
 _LEAST_SHARE = 0.15  # of a clipped law's whole variance; the rest would stretch the clipped end without bound
 
 
@@ -49,7 +51,7 @@ class Stabiliser:
     def unbiased(self, places: Array) -> Array:
         """The mean whose values give this mean of u. Where f bends, that lies sigma sigma' / 2 above f's inverse."""
         bias = np.clip(np.gradient(self.sigmas, self.step) / self.sigmas / 2, -0.5, 0.5)
-        bias = np.convolve(np.pad(bias, 8, "edge"), np.ones(17) / 17, "valid")
+        bias = scipy.ndimage.gaussian_filter1d(bias, min(_BEND_WIDTH / self.step, _STEPS / 4), mode="nearest")
         return self.at(places + np.interp(places, self.step * np.arange(_STEPS), bias).astype(np.float32))[0]
 
 

@@ -43,7 +43,7 @@ def denoise_file(
         stack = Stack(image, "measurement", [path], channel_axis=axis, sigma=sigma)
     else:
         stack = read_stack(path, key)
-    given = {name: value for name, value in (options | {"mask": mask}).items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in (options | {"mask": mask}).items() if value is not None}
     inputs = [path, *stack.files]
     for name in ("mask", "dark", "flat"):
         if isinstance(given.get(name), str | os.PathLike):

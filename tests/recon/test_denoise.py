@@ -162,7 +162,8 @@ def test_late_echoes_of_magnitudes_are_not_biased(options):
 
 def test_clipped_noise_and_counts_are_not_taken_for_rician(rng):
     dark = np.maximum(cube(12) - 0.3, 0)
-    assert recon.denoise(np.maximum(noisy(dark), 0)).noise == recon.denoise(rng.poisson(20 * dark)).noise == "gaussian"
+    assert recon.denoise(np.maximum(noisy(dark), 0)).noise == "gaussian"
+    assert recon.denoise(rng.poisson(20 * dark)).noise == "poisson"
 
 
 @pytest.mark.parametrize("frame_axis", [0, 2])

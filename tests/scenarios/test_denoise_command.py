@@ -162,3 +162,22 @@ def test_the_command_and_python_both_take_a_scans_stated_sigma(fewphoton):
     result = recon.denoise(measurement)
     assert result.sigmas.tolist() == [measurement.noise.sigma] * 6
     np.testing.assert_array_equal(np.load("out.npy"), result.image)
+
+
+def test_the_command_states_the_noise_and_reports_on_it(fewphoton, rng):
+    def codes(electrons, count):
+        return np.round(2 * rng.normal(rng.poisson(electrons, (count, 96, 96)), 1.5) + 100).astype(np.uint16)
+
+    np.save("in.npy", codes(np.linspace(0, 80, 96), 1)[0])
+    tifffile.imwrite("dark.tif", codes(0, 96), photometric="minisblack")
+    printed = fewphoton("denoise", "in.npy", "-o", "out.npy", "--dark", "dark.tif", "--gain", 2, "--report", "report")
+    result = recon.denoise(np.load("in.npy"), dark=tifffile.imread("dark.tif"), gain=2)
+    np.testing.assert_array_equal(np.load("out.npy"), result.image)
+    assert printed.splitlines() == [f"noise  {result.model}"]
+    assert "2 codes a photon, offset 100, read noise 3.0" in printed
+    metrics = json.loads(Path("report/metrics.json").read_text())
+    assert metrics["noise_parameters"][0]["gain"] == 2
+    assert metrics["removed_variance_ratio"] == pytest.approx(1, abs=0.1)
+    assert {"variance.png", "noise-spectrum.png"} <= {file.name for file in Path("report").iterdir()}
+    assert "warning" in fewphoton("denoise", "in.npy", "-o", "out.npy", "--sigma", 40)
+    assert "also an input" in fewphoton("denoise", "in.npy", "-o", "dark.tif", "--dark", "dark.tif", status=2)

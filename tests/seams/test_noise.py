@@ -13,14 +13,18 @@ from camera_sim import SinglePixelCamera
 from recon.measurement import (
     BlockOperator,
     CoilNoise,
+    DetectorNoise,
     FourierOperator,
     Frame,
     GaussianNoise,
+    MagnitudeNoise,
     Measurement,
     Noise,
+    PixelOperator,
     PoissonNoise,
     SensorNoise,
     Setup,
+    TabulatedNoise,
 )
 from recon.metrics import psnr, residuals
 
@@ -60,6 +64,16 @@ MODELS = {
     "coils": (CoilNoise(0.3, coupling=np.array([[1.4, 0.5 + 0.5j], [0.5 - 0.5j, 0.6]])), COILS),
     "sensor": (SensorNoise(300.0, 9.0, 2.0, 4095, 30.0, *GAINS), PATTERNS),
     "saturated sensor": (SensorNoise(300.0, 9.0, 2.0, 140, 30.0, *GAINS), PATTERNS),
+    "scmos": (DetectorNoise(2.0, 100.0, 3.0), PATTERNS),
+    "emccd": (DetectorNoise(30.0, 500.0, 10.0, excess=2.0), PATTERNS.scaled(10)),
+    "saturated scmos": (DetectorNoise(0.5, 100.0, 3.0, top_code=210), PATTERNS),
+    "rician": (MagnitudeNoise(0.07), PixelOperator(IMAGE.shape)),
+    "chi": (MagnitudeNoise(0.02, coils=8), PixelOperator(IMAGE.shape)),
+    "curve": (TabulatedNoise(np.array([50.0, 100, 150]), np.array([4.0, 30, 9])), PATTERNS),
+    "correlated": (
+        TabulatedNoise(np.zeros(1), np.full(1, 0.01), np.outer(*[[4.0, 3, 1, 0.2]] * 2)),
+        PixelOperator(IMAGE.shape),
+    ),
     "binomial": (BinomialNoise(300), PATTERNS),
 }
 

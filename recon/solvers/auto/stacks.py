@@ -45,7 +45,11 @@ PLANS = {
     "normal": Plan(4, _PRIOR),
     "best": Plan(5, replace(_PRIOR, members=(16, 48), step=5)),
 }
-PHOTON_PLANS = dict(PLANS)
+# A likelihood's steps leave noise with heavier tails than white Gaussian noise has, so the prior's second stage is stronger.
+PHOTON_PLANS = {
+    effort: Plan(plan.iterations, replace(plan.prior, rank_strength=0.7, wiener_strength=0.53), 0.98, plan.last * 2 / 3)
+    for effort, plan in PLANS.items()
+}
 
 
 def run(stack: Array, options: Options, tick: Tick) -> None:
@@ -65,6 +69,7 @@ def run(stack: Array, options: Options, tick: Tick) -> None:
             size = part[..., 0, 0].size
             plan = _filter(part, plan, partial(part_of, tick, done / size, rank * stack.shape[1] / size))
             done += size
+    components -= components.mean(axis=(1, 2, 3), keepdims=True, dtype=float)  # skewed noise moves the prior's mean
     _add(stack, basis.T, components)
     stack += means
 

@@ -12,6 +12,7 @@ from recon.priors.light import light_ratio
 from recon.solvers.terms.weighted import Variances, WeightedReadings
 
 _STEADY_COUNT = 10.0  # a weight rests on at least this many counts; on fewer, it would follow its own reading
+_FEW_PHOTONS = 30.0  # in a pixel; with more, the estimate's light is right by itself
 _LEAST_RATE = 0.05  # of the mean count, or of 1 if that is less: bounds the weight of a reading predicted to be dark
 
 
@@ -41,17 +42,18 @@ class Likelihood(WeightedReadings):
         if noise.quantum and self.valid.any():
             counts = float(np.mean(noise.variance(noise.signal(frame.readings)), where=self.valid)) / noise.quantum**2
         self._least_variance = _LEAST_RATE * noise.quantum**2 * min(1.0, counts or 1.0)
-        self._window = min(round(math.sqrt(_STEADY_COUNT / counts)) | 1, max(self.operator.shape)) if counts else 1
+        self._photons = counts * self.valid.sum() / math.prod(self.operator.shape)  # in the mean pixel
+        pooled = counts * max(1.0, float(np.mean(self._flat_response**2))) if 0 < counts < _STEADY_COUNT else np.inf
+        self._window = min(round(math.sqrt(_STEADY_COUNT / pooled)) | 1, max(self.operator.shape) | 1)
 
     def with_light_kept(self, image: Array) -> Array:
         """Light is never negative. Where photons are few, each region also gets back the sum that was counted there."""
         image = np.maximum(image, 0)
-        if self._window == 1:
+        if not 0 < self._photons < _FEW_PHOTONS:
             return image
         predicted = self.forward(image) * self.valid
-        photons = float(predicted.sum(dtype=float)) * self.reading_unit / self.noise.quantum / image.size
         pairs = zip(self.adjoint(self.target), self.adjoint(predicted), strict=True)
-        return image * np.stack([light_ratio(*pair, photons) for pair in pairs])
+        return image * np.stack([light_ratio(*pair, self._photons) for pair in pairs])
 
     def assume(self, noise: Noise) -> None:
         """Take this model of the noise from now on."""

@@ -27,7 +27,10 @@ _TEXTURE = 1.0  # standard deviations by which a flat block's coarse energy may 
 _TESTS = ((0, 0.45, 0.65, 1.0), (0.4, 0.7, 0.75, 0.7), (0.65, 0.9, 0.95, 0.55))
 _HELD = 0.1  # of the spectrum's mean; where the noise is weaker, edges and rounding outweigh it
 _SLACK = 1.2
+_ALL_FLAT = 0.85  # the share of blocks that pass as flat in pure noise
+_LEFT_TEXTURE = 0.25  # of the noise's variance: what texture adds to the last blocks that pass
 _ROUNDS = 6
+_PLATEAU = 1.2  # times the bell through a spectrum's middle; the most that noise has at lower frequencies
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +181,7 @@ def floor_of(blocks: Blocks) -> Floor | None:
                 energies[each[:count]].mean(axis=0) * part for each, part in zip(ranked, parts[::-1], strict=True)
             )
             following = sum(scores[each[count : 2 * count], 1 - half].mean() for half, each in enumerate(ranked))
-            heights.append(np.mean(flattest) or 1)
+            heights.append(float(np.mean(flattest)) or 1.0)
             spectra.append(flattest / heights[-1])
             rises.append(max(1.0, following / (np.sum(whitening @ flattest) or 1e-300)))
             counts.append(count / (1 + blocks.kurtosis(level)))
@@ -190,6 +193,17 @@ def floor_of(blocks: Blocks) -> Floor | None:
         spectrum = np.maximum(spectrum, 1e-6)
     rise = float(np.exp(np.average(np.log(rises), weights=weights)))
     return Floor(spectrum / spectrum.mean(), rise, weights.sum() ** 2 / np.sum(weights**2 / counts) / blocks.overlap)
+
+
+def levelled(spectrum: Array) -> Array:
+    """Noise that only neighbours share has a spectrum that levels off. Texture's goes on rising, so it is cut there."""
+    squares = frequencies(math.isqrt(len(spectrum))) ** 2
+    radius = np.sqrt(squares.sum(axis=0))
+    terms = np.column_stack([np.ones(len(radius)), *squares])
+    is_middle = (radius >= 0.3) & (radius <= 0.6)
+    bell = np.linalg.lstsq(terms[is_middle], np.log(spectrum[is_middle]))[0]
+    most = np.where(radius < 0.3, _PLATEAU * np.exp(terms @ np.minimum(bell, [np.inf, 0, 0])), np.inf)
+    return np.minimum(spectrum, most)
 
 
 class Points(NamedTuple):
@@ -226,6 +240,8 @@ def points_of(blocks: Blocks, spectrum: Array, scales: Values = 1.0) -> Points:
     radius = np.hypot(*frequencies(blocks.side))
     white = blocks.energies / spectrum / np.reshape(scales, (-1, 1))
 
+    thirds = blocks.moments[1] / np.asarray(scales) ** 1.5
+
     def band(marks: Array) -> tuple[Array, Array, Array]:
         """Each half's mean energy; the least noise that could give that; and its number of frequencies."""
         parts = halves(blocks.side) * marks
@@ -250,13 +266,18 @@ def points_of(blocks: Blocks, spectrum: Array, scales: Values = 1.0) -> Points:
         best = int(np.argmax([flat.mean() * worth for flat, (*_, worth) in zip(flats, tests, strict=True)]))
         flat, (_, (energy, _, counts), worth) = flats[best], tests[best]
         if flat.any() and (variance := energy[level, ::-1][flat].mean()) > 0:
-            mean, third = (
-                np.average(each[level], weights=flat.sum(axis=1)) for each in (blocks.means, blocks.moments[1])
-            )
+            mean, third = (np.average(each[level], weights=flat.sum(axis=1)) for each in (blocks.means, thirds))
             samples = np.sum(flat @ counts[::-1]) / blocks.overlap
             kurtosis = blocks.kurtosis(level[flat.any(axis=1)])
-            rows.append((mean, variance, samples, flat.mean() * worth, np.nan if best else third, kurtosis))
+            share = flat.mean() * worth
+            variance *= math.exp(-_LEFT_TEXTURE * textured(flat.mean())) * levelled(spectrum).mean()
+            rows.append((mean, variance, samples, share, np.nan if best else third, kurtosis))
     return Points(*np.reshape(rows, (-1, 6)).T)
+
+
+def textured(flat: Values) -> Array:
+    """From 0, where as many blocks are flat as in pure noise, to 1, where none is."""
+    return np.asarray(np.maximum(0, 1 - flat / _ALL_FLAT) ** 2)
 
 
 def _flat(needed: Array, measured: Array) -> Array:

@@ -68,6 +68,6 @@ def _warnings(variance: float, spectrum: Array, model: NoiseModel) -> list[str]:
         )
     radius = np.hypot(*frequencies(SIDE))
     fall = spectrum[(radius >= 0.3) & (radius < 0.7)].mean() / (spectrum[radius >= 0.85].mean() or 1)
-    if not model.is_correlated and fall > _FALL:
+    if not model.is_correlated and (model.looks_correlated or fall > _FALL):
         warnings.append("What was removed is correlated between neighbours, unlike the model; try --correlated.")
     return warnings

@@ -33,9 +33,8 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
         else [Blocks.of(each.real[None], complete, side) for each in stack]
     )
     floors = [floor_of(each) for each in groups]
-    is_correlated = options.correlated
-    if is_correlated is None:
-        is_correlated = stated is None and 2 * sum(map(_is_correlated, floors)) >= len(floors)
+    looks_correlated = 2 * sum(map(_is_correlated, floors)) >= len(floors)
+    is_correlated = stated is None and looks_correlated if options.correlated is None else options.correlated
     is_correlated = is_correlated and None not in floors
     spectra = [floor.spectrum if floor and is_correlated else np.ones(side**2) for floor in floors]
     points = [
@@ -56,7 +55,7 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
                     GaussianNoise(float(np.sqrt(np.median(points[0].variances))) if len(points[0].means) else 0.0),
                 )
             ]
-    model = NoiseModel(laws, points, (values.low, values.high), is_correlated)
+    model = NoiseModel(laws, points, (values.low, values.high), is_correlated, looks_correlated=looks_correlated)
     if model.is_plain:
         levels = estimate_sigmas(stack, complete) if levels is None else levels
     elif stated is None:
@@ -111,7 +110,7 @@ def _range_of(stack: Array, complete: Array, options: NoiseOptions) -> Range:
             raise InputError(
                 f"the values are complex, so their noise is gaussian; {options.candidates[0]} noise is that of real ones"
             )
-        return Range(-np.inf, np.inf, (False, False), False)
+        return Range(-np.inf, np.inf, (False, False))
     low, high, is_whole = np.inf, -np.inf, True
     for plane in stack:
         values = plane if complete.all() else plane[complete]
@@ -128,4 +127,10 @@ def _range_of(stack: Array, complete: Array, options: NoiseOptions) -> Range:
     flat = stack.reshape(-1)
     ordered = np.unique(flat[:: max(1, flat.size // _MOST_SAMPLES) | 1], return_counts=True)[1]
     piles = [len(counts) > 8 and counts[0] > 4 + _PILE * counts[1:5].max() for counts in (ordered, ordered[::-1])]
-    return Range(low, high, (bool(piles[0]), bool(piles[1])), is_whole and low >= 0)
+    return Range(
+        low,
+        high,
+        (bool(piles[0]), bool(piles[1])),
+        is_whole and low >= 0,
+        bool(low == 0 and ordered[0] > 0.01 * ordered.sum()),
+    )

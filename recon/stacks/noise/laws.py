@@ -10,14 +10,14 @@ import scipy
 from recon.measurement import DetectorNoise, GaussianNoise, MagnitudeNoise, Noise, PoissonNoise, TabulatedNoise
 from recon.measurement.basics import Array
 from recon.measurement.noise.magnitude import moments
-from recon.stacks.noise.blocks import Points
+from recon.stacks.noise.blocks import Points, textured
 from recon.stacks.noise.options import NoiseOptions
 
 _COST = 7.0  # in chi-square, of a law's each free number
-_POISSON_NUMBERS = 1.1  # it has none, but a texture's variance may equal its mean by chance; a tie goes to Gaussian
+# It has none. But a texture's variance may equal its mean by chance, while whole numbers with many zeros are a strong sign.
+_POISSON_NUMBERS = {False: 1.1, True: -2.0}
 _CURVE_NUMBERS = 8  # what a free curve counts for
 _MODEL_ERROR = 0.04  # of a variance: no real detector follows its law more closely, and it wouldn't matter
-_ALL_FLAT = 0.85  # the share of blocks that pass as flat in pure noise
 _TEXTURE_ERROR = 0.7  # of a variance: how much texture may add to it where no block is really flat
 _COILS = [2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64]
 _SPIKE_ERROR = 0.03  # of a variance, for each unit of kurtosis: a block with a spike or two is judged by them
@@ -34,7 +34,8 @@ class Range(NamedTuple):
     low: float
     high: float
     piles: tuple[bool, bool]
-    is_whole: bool
+    is_whole: bool = False
+    has_zeros: bool = False
 
 
 class Law(NamedTuple):
@@ -64,14 +65,14 @@ def _clipped(variance: Callable[[Array], Array], clip: tuple[float, float], mean
     whole = variance(means)
     kept = whole
     for end in filter(np.isfinite, clip):
-        kept = kept * np.interp(np.abs(means - end) / np.sqrt(whole + 1e-300), distance, share)
+        kept = kept * np.interp(np.abs(means - end) / np.sqrt(whole + 1e-30), distance, share)
     return kept
 
 
 def misfit(points: Points, variances: Array) -> Array:
     """Chi-square of [..., point], made robust. Texture can only raise a point, so that is forgiven more."""
     errors = np.log(points.variances / np.maximum(variances, 1e-300))
-    texture = _TEXTURE_ERROR * np.maximum(0, 1 - points.flat / _ALL_FLAT) ** 2
+    texture = _TEXTURE_ERROR * textured(points.flat)
     allowed = (3 + points.kurtosis) / points.samples + (_MODEL_ERROR + _SPIKE_ERROR * points.kurtosis) ** 2
     return _robust(errors**2 / (allowed + np.where(errors > 0, texture, texture / 4) ** 2))
 
@@ -108,7 +109,9 @@ def best_law(points: Points, values: Range, options: NoiseOptions) -> Law:
     clips = [(-np.inf, top), *[(values.low, top)] * values.piles[0]]
     laws = []
     if "poisson" in kinds and values.is_whole:
-        laws.append(_scored(points, Law("poisson", PoissonNoise(), clips[0]), _POISSON_NUMBERS, points.means))
+        laws.append(
+            _scored(points, Law("poisson", PoissonNoise(), clips[0]), _POISSON_NUMBERS[values.has_zeros], points.means)
+        )
     if "gaussian" in kinds:
         laws += [_gaussian(points, clip, options) for clip in clips]
     if {"poisson-gaussian", "emccd"} & set(kinds):
@@ -120,8 +123,8 @@ def best_law(points: Points, values: Range, options: NoiseOptions) -> Law:
     return min(laws, key=lambda law: law.cost)
 
 
-def _scored(points: Points, law: Law, numbers: float, thirds: Array | float | None) -> Law:
-    skew = 0.0 if thirds is None else _skew_misfit(points, thirds, law.clip)
+def _scored(points: Points, law: Law, numbers: float, thirds: Array | float) -> Law:
+    skew = _skew_misfit(points, thirds, law.clip)
     return law._replace(cost=float(misfit(points, law.variance(points.means)) + skew) + _COST * numbers)
 
 
@@ -173,7 +176,11 @@ def _detector(points: Points, clip: tuple[float, float], options: NoiseOptions) 
 
     def cost(*numbers: Array) -> Array:
         slope, height = line(*numbers)
-        return misfit(points, _clipped(lambda _: height + slope * rises, clip, points.means))
+        shot = (
+            slope * rises + height * np.linspace(0, 1, 6)[:, None, None]
+        )  # whatever share of the height is shot noise
+        skew = np.min([_skew_misfit(points, k * slope * shot, clip) for k in (1, 1.5)], axis=(0, 1))
+        return misfit(points, _clipped(lambda _: height + slope * rises, clip, points.means)) + skew
 
     usual = np.log(points.typical / (np.ptp(points.means) + points.typical**0.5))
     slopes = (np.log(options.gain * excesses[0]), 0) if options.gain else (usual + 1, 5)
@@ -207,4 +214,4 @@ def _curve(points: Points, values: Range) -> Law:
     slope = max(0.0, (variances[-1] - variances[middle]) / (points.means[-1] - points.means[middle] or np.inf))
     last = max(values.high, points.means[-1])
     table = np.append(points.means, last), np.append(variances, variances[-1] + slope * (last - points.means[-1]))
-    return _scored(points, Law("curve", TabulatedNoise(*table)), _CURVE_NUMBERS, None)
+    return _scored(points, Law("curve", TabulatedNoise(*table)), _CURVE_NUMBERS, 0.0)

@@ -31,6 +31,7 @@ class NoiseModel:
         values: The stack's least and greatest.
         sigmas: Each channel's own level, where its law leaves that open.
         spectra: Of correlated noise once its variance is even, [component, 8, 8]. Colours have brightness first.
+        looks_correlated: What the data say, whatever was stated.
     """
 
     laws: list[Law]
@@ -39,6 +40,7 @@ class NoiseModel:
     is_correlated: bool = False
     sigmas: Array | None = None
     spectra: Array | None = None
+    looks_correlated: bool = False
 
     @property
     def kind(self) -> str:
