@@ -25,7 +25,7 @@ _BIN_PHOTONS = 1.6  # pixels are binned until a typical photon's bin holds about
 _OTHERS = (0.7, 1.4)  # times those bins' side, for two more grids
 _FEW_PHOTONS = 20.0  # in a cube's darker values; with more, f itself does as well as its tangent
 _LEAST_GUESS = 0.3  # of a cube's first guess; a photon where the second has none would count without bound
-_WEAKEST = 0.05  # of the spectrum's peak: bounds how far whitening sharpens
+_WEAKEST = 0.03  # of the spectrum's peak: bounds how far whitening sharpens
 _STRENGTH = 1.1  # correlated noise is measured in the flattest blocks, which have a little less than the rest
 _START_WINDOW = 5
 _RETURNED = 0.2  # of what the prior removed, blurred; it holds faint texture, which no group of patches shows
@@ -112,7 +112,8 @@ def _correlated(
         rotation = dct_matrix(len(stack)).astype(np.float32)
         by_brightness = stack.real.mean(axis=0)
         stack[...] = np.tensordot(rotation, stack, 1)
-        spectra = [_spectrum(Blocks.of(each.real[None], complete, side, guide=by_brightness)) for each in stack]
+        blocks = [Blocks.of(each.real[None], complete, side, guide=by_brightness) for each in stack]
+        spectra = [_spectrum(each, is_textured=not number) for number, each in enumerate(blocks)]
     gains = [
         np.sqrt(_STRENGTH * spread_over(np.maximum(each, _WEAKEST * each.max()), stack.shape[2:])) for each in spectra
     ]
@@ -128,12 +129,12 @@ def _correlated(
     return replace(model, spectra=np.array(spectra)), learning
 
 
-def _spectrum(blocks: Blocks) -> Array:
-    """[n, n], at the noise's own variance."""
+def _spectrum(blocks: Blocks, is_textured: bool = False) -> Array:
+    """[n, n], at the noise's own variance. Texture is mostly in brightness, and cameras spread colour noise far."""
     if (floor := floor_of(blocks)) is None or not len((points := points_of(blocks, floor.spectrum)).means):
         return np.full((blocks.side,) * 2, 1e-6)
-    spectrum = levelled(floor.spectrum).reshape(blocks.side, -1)
-    return np.asarray(points.typical * spectrum / spectrum.mean())
+    spectrum = levelled(floor.spectrum) if is_textured else floor.spectrum
+    return points.typical * spectrum.reshape(blocks.side, -1)
 
 
 def _photons(stack: Array, model: NoiseModel) -> Array:

@@ -41,6 +41,7 @@ class Blocks:
         means: [block], of the stack's values.
         values: [block, y, x], which hold the noise at its own variance.
         channels: [block], where each comes from.
+        zeros: [block], the share of the stack's values that are exactly 0.
         skew: Multiplies the noise's third moment in `values`.
         overlap: How many blocks share each pixel's noise.
     """
@@ -48,6 +49,7 @@ class Blocks:
     means: Array
     values: Array
     channels: Array
+    zeros: Array
     skew: float = 1.0
     overlap: float = 1.0
 
@@ -66,7 +68,7 @@ class Blocks:
         channels = np.arange(1, len(stack) - 1, 3) if across_channels else np.arange(len(stack))
         step = side if complete.size * len(channels) >= _LEAST_BLOCKS * side**2 else side // 2
         if min(stack.shape[2:]) < side:
-            return cls(np.empty(0), np.empty((0, side, side), np.float32), np.empty(0, int))
+            return cls(np.empty(0), np.empty((0, side, side), np.float32), np.empty(0, int), np.empty(0))
         whole = sliding_window_view(complete, (side, side), (1, 2))[:, ::step, ::step].all(axis=(3, 4))
         places = np.flatnonzero(whole)
         count = len(places) * len(channels)
@@ -75,7 +77,7 @@ class Blocks:
         where = np.unravel_index(places, whole.shape)
         windows = sliding_window_view(stack, (side, side), (2, 3))[:, :, ::step, ::step]
         values = windows[channels, *where]
-        means = values.mean(axis=(1, 2), dtype=float)
+        means, zeros = values.mean(axis=(1, 2), dtype=float), np.mean(values == 0, axis=(1, 2))
         if guide is not None:
             means = sliding_window_view(guide, (side, side), (1, 2))[:, ::step, ::step][where].mean(
                 axis=(1, 2), dtype=float
@@ -86,7 +88,9 @@ class Blocks:
             values = (2 * values - beside) / np.float32(math.sqrt(6))
         varies = (np.ptp(values, axis=(1, 2)) > 0) | keeps_constant  # a constant block was masked, saturated or empty
         overlap = max(1.0, (side / step) ** 2 * len(picks) / max(1, count) * 0.6)
-        return cls(means[varies], values[varies], channels[varies], 6**-0.5 if across_channels else 1.0, overlap)
+        return cls(
+            means[varies], values[varies], channels[varies], zeros[varies], 6**-0.5 if across_channels else 1.0, overlap
+        )
 
     @property
     def side(self) -> int:
@@ -214,6 +218,7 @@ class Points(NamedTuple):
         flat: The share of the level's blocks that were flat.
         thirds: The third central moment, or NaN if the blocks were only smooth.
         kurtosis: The excess over a normal value's.
+        zeros: The share of values that are exactly 0.
     """
 
     means: Array
@@ -222,6 +227,7 @@ class Points(NamedTuple):
     flat: Array
     thirds: Array
     kurtosis: Array
+    zeros: Array
 
     @property
     def typical(self) -> float:
@@ -249,7 +255,7 @@ def points_of(blocks: Blocks, spectrum: Array, scales: Values = 1.0) -> Points:
         energy = white @ parts.T / counts
         return energy, energy / (1 + _TEXTURE * np.sqrt(2 / counts)), counts
 
-    if np.ptp(spectrum) == 0:
+    if is_white := np.ptp(spectrum) == 0:
         tests = [
             (band((radius >= low) & (radius < high))[1], band(radius >= finer), worth)
             for low, high, finer, worth in _TESTS
@@ -266,13 +272,15 @@ def points_of(blocks: Blocks, spectrum: Array, scales: Values = 1.0) -> Points:
         best = int(np.argmax([flat.mean() * worth for flat, (*_, worth) in zip(flats, tests, strict=True)]))
         flat, (_, (energy, _, counts), worth) = flats[best], tests[best]
         if flat.any() and (variance := energy[level, ::-1][flat].mean()) > 0:
-            mean, third = (np.average(each[level], weights=flat.sum(axis=1)) for each in (blocks.means, thirds))
+            mean, third, zeros = (
+                np.average(each[level], weights=flat.sum(axis=1)) for each in (blocks.means, thirds, blocks.zeros)
+            )
             samples = np.sum(flat @ counts[::-1]) / blocks.overlap
             kurtosis = blocks.kurtosis(level[flat.any(axis=1)])
             share = flat.mean() * worth
-            variance *= math.exp(-_LEFT_TEXTURE * textured(flat.mean())) * levelled(spectrum).mean()
-            rows.append((mean, variance, samples, share, np.nan if best else third, kurtosis))
-    return Points(*np.reshape(rows, (-1, 6)).T)
+            variance *= math.exp(-_LEFT_TEXTURE * textured(flat.mean())) if is_white else 1
+            rows.append((mean, variance, samples, share, np.nan if best else third, kurtosis, zeros))
+    return Points(*np.reshape(rows, (-1, len(Points._fields))).T)
 
 
 def textured(flat: Values) -> Array:

@@ -1,6 +1,7 @@
 """From a stack to its noise model: is the noise correlated, and how does it follow the signal?"""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -41,10 +42,7 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
         points_of(blocks, spectrum).where_flat(_LEAST_FLAT) for blocks, spectrum in zip(groups, spectra, strict=True)
     ]
     sigmas = [float(np.median(scales))] if is_cube else scales.tolist()
-    laws = [
-        _law(each, values, options, None if stated is None else sigma)
-        for each, sigma in zip(points, sigmas, strict=True)
-    ]
+    laws = _laws(points, values, options, [None] * len(points) if stated is None else sigmas)
     levels = stated
     if is_cube and stated is None and laws[0].kind != "poisson":
         levels = estimate_sigmas(stack, complete)
@@ -80,14 +78,26 @@ def _is_even(blocks: Blocks, spectrum: Array, sigmas: Array, law: Law, values: R
     variances = sigmas**2 + 1e-12 * np.max(sigmas**2) + 1e-300
     expected = (variances[blocks.channels - 1] + 4 * variances[blocks.channels] + variances[blocks.channels + 1]) / 6
     points = points_of(blocks, spectrum, expected).where_flat(_LEAST_FLAT)
-    return not len(points.means) or best_law(points, values, NoiseOptions(noise="gaussian")).cost + 7 < law.cost
+    return not len(points.means) or best_law(points, values, NoiseOptions(), ["gaussian"]).cost + 7 < law.cost
 
 
-def _law(points: Points, values: Range, options: NoiseOptions, sigma: float | None) -> Law:
+def _laws(points: list[Points], values: Range, options: NoiseOptions, sigmas: Sequence[float | None]) -> list[Law]:
+    """Each channel has its own, but all are magnitudes or none is."""
+    sets = [[kind for kind in options.candidates if (kind in MAGNITUDES) == side] for side in (False, True)]
+    if sets[0] and (values.low < 0 or not all(len(each.means) for each in points)):
+        del sets[1]
+    tried = [
+        [_law(each, values, options, kinds, sigma) for each, sigma in zip(points, sigmas, strict=True)]
+        for kinds in sets
+        if kinds
+    ]
+    return min(tried, key=lambda laws: sum(law.cost for law in laws))
+
+
+def _law(points: Points, values: Range, options: NoiseOptions, kinds: list[str], sigma: float | None) -> Law:
     """Without flat blocks there is no evidence, and the noise is what was stated, or else Gaussian."""
-    kinds = options.candidates
     if len(points.means) and sigma != 0:
-        return best_law(points, values, options.model_copy(update={"sigma": sigma}))
+        return best_law(points, values, options.model_copy(update={"sigma": sigma}), kinds)
     if "gaussian" in kinds or sigma == 0:
         return Law("gaussian", GaussianNoise(sigma))
     if kinds == ["poisson"]:

@@ -1,7 +1,7 @@
 """Which law of variance against mean the points follow. Each is fitted, and pays for every number that it is free to choose."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from recon.measurement import DetectorNoise, GaussianNoise, MagnitudeNoise, Nois
 from recon.measurement.basics import Array
 from recon.measurement.noise.magnitude import moments
 from recon.stacks.noise.blocks import Points, textured
-from recon.stacks.noise.options import NoiseOptions
+from recon.stacks.noise.options import MAGNITUDES, NoiseOptions
 
 _COST = 7.0  # in chi-square, of a law's each free number
 # It has none. But a texture's variance may equal its mean by chance, while whole numbers with many zeros are a strong sign.
@@ -23,6 +23,7 @@ _COILS = [2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64]
 _SPIKE_ERROR = 0.03  # of a variance, for each unit of kurtosis: a block with a spike or two is judged by them
 _SKEW_ERROR = 0.03  # that the scene gives flat blocks
 _FLOOR_WITHIN = 0.04  # of its height
+_STRAY_ZEROS = 0.003  # of a level's values, at the edge of a mask
 _EXCESSES = {"poisson-gaussian": 1.0, "emccd": 2.0}
 _UNCLIPPED = (-np.inf, np.inf)
 _GRID = np.linspace(-1, 1, 11)
@@ -101,9 +102,8 @@ def _least(cost: Callable[..., Array], *starts: tuple[float, float]) -> tuple[fl
     return float(costs.min()), centres.tolist()
 
 
-def best_law(points: Points, values: Range, options: NoiseOptions) -> Law:
-    """The law that explains the points most cheaply, among those that the options allow."""
-    kinds = options.candidates
+def best_law(points: Points, values: Range, options: NoiseOptions, kinds: Collection[str]) -> Law:
+    """The law of one of these kinds that explains the points most cheaply."""
     top = values.high if values.piles[1] else np.inf
     top = top if options.saturation is None else options.saturation
     clips = [(-np.inf, top), *[(values.low, top)] * values.piles[0]]
@@ -117,7 +117,7 @@ def best_law(points: Points, values: Range, options: NoiseOptions) -> Law:
     if {"poisson-gaussian", "emccd"} & set(kinds):
         laws += [_detector(points, clip, options) for clip in clips]
     counts = [options.coils] if options.coils else [1] * ("rician" in kinds) + _COILS * ("chi" in kinds)
-    laws += [_magnitude(points, coils, options) for coils in counts if values.low >= 0]
+    laws += [_magnitude(points, values, coils, options) for coils in counts if set(MAGNITUDES) & set(kinds)]
     if "curve" in kinds:
         laws.append(_curve(points, values))
     return min(laws, key=lambda law: law.cost)
@@ -138,7 +138,7 @@ def _gaussian(points: Points, clip: tuple[float, float], options: NoiseOptions) 
     return _scored(points, Law("gaussian", GaussianNoise(sigma), clip), options.sigma is None, 0.0)
 
 
-def _magnitude(points: Points, coils: int, options: NoiseOptions) -> Law:
+def _magnitude(points: Points, values: Range, coils: int, options: NoiseOptions) -> Law:
     """Its means stop on a floor, which the result loses. So it must beat photon noise, and a tie must not do."""
     _, means, variances, thirds = moments(coils)
 
@@ -156,6 +156,9 @@ def _magnitude(points: Points, coils: int, options: NoiseOptions) -> Law:
     is_floor = points.means < (1 + _FLOOR_WITHIN) * sigma * means[0]
     if options.sigma is None and is_floor.any():  # its height fixes sigma far more closely than variances do
         sigma = float(np.average(points.means, weights=is_floor * points.samples) / means[0])
+    # Only rounding gives a magnitude of 0. Many more than that were clipped.
+    rounded = -np.expm1(-1 / (2 * sigma**2)) * values.is_whole
+    least += float(np.sum(points.samples * np.maximum(0, points.zeros - rounded - _STRAY_ZEROS)))
     numbers = (options.sigma is None) + (1.7 if coils == 1 else 2.2) * (len(options.candidates) > 2)
     return Law("rician" if coils == 1 else "chi", MagnitudeNoise(sigma, coils), cost=least + _COST * numbers)
 
