@@ -16,6 +16,8 @@ from recon.measurement.io.atomic import replacing
 
 _PNG_DEPTH_AT = 24  # the byte of a PNG's header that holds its bit depth
 
+_MOST_ROUNDED = 0.01  # of the light
+
 
 def read_picture(path: Path) -> Array:
     """One upright picture at its own bit depth, [y, x] or [y, x, 3]. What is transparent sends no light."""
@@ -36,8 +38,13 @@ def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
 
     dtype = like.array.dtype
     depth = np.uint8 if dtype == np.uint8 or (dtype.kind == "f" and array.max() < 256) else np.uint16
+    exact = np.clip(array, 0, np.iinfo(depth).max)
+    levels = np.round(exact)
+    if abs(moved := levels.sum(dtype=float) / (exact.sum(dtype=float) or np.nan) - 1) > _MOST_ROUNDED:
+        raise InputError(
+            f"a PNG holds whole numbers, which would change this faint picture's light by {moved:+.0%}; write .tif or .npy"
+        )
     with replacing(path) as scratch:
-        levels = np.clip(np.round(array), 0, np.iinfo(depth).max)
         scratch.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(levels, depth)))
 
 

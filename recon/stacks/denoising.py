@@ -125,6 +125,8 @@ def _denoise(
             return model, None, None
         least = _CLEAN_BELOW * np.maximum(sizes, 1e-6 * sizes.max())
         learning = in_units(stack, np.maximum(model.sigmas, least), method.run, tick)
+        if model.values[0] >= 0:  # complex values have no least
+            np.maximum(stack, 0, out=stack)
     else:
         groups = [slice(None)] if len(stack) > FEW_CHANNELS else [slice(at, at + 1) for at in range(len(stack))]
         measured = [stack[group].mean(axis=0) for group in groups]
@@ -146,7 +148,7 @@ def _keep_light(planes: Array, measured: Array, complete: Array, model: NoiseMod
     np.clip(planes, dark, model.values[1], out=planes)
     planes -= dark
     predicted = planes.mean(axis=0) * complete
-    variance = float(np.mean(law.variance(sample(planes, complete) + dark))) or 1.0
+    variance = float(np.mean(law.variance(sample(planes, complete).astype(float) + dark))) or 1.0
     photons = len(planes) * float(predicted.mean()) ** 2 / variance
     planes *= light_ratio((measured - dark) * complete, predicted, photons)
     planes += dark
@@ -157,7 +159,7 @@ def _sigmas(stack: Array, complete: Array, model: NoiseModel) -> Array:
     if model.sigmas is not None:
         return model.sigmas
     laws = model.laws * (len(stack) // len(model.laws))
-    means = sample(stack, complete).real
+    means = sample(stack, complete).real.astype(float)
     each = [
         law.noise.stored()["sigma"] ** 2 if law.kind in MAGNITUDES else law.variance(row).mean()
         for law, row in zip(laws, means, strict=True)

@@ -13,7 +13,7 @@ from recon.estimate import Learning
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.measurement.noise.tabulated import filtered, spread_over
 from recon.priors.transforms import dct_matrix
-from recon.stacks.noise.blocks import SIDE, Blocks, floor_of, levelled, points_of
+from recon.stacks.noise.blocks import SIDE, Blocks, floor_of, levelled, points_of, textured
 from recon.stacks.noise.levels import estimate_sigmas
 from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
 from recon.stacks.phase import shared_phase
@@ -26,8 +26,11 @@ _OTHERS = (0.7, 1.4)  # times those bins' side, for two more grids
 _FEW_PHOTONS = 20.0  # in a cube's darker values; with more, f itself does as well as its tangent
 _LEAST_GUESS = 0.3  # of a cube's first guess; a photon where the second has none would count without bound
 _WEAKEST = 0.03  # of the spectrum's peak: bounds how far whitening sharpens
-_STRENGTH = 1.1  # correlated noise is measured in the flattest blocks, which have a little less than the rest
-_START_WINDOW = 5
+_STRENGTH = (
+    1.5  # whitened noise lacks its weakest frequencies, and the prior takes the rest for a little less than it is
+)
+_TEXTURE = 3.0  # the logarithm of what texture adds to a spectrum, if no block is flat
+_START_WINDOW, _START_SIGMAS = 5, 4.0
 _RETURNED = 0.2  # of what the prior removed, blurred; it holds faint texture, which no group of patches shows
 _RETURNED_PX, _LEAST_RETURNED_BINS = 2.0, 0.7  # that blur's width
 
@@ -107,7 +110,7 @@ def _correlated(
     if model.spectra is not None:
         spectra = list(model.spectra)
     elif not is_colour:
-        spectra = [_spectrum(Blocks.of(stack.real, complete, side, True))]
+        spectra = [_spectrum(Blocks.of_cube(stack.real, complete, side))]
     else:
         rotation = dct_matrix(len(stack)).astype(np.float32)
         by_brightness = stack.real.mean(axis=0)
@@ -134,7 +137,8 @@ def _spectrum(blocks: Blocks, is_textured: bool = False) -> Array:
     if (floor := floor_of(blocks)) is None or not len((points := points_of(blocks, floor.spectrum)).means):
         return np.full((blocks.side,) * 2, 1e-6)
     spectrum = levelled(floor.spectrum) if is_textured else floor.spectrum
-    return points.typical * spectrum.reshape(blocks.side, -1)
+    texture = math.exp(_TEXTURE * textured(np.average(points.flat, weights=points.samples)))
+    return points.typical / texture * spectrum.reshape(blocks.side, -1)
 
 
 def _photons(stack: Array, model: NoiseModel) -> Array:
@@ -144,7 +148,7 @@ def _photons(stack: Array, model: NoiseModel) -> Array:
     else:
         means = [smoothed(plane, _START_WINDOW) for plane in stack]
     each = [
-        law.noise.variance(mean - law.noise.background) / law.noise.quantum**2
+        law.noise.variance(mean.astype(float) - law.noise.background) / law.noise.quantum**2
         for law, mean in zip(model.laws, means, strict=True)
     ]
     return np.asarray(len(stack) * np.array(each).mean(axis=0))
@@ -185,14 +189,18 @@ def _binned(stack: Array, side: int, down: int, across: int) -> Array:
 
 def _by_likelihood(stack: Array, stabilisers: list[Stabiliser], method: Method, tick: Tick, side: int) -> None:
     assert method.iterate
-    start = np.stack(
-        [each.forward(smoothed(plane, _START_WINDOW)) for each, plane in zip(stabilisers, stack, strict=True)]
-    )
+    start = np.stack([_start(plane, each) for each, plane in zip(stabilisers, stack, strict=True)])
     places = method.iterate(partial(_frames_term, stack, stabilisers), start, tick)
     width = max(_LEAST_RETURNED_BINS, _RETURNED_PX / side)
     for plane, each, own in zip(stack, stabilisers, places, strict=True):
         means = each.at(own)[0]
         plane[...] = means + _RETURNED * scipy.ndimage.gaussian_filter(plane - means, (0, width, width))
+
+
+def _start(plane: Array, stabiliser: Stabiliser) -> Array:
+    """A local mean, except where that blurs an edge by more than noise could."""
+    own = stabiliser.forward(plane)
+    return np.clip(stabiliser.forward(smoothed(plane, _START_WINDOW)), own - _START_SIGMAS, own + _START_SIGMAS)
 
 
 def _frames_term(stack: Array, stabilisers: list[Stabiliser], frames: slice) -> Likelihood:

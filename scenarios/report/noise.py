@@ -7,6 +7,7 @@ import numpy as np
 from recon.measurement.basics import Array
 from recon.stacks.denoising import Denoised
 from recon.stacks.noise.blocks import frequencies
+from recon.stacks.noise.check import SURE
 from recon.stacks.noise.model import NoiseModel
 from scenarios.report.page import Section, plot
 
@@ -41,10 +42,17 @@ def _laws(model: NoiseModel, axes: Any) -> None:
         laws = [laws[np.argsort(model.sigmas)[len(laws) // 2]]]
     for number, (law, points) in enumerate(zip(laws, model.points, strict=True)):
         if len(points.means):
-            label = f"channel {number}" if len(laws) > 1 else None
+            label = f"channel {number}" if len(laws) > 1 else "measured"
+            points = points.where_flat(SURE * points.flat.max())
             (dots,) = axes.plot(points.means, points.variances, "o", markersize=4, label=label)
             means = np.linspace(points.means.min(), points.means.max(), 200)
-            axes.plot(means, law.variance(means), color=dots.get_color(), linewidth=1)
+            axes.plot(
+                means,
+                law.variance(means),
+                color=dots.get_color(),
+                linewidth=1,
+                label=None if len(laws) > 1 else "the model",
+            )
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
 
 

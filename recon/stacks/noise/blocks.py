@@ -27,6 +27,11 @@ _TEXTURE = 1.0  # standard deviations by which a flat block's coarse energy may 
 _TESTS = ((0, 0.45, 0.65, 1.0), (0.4, 0.7, 0.75, 0.7), (0.65, 0.9, 0.95, 0.55))
 _HELD = 0.1  # of the spectrum's mean; where the noise is weaker, edges and rounding outweigh it
 _SLACK = 1.2
+_MOVING = 1.07  # times as rough; chance gives less
+_STILL, _MOST_STILL = (
+    0.02,
+    0.4,
+)  # of a block's largest step; and the share of such steps that rounding can leave in noise
 _ALL_FLAT = 0.85  # the share of blocks that pass as flat in pure noise
 _LEFT_TEXTURE = 0.25  # of the noise's variance: what texture adds to the last blocks that pass
 _ROUNDS = 6
@@ -42,7 +47,7 @@ class Blocks:
         values: [block, y, x], which hold the noise at its own variance.
         channels: [block], where each comes from.
         zeros: [block], the share of the stack's values that are exactly 0.
-        skew: Multiplies the noise's third moment in `values`.
+        is_differenced: Whether `values` are second differences across channels.
         overlap: How many blocks share each pixel's noise.
     """
 
@@ -50,7 +55,7 @@ class Blocks:
     values: Array
     channels: Array
     zeros: Array
-    skew: float = 1.0
+    is_differenced: bool = False
     overlap: float = 1.0
 
     @classmethod
@@ -88,9 +93,26 @@ class Blocks:
             values = (2 * values - beside) / np.float32(math.sqrt(6))
         varies = (np.ptp(values, axis=(1, 2)) > 0) | keeps_constant  # a constant block was masked, saturated or empty
         overlap = max(1.0, (side / step) ** 2 * len(picks) / max(1, count) * 0.6)
-        return cls(
-            means[varies], values[varies], channels[varies], zeros[varies], 6**-0.5 if across_channels else 1.0, overlap
-        )
+        return cls(means[varies], values[varies], channels[varies], zeros[varies], across_channels, overlap)
+
+    @classmethod
+    def of_cube(cls, stack: Array, complete: Array, side: int) -> "Blocks":
+        """Differenced across channels, unless the scene moves between them, so that more of it is left that way."""
+        across, plain = (cls.of(stack, complete, side, each) for each in (True, False))
+        return plain if len(across.means) and plain.roughness * _MOVING < across.roughness else across
+
+    @property
+    def roughness(self) -> float:
+        """The geometric mean of the blocks' finest energy."""
+        finest = self.energies[:, np.hypot(*frequencies(self.side)) >= 0.6].mean(axis=1)
+        return float(np.exp(np.log(finest + 1e-300).mean()))
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether most blocks are level in most places. Noise that neighbours share would stir them all over."""
+        steps = np.abs(np.diff(self.values, axis=2)[:, 1:]) + np.abs(np.diff(self.values, axis=1)[..., 1:])
+        still = np.mean(steps < _STILL * steps.max(axis=(1, 2), keepdims=True), axis=(1, 2))
+        return 2 * np.count_nonzero(still > _MOST_STILL) > len(still)
 
     @property
     def side(self) -> int:
@@ -115,7 +137,8 @@ class Blocks:
         values = (basis.T @ rest.reshape(self.values.shape).astype(np.float32) @ basis).astype(float)
         squares = values * values
         kept = 1 - 3 / self.side**2  # of the noise's variance
-        powers = squares / kept, squares * values / (kept**3 * self.skew), squares * squares / kept**2
+        skew = 6**-0.5 if self.is_differenced else 1.0  # of its third moment
+        powers = squares / kept, squares * values / (kept**3 * skew), squares * squares / kept**2
         return np.stack([each.mean(axis=(1, 2)) for each in powers])
 
     def kurtosis(self, chosen: Array) -> float:

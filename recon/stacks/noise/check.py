@@ -12,6 +12,7 @@ from recon.stacks.noise.model import NoiseModel
 _MOST_VALUES = 2**17
 _MOST = 1.3  # of the model's variance; more is detail, or noise that the model lacks
 _MISMATCH = 1.6  # between the stated law and the flat blocks' variance, at a typical level
+SURE = 0.6  # of the greatest share of flat blocks; a level with fewer may hold edges
 _FALL = 2.0  # between the spectrum's bands, of white noise's
 
 
@@ -41,7 +42,7 @@ class Check:
         for number, law in enumerate(model.laws):
             own = clean.channels % len(model.laws) == number
             expected[own] = law.variance(clean.values[own].astype(float)).mean(axis=(1, 2))
-        removed = (noisy.coefficients - clean.coefficients) ** 2
+        removed = np.square(noisy.coefficients - clean.coefficients, dtype=float)
         weights = 1 / (expected + 0.1 * expected.mean() + 1e-300)
         spectrum = weights @ removed / (weights @ expected or 1)
         spectrum[0] = spectrum[[1, SIDE]].mean()
@@ -56,7 +57,7 @@ def _warnings(variance: float, spectrum: Array, model: NoiseModel) -> list[str]:
             f"What was removed has {variance:.1f} times the noise's variance, so detail may have gone with it."
         )
     errors = [
-        np.log(each.variances / (law.variance(each.means) + 1e-300))
+        np.log(each.variances / (law.variance(each.means) + 1e-300))[each.flat >= SURE * each.flat.max(initial=0)]
         for law, each in zip(model.laws, model.points, strict=False)
         if len(model.laws) == len(model.points)
     ]

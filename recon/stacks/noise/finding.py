@@ -8,7 +8,7 @@ import numpy as np
 from recon.measurement import DetectorNoise, GaussianNoise, MagnitudeNoise, PoissonNoise
 from recon.measurement.basics import Array, InputError
 from recon.stacks.noise.blocks import SIDE, Blocks, Floor, Points, floor_of, frequencies, points_of
-from recon.stacks.noise.laws import Law, Range, best_law
+from recon.stacks.noise.laws import Law, Range, best_law, uncrossed
 from recon.stacks.noise.levels import estimate_sigmas
 from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
 from recon.stacks.noise.options import MAGNITUDES, NoiseOptions
@@ -29,12 +29,12 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
         options = options.model_copy(update={"noise": "gaussian"})
     scales = np.ones(len(stack)) if stated is None else stated
     groups = (
-        [Blocks.of(stack.real, complete, side, True)]
+        [Blocks.of_cube(stack.real, complete, side)]
         if is_cube
         else [Blocks.of(each.real[None], complete, side) for each in stack]
     )
     floors = [floor_of(each) for each in groups]
-    looks_correlated = 2 * sum(map(_is_correlated, floors)) >= len(floors)
+    looks_correlated = 2 * sum(map(_is_correlated, groups, floors)) >= len(floors)
     is_correlated = stated is None and looks_correlated if options.correlated is None else options.correlated
     is_correlated = is_correlated and None not in floors
     spectra = [floor.spectrum if floor and is_correlated else np.ones(side**2) for floor in floors]
@@ -46,13 +46,12 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
     levels = stated
     if is_cube and stated is None and laws[0].kind != "poisson":
         levels = estimate_sigmas(stack, complete)
-        if "gaussian" in options.candidates and _is_even(groups[0], spectra[0], levels, laws[0], values):
-            laws = [
-                Law(
-                    "gaussian",
-                    GaussianNoise(float(np.sqrt(np.median(points[0].variances))) if len(points[0].means) else 0.0),
-                )
-            ]
+        relative = _relative(groups[0], spectra[0], levels)
+        if not groups[0].is_differenced and len(relative.means):  # what moves has passed for noise in the eigenvalues
+            levels *= min(1.0, relative.typical**0.5)
+        sigma = float(np.median(levels))
+        if "gaussian" in options.candidates and _is_even(relative, sigma, laws[0], values):
+            laws = [Law("gaussian", GaussianNoise(sigma))]
     model = NoiseModel(laws, points, (values.low, values.high), is_correlated, looks_correlated=looks_correlated)
     if model.is_plain:
         levels = estimate_sigmas(stack, complete) if levels is None else levels
@@ -61,9 +60,9 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
     return model if levels is None else model.with_sigmas(levels)
 
 
-def _is_correlated(floor: Floor | None) -> bool:
+def _is_correlated(blocks: Blocks, floor: Floor | None) -> bool:
     """White noise leaves the spectrum's last third level. A fall there is the noise's, unless the flat blocks differ as textures do."""
-    if floor is None:
+    if floor is None or blocks.is_sparse:
         return False
     radius = np.hypot(*frequencies(math.isqrt(len(floor.spectrum))))
     upper, top = floor.spectrum[(radius >= 0.55) & (radius < 0.8)], floor.spectrum[radius >= 0.85]
@@ -71,14 +70,22 @@ def _is_correlated(floor: Floor | None) -> bool:
     return math.log(upper.mean() / top.mean()) > max(_LEAST_FALL, chance) + _FALL_PER_RISE * math.log(floor.rise)
 
 
-def _is_even(blocks: Blocks, spectrum: Array, sigmas: Array, law: Law, values: Range) -> bool:
+def _relative(blocks: Blocks, spectrum: Array, sigmas: Array) -> Points:
+    """A cube's points, in units of each channel's own variance."""
+    variances = sigmas**2 + 1e-12 * np.max(sigmas**2) + 1e-300
+    if blocks.is_differenced:
+        variances = np.convolve(variances, np.array([1, 4, 1]) / 6, "same")
+    return points_of(blocks, spectrum, variances[blocks.channels]).where_flat(_LEAST_FLAT)
+
+
+def _is_even(relative: Points, sigma: float, law: Law, values: Range) -> bool:
     """Whether a level for each channel is all there is to it. Such levels can pass for noise that follows the signal."""
     if law.kind == "gaussian":
         return law.clip == (-np.inf, np.inf)
-    variances = sigmas**2 + 1e-12 * np.max(sigmas**2) + 1e-300
-    expected = (variances[blocks.channels - 1] + 4 * variances[blocks.channels] + variances[blocks.channels + 1]) / 6
-    points = points_of(blocks, spectrum, expected).where_flat(_LEAST_FLAT)
-    return not len(points.means) or best_law(points, values, NoiseOptions(), ["gaussian"]).cost + 7 < law.cost
+    if not len(relative.means):
+        return True
+    even = best_law(relative, Range(-np.inf, np.inf), NoiseOptions(), ["gaussian"]).cost
+    return even + uncrossed(Law("gaussian", GaussianNoise(sigma)), values) + 7 < law.cost
 
 
 def _laws(points: list[Points], values: Range, options: NoiseOptions, sigmas: Sequence[float | None]) -> list[Law]:
@@ -95,13 +102,13 @@ def _laws(points: list[Points], values: Range, options: NoiseOptions, sigmas: Se
 
 
 def _law(points: Points, values: Range, options: NoiseOptions, kinds: list[str], sigma: float | None) -> Law:
-    """Without flat blocks there is no evidence, and the noise is what was stated, or else Gaussian."""
+    """Without flat blocks there is no evidence, and the noise is what was stated, or else counts or Gaussian."""
     if len(points.means) and sigma != 0:
         return best_law(points, values, options.model_copy(update={"sigma": sigma}), kinds)
+    if kinds == ["poisson"] or ("poisson" in kinds and values.is_scarce):
+        return Law("poisson", PoissonNoise())
     if "gaussian" in kinds or sigma == 0:
         return Law("gaussian", GaussianNoise(sigma))
-    if kinds == ["poisson"]:
-        return Law("poisson", PoissonNoise())
     if sigma:
         return Law(kinds[0], MagnitudeNoise(sigma, options.coils or 1))
     if options.gain:
@@ -120,12 +127,14 @@ def _range_of(stack: Array, complete: Array, options: NoiseOptions) -> Range:
             raise InputError(
                 f"the values are complex, so their noise is gaussian; {options.candidates[0]} noise is that of real ones"
             )
-        return Range(-np.inf, np.inf, (False, False))
+        return Range(-np.inf, np.inf)
     low, high, is_whole = np.inf, -np.inf, True
     for plane in stack:
         values = plane if complete.all() else plane[complete]
         low, high = min(low, float(values.min())), max(high, float(values.max()))
         is_whole = is_whole and bool((values == np.rint(values)).all())
+    if options.saturation is not None and high > options.saturation and options.dark is None and options.flat is None:
+        raise InputError(f"the values reach {high:g}, so they don't saturate at {options.saturation:g}")
     if kinds <= {"poisson", *MAGNITUDES} and low < 0:
         raise InputError(
             f"the values are negative, down to {low:g}, so their noise isn't {min(kinds)}; leave out --noise"
@@ -135,12 +144,7 @@ def _range_of(stack: Array, complete: Array, options: NoiseOptions) -> Range:
             "the values aren't whole numbers, so they aren't Poisson counts; for scaled counts, use poisson-gaussian"
         )
     flat = stack.reshape(-1)
-    ordered = np.unique(flat[:: max(1, flat.size // _MOST_SAMPLES) | 1], return_counts=True)[1]
+    sample = np.sort(flat[:: max(1, flat.size // _MOST_SAMPLES) | 1])
+    ordered = np.unique(sample, return_counts=True)[1]
     piles = [len(counts) > 8 and counts[0] > 4 + _PILE * counts[1:5].max() for counts in (ordered, ordered[::-1])]
-    return Range(
-        low,
-        high,
-        (bool(piles[0]), bool(piles[1])),
-        is_whole and low >= 0,
-        bool(low == 0 and ordered[0] > 0.01 * ordered.sum()),
-    )
+    return Range(low, high, (bool(piles[0]), bool(piles[1])), is_whole and low >= 0, sample)

@@ -23,6 +23,10 @@ _COILS = [2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64]
 _SPIKE_ERROR = 0.03  # of a variance, for each unit of kurtosis: a block with a spike or two is judged by them
 _SKEW_ERROR = 0.03  # that the scene gives flat blocks
 _FLOOR_WITHIN = 0.04  # of its height
+_CROSSING = 0.25  # values below 0 for each within sigma / 2 above it, if their mean is 3 sigma; more, if it is less
+_MOST_UNCROSSED = 200.0  # other noise than that of magnitudes may be positive too
+_EDGE_COST = 4.0  # the most for a point above the law whose blocks were only smooth, since edges can lift it any amount
+_DIMMED = 20.0  # the cost of leaving out the darkest point
 _STRAY_ZEROS = 0.003  # of a level's values, at the edge of a mask
 _EXCESSES = {"poisson-gaussian": 1.0, "emccd": 2.0}
 _UNCLIPPED = (-np.inf, np.inf)
@@ -30,13 +34,31 @@ _GRID = np.linspace(-1, 1, 11)
 
 
 class Range(NamedTuple):
-    """What the values alone show: their ends, whether each is a pile that clipping may have left, and if they can be counts."""
+    """What the values alone show.
+
+    Attributes:
+        piles: Whether each end is a pile that clipping may have left.
+        sample: Some of the values, in order.
+    """
 
     low: float
     high: float
-    piles: tuple[bool, bool]
+    piles: tuple[bool, bool] = (False, False)
     is_whole: bool = False
-    has_zeros: bool = False
+    sample: Array = np.zeros(1)
+
+    def count(self, up_to: float) -> int:
+        return int(np.searchsorted(self.sample, up_to, "right"))
+
+    @property
+    def has_zeros(self) -> bool:
+        return self.low == 0 and self.count(0) > 0.01 * len(self.sample)
+
+    @property
+    def is_scarce(self) -> bool:
+        """Whether they look like counts in the dark: many zeros, and more ones than twos."""
+        zeros, ones, twos = np.diff([0, *map(self.count, range(3))])
+        return self.is_whole and bool(zeros > ones > 1.3 * twos > 0)
 
 
 class Law(NamedTuple):
@@ -75,7 +97,8 @@ def misfit(points: Points, variances: Array) -> Array:
     errors = np.log(points.variances / np.maximum(variances, 1e-300))
     texture = _TEXTURE_ERROR * textured(points.flat)
     allowed = (3 + points.kurtosis) / points.samples + (_MODEL_ERROR + _SPIKE_ERROR * points.kurtosis) ** 2
-    return _robust(errors**2 / (allowed + np.where(errors > 0, texture, texture / 4) ** 2))
+    squares = errors**2 / (allowed + np.where(errors > 0, texture, texture / 4) ** 2)
+    return _robust(np.where((errors > 0) & np.isnan(points.thirds), np.minimum(squares, _EDGE_COST), squares))
 
 
 def _skew_misfit(points: Points, thirds: Array | float, clip: tuple[float, float]) -> Array:
@@ -116,11 +139,25 @@ def best_law(points: Points, values: Range, options: NoiseOptions, kinds: Collec
         laws += [_gaussian(points, clip, options) for clip in clips]
     if {"poisson-gaussian", "emccd"} & set(kinds):
         laws += [_detector(points, clip, options) for clip in clips]
+        if uncrossed(laws[-1], values) and options.offset is options.read_noise is None:  # then it has no noise at 0
+            laws.append(_detector(points, clips[0], options.model_copy(update={"offset": 0.0, "read_noise": 0.0})))
     counts = [options.coils] if options.coils else [1] * ("rician" in kinds) + _COILS * ("chi" in kinds)
     laws += [_magnitude(points, values, coils, options) for coils in counts if set(MAGNITUDES) & set(kinds)]
+    if "rician" in kinds and len(points.means) > 3:  # a scanner may dim the air
+        law = _magnitude(Points(*(column[1:] for column in points)), values, 1, options)
+        laws.append(law._replace(cost=law.cost + _DIMMED))
     if "curve" in kinds:
         laws.append(_curve(points, values))
-    return min(laws, key=lambda law: law.cost)
+    return min((law._replace(cost=law.cost + uncrossed(law, values)) for law in laws), key=lambda law: law.cost)
+
+
+def uncrossed(law: Law, values: Range) -> float:
+    """The cost of values that come near 0 but never reach it, where the law's noise would take some across."""
+    if values.low < 0 or law.kind in MAGNITUDES:
+        return 0.0
+    sigma = float(np.sqrt(law._replace(clip=_UNCLIPPED).variance(np.zeros(1))[0]))
+    zeros = values.count(0)
+    return float(np.clip(2 * (_CROSSING * (values.count(sigma / 2) - zeros) - zeros), 0, _MOST_UNCROSSED))
 
 
 def _scored(points: Points, law: Law, numbers: float, thirds: Array | float) -> Law:

@@ -78,9 +78,12 @@ class NoiseModel:
 
     def __str__(self) -> str:
         every = self.parameters()
-        kinds = dict.fromkeys(each["kind"] for each in every)
-        line = "; ".join(_line([each for each in every if each["kind"] == kind]) for kind in kinds)
-        if ends := sorted({end for law in self.laws for end in law.clip if np.isfinite(end)}):
+        kinds = {each["kind"]: [n for n, other in enumerate(every) if other["kind"] == each["kind"]] for each in every}
+        lines = [(numbers, _line([every[number] for number in numbers])) for numbers in kinds.values()]
+        line = "; ".join(
+            f"channel {' and '.join(map(str, numbers))}, " * (len(kinds) > 1) + each for numbers, each in lines
+        )
+        if ends := sorted({end + 0.0 for law in self.laws for end in law.clip if np.isfinite(end)}):
             line += f"; clipped at {' and '.join(f'{end:g}' for end in ends)}"
         if self.is_correlated:
             line += "; neighbours correlate by {:.2f} down and {:.2f} across".format(*self.correlation)
@@ -113,4 +116,4 @@ def _line(alike: list[dict[str, Any]]) -> str:
     if "gain" in words:
         about = "" if all(each["is_offset_known"] for each in alike) else " (the data barely tell these two apart)"
         words["floor"] = f"offset {words['offset']}, read noise {words['read_noise']}{about}"
-    return _LINES[alike[0]["kind"]].format(**words)
+    return _LINES[alike[0]["kind"]].format(**words).replace(": 1 codes", ": 1 code")
