@@ -9,7 +9,6 @@ import numpy as np
 from recon.estimate import Learning
 from recon.measurement import Noise
 from recon.measurement.basics import Array, InputError, Tick
-from recon.measurement.noise.tabulated import spread_over
 from recon.priors.light import light_ratio
 from recon.stacks.holes import Holes
 from recon.stacks.layout import Layout
@@ -98,9 +97,7 @@ def denoise_array(
 def without(noise: Noise, readings: Array, method: Method, tick: Tick) -> Array:
     """[channel, y, x] without noise whose model, spectrum included, is known."""
     stack = np.array(readings[:, None], np.float32)
-    spectra = (
-        None if noise.spectrum is None else noise.spectrum[None] / spread_over(noise.spectrum, stack.shape[2:]).mean()
-    )
+    spectra = None if noise.spectrum is None else noise.spectrum[None]
     model = NoiseModel(
         [Law("curve", noise)],
         [],

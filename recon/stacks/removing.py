@@ -13,7 +13,7 @@ from recon.estimate import Learning
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.measurement.noise.tabulated import filtered, spread_over
 from recon.priors.transforms import dct_matrix
-from recon.stacks.noise.blocks import SIDE, Blocks, floor_of, levelled, points_of, textured
+from recon.stacks.noise.blocks import SIDE, Blocks, cube_blocks, floor_of, levelled, points_of, textured
 from recon.stacks.noise.levels import estimate_sigmas
 from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
 from recon.stacks.phase import shared_phase
@@ -103,20 +103,24 @@ def _correlated(
     stack: Array, complete: Array, model: NoiseModel, run: Run, tick: Tick
 ) -> tuple[NoiseModel, Learning | None]:
     """Divide each spatial frequency by the noise's amplitude there. Colours are taken as brightness and its opposites."""
-    levels = _relative_levels(stack, complete, model).astype(np.float32)[:, None, None, None]
+    stated = model.sigmas if np.iscomplexobj(stack) else None  # real values are in its units already
+    levels = _relative_levels(stack, complete, model) if stated is None else np.where(stated > 0, stated, 1)
+    levels = levels.astype(np.float32)[:, None, None, None]
     stack /= levels
     side = SIDE if min(stack.shape[2:]) >= SIDE else SIDE // 2
     is_colour = len(stack) <= FEW_CHANNELS and model.spectra is None
     if model.spectra is not None:
         spectra = list(model.spectra)
     elif not is_colour:
-        spectra = [_spectrum(Blocks.of_cube(stack.real, complete, side))]
+        spectra = [_spectrum(cube_blocks(stack.real, complete, side))]
     else:
         rotation = dct_matrix(len(stack)).astype(np.float32)
         by_brightness = stack.real.mean(axis=0)
         stack[...] = np.tensordot(rotation, stack, 1)
         blocks = [Blocks.of(each.real[None], complete, side, guide=by_brightness) for each in stack]
         spectra = [_spectrum(each, is_textured=not number) for number, each in enumerate(blocks)]
+    if model.sigmas is not None:  # what was stated holds
+        spectra = list(np.array(spectra) / np.mean([spread_over(each, stack.shape[2:]) for each in spectra]))
     gains = [
         np.sqrt(_STRENGTH * spread_over(np.maximum(each, _WEAKEST * each.max()), stack.shape[2:])) for each in spectra
     ]

@@ -235,6 +235,7 @@ def test_dark_and_flat_frames_give_each_pixel_its_own_values(rng):
         (0, {"noise": "gaussian", "gain": 2}, "gain can't be stated for gaussian"),
         (0, {"sigma": 1, "gain": 2}, "sigma and gain can't be stated"),
         (0, {"gain": -1}, "gain = -1"),
+        (0, {"saturation": 3}, "don't saturate at 3"),
         (0, {"dark": np.zeros((5, 32, 30))}, "dark frames are 5 x 32 x 30, but the stack's pictures are 32 x 40"),
         (0, {"flat": np.ones((32, 40))}, "need dark frames"),
         (0, {"dark": np.ones((32, 40)), "flat": np.ones((32, 40))}, "hardly brighter"),
@@ -274,3 +275,58 @@ def test_reconstruct_takes_the_same_models(noise, rng):
     image = recon.reconstruct(measurement).image
     assert psnr(image, truth[0]) > psnr(noise.signal(measurement.readings[0, 0]), truth[0]) + 5
     assert image.mean() == pytest.approx(truth.mean(), rel=0.01)
+
+
+def beads(side, count):
+    spots = np.zeros((side, side))
+    spots[tuple(np.random.default_rng(1).integers(6, side - 6, (2, count)))] = 1
+    return gaussian_filter(spots, 1.3) * 2 * np.pi * 1.3**2
+
+
+@pytest.mark.parametrize(("side", "count", "peak"), [(256, 60, 1000), (256, 300, 100), (128, 15, 1000)])
+def test_beads_on_black_are_not_taken_for_noise(side, count, peak, rng):
+    counts = rng.poisson(truth := peak * beads(side, count))
+    result = recon.denoise(counts)
+    assert (result.noise, result.model.is_correlated) == ("poisson", False)
+    assert psnr(result.image, truth) > psnr(counts, truth) + 4
+    assert psnr(recon.denoise(truth).image, truth) > 80
+
+
+@pytest.mark.parametrize("is_counted", [True, False])
+def test_motion_between_frames_is_not_taken_for_noise(is_counted, rng):
+    truth = 1000 * np.stack([np.roll(PHOTO[30:158, 60:188], shift, 1) for shift in range(20)], -1)
+    noisy = rng.poisson(truth) if is_counted else rng.normal(truth, 10)
+    assert psnr(recon.denoise(noisy).image, truth) > psnr(noisy, truth) + 2
+
+
+def test_a_bright_edge_spills_little_into_the_dark(rng):
+    image = recon.denoise(rng.poisson(np.where(np.arange(128) < 64, 0.2, 200) * np.ones((128, 1)))).image
+    assert image[:, 62:64].mean() < 0.5
+
+
+def test_magnitudes_with_no_air_are_known_by_never_crossing_zero(rng):
+    truth = 2000 * (0.3 + LEAVES[:64, :64, None]) * np.exp(-np.arange(32) / (4 + 8 * PHOTO[:64, 96:160, None]))
+    result = recon.denoise(magnitudes(truth, 40, 1, rng))
+    assert (result.noise, result.sigmas[0]) == ("rician", pytest.approx(40, rel=0.1))
+
+
+@pytest.mark.parametrize("gain", [4, 12])
+def test_a_photomultipliers_values_near_zero_are_not_magnitudes(gain, rng):
+    codes = np.round(np.maximum(0, rng.normal(rng.gamma(3 * rng.poisson(150 * PHOTO / gain), gain / 3) + 3, 0.5)))
+    assert recon.denoise(codes).image.sum() == pytest.approx(codes.sum(), rel=1e-3)
+
+
+def test_huge_values_do_not_overflow(rng):
+    counts = rng.poisson(30 * LEAVES[:96, :96])
+    np.testing.assert_allclose(
+        recon.denoise(2.0**70 * counts).image / 2.0**70, recon.denoise(counts / 2).image * 2, atol=0.2
+    )
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_stated_sigma_holds_for_correlated_noise(dtype, rng):
+    noise = gaussian_filter(rng.normal(size=(128, 128)), 0.7)
+    noisy = (255 * PHOTO[:128, 64:192] + 10 * noise / noise.std()).astype(dtype)
+    removed = [np.std(noisy - recon.denoise(noisy, sigma=sigma, correlated=True).image) for sigma in (2, 10)]
+    assert removed[0] < 3
+    assert removed[1] == pytest.approx(10, rel=0.2)

@@ -181,3 +181,9 @@ def test_the_command_states_the_noise_and_reports_on_it(fewphoton, rng):
     assert {"variance.png", "noise-spectrum.png"} <= {file.name for file in Path("report").iterdir()}
     assert "warning" in fewphoton("denoise", "in.npy", "-o", "out.npy", "--sigma", 40)
     assert "also an input" in fewphoton("denoise", "in.npy", "-o", "dark.tif", "--dark", "dark.tif", status=2)
+
+
+def test_a_png_that_would_round_the_light_away_is_refused(fewphoton, rng):
+    Image.fromarray(rng.poisson(0.2, (64, 64)).astype(np.uint8)).save("faint.png")
+    assert "light by -100%" in fewphoton("denoise", "faint.png", "-o", "out.png", status=2)
+    assert not Path("out.png").exists()

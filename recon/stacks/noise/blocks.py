@@ -16,6 +16,7 @@ from recon.measurement.basics import Array, Values, stream
 from recon.priors.transforms import dct_matrix
 
 SIDE = 8
+LEAST_FLAT = 0.2  # of a level's blocks; with fewer, its flat ones are flat by chance
 _MOST_VALUES = 2**19  # in all blocks together; fixes a variance within 1 % at each of 24 levels
 _LEAST_BLOCKS = 1500  # with fewer, they overlap
 _LEVELS = 24
@@ -27,7 +28,7 @@ _TEXTURE = 1.0  # standard deviations by which a flat block's coarse energy may 
 _TESTS = ((0, 0.45, 0.65, 1.0), (0.4, 0.7, 0.75, 0.7), (0.65, 0.9, 0.95, 0.55))
 _HELD = 0.1  # of the spectrum's mean; where the noise is weaker, edges and rounding outweigh it
 _SLACK = 1.2
-_MOVING = 1.07  # times as rough; chance gives less
+_MOVING = 0.15  # in the logarithm of the variance; chance gives less
 _STILL, _MOST_STILL = (
     0.02,
     0.4,
@@ -95,24 +96,12 @@ class Blocks:
         overlap = max(1.0, (side / step) ** 2 * len(picks) / max(1, count) * 0.6)
         return cls(means[varies], values[varies], channels[varies], zeros[varies], across_channels, overlap)
 
-    @classmethod
-    def of_cube(cls, stack: Array, complete: Array, side: int) -> "Blocks":
-        """Differenced across channels, unless the scene moves between them, so that more of it is left that way."""
-        across, plain = (cls.of(stack, complete, side, each) for each in (True, False))
-        return plain if len(across.means) and plain.roughness * _MOVING < across.roughness else across
-
-    @property
-    def roughness(self) -> float:
-        """The geometric mean of the blocks' finest energy."""
-        finest = self.energies[:, np.hypot(*frequencies(self.side)) >= 0.6].mean(axis=1)
-        return float(np.exp(np.log(finest + 1e-300).mean()))
-
     @property
     def is_sparse(self) -> bool:
         """Whether most blocks are level in most places. Noise that neighbours share would stir them all over."""
         steps = np.abs(np.diff(self.values, axis=2)[:, 1:]) + np.abs(np.diff(self.values, axis=1)[..., 1:])
         still = np.mean(steps < _STILL * steps.max(axis=(1, 2), keepdims=True), axis=(1, 2))
-        return 2 * np.count_nonzero(still > _MOST_STILL) > len(still)
+        return bool(2 * np.count_nonzero(still > _MOST_STILL) > len(still))
 
     @property
     def side(self) -> int:
@@ -304,6 +293,16 @@ def points_of(blocks: Blocks, spectrum: Array, scales: Values = 1.0) -> Points:
             variance *= math.exp(-_LEFT_TEXTURE * textured(flat.mean())) if is_white else 1
             rows.append((mean, variance, samples, share, np.nan if best else third, kurtosis, zeros))
     return Points(*np.reshape(rows, (-1, len(Points._fields))).T)
+
+
+def cube_blocks(stack: Array, complete: Array, side: int) -> Blocks:
+    """Differenced across channels, unless the scene moves between them, so that more of it passes for noise that way."""
+    both = [Blocks.of(stack, complete, side, each) for each in (True, False)]
+    across, plain = (points_of(each, np.ones(side**2)).where_flat(LEAST_FLAT) for each in both)
+    if not len(across.means) or not len(plain.means):
+        return both[len(plain.means) > 0]
+    ratios = np.interp(plain.means, across.means, across.variances) / plain.variances
+    return both[bool(np.log(ratios).mean() > _MOVING)]
 
 
 def textured(flat: Values) -> Array:

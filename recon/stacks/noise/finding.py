@@ -7,7 +7,17 @@ import numpy as np
 
 from recon.measurement import DetectorNoise, GaussianNoise, MagnitudeNoise, PoissonNoise
 from recon.measurement.basics import Array, InputError
-from recon.stacks.noise.blocks import SIDE, Blocks, Floor, Points, floor_of, frequencies, points_of
+from recon.stacks.noise.blocks import (
+    LEAST_FLAT,
+    SIDE,
+    Blocks,
+    Floor,
+    Points,
+    cube_blocks,
+    floor_of,
+    frequencies,
+    points_of,
+)
 from recon.stacks.noise.laws import Law, Range, best_law, uncrossed
 from recon.stacks.noise.levels import estimate_sigmas
 from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
@@ -15,7 +25,6 @@ from recon.stacks.noise.options import MAGNITUDES, NoiseOptions
 
 _LEAST_FALL = 0.2  # of the spectrum's logarithm over its last third; less costs nothing to ignore
 _FALL_PER_RISE = 6.0  # the most that texture gives, over that of the logarithm of `Floor.rise`
-_LEAST_FLAT = 0.2  # of a level's blocks; with fewer, its flat ones are flat by chance
 _PILE = 2.0  # times as many values at an end as beside it
 _MOST_SAMPLES = 2**18
 
@@ -29,7 +38,7 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
         options = options.model_copy(update={"noise": "gaussian"})
     scales = np.ones(len(stack)) if stated is None else stated
     groups = (
-        [Blocks.of_cube(stack.real, complete, side)]
+        [cube_blocks(stack.real, complete, side)]
         if is_cube
         else [Blocks.of(each.real[None], complete, side) for each in stack]
     )
@@ -39,7 +48,7 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
     is_correlated = is_correlated and None not in floors
     spectra = [floor.spectrum if floor and is_correlated else np.ones(side**2) for floor in floors]
     points = [
-        points_of(blocks, spectrum).where_flat(_LEAST_FLAT) for blocks, spectrum in zip(groups, spectra, strict=True)
+        points_of(blocks, spectrum).where_flat(LEAST_FLAT) for blocks, spectrum in zip(groups, spectra, strict=True)
     ]
     sigmas = [float(np.median(scales))] if is_cube else scales.tolist()
     laws = _laws(points, values, options, [None] * len(points) if stated is None else sigmas)
@@ -75,7 +84,7 @@ def _relative(blocks: Blocks, spectrum: Array, sigmas: Array) -> Points:
     variances = sigmas**2 + 1e-12 * np.max(sigmas**2) + 1e-300
     if blocks.is_differenced:
         variances = np.convolve(variances, np.array([1, 4, 1]) / 6, "same")
-    return points_of(blocks, spectrum, variances[blocks.channels]).where_flat(_LEAST_FLAT)
+    return points_of(blocks, spectrum, variances[blocks.channels]).where_flat(LEAST_FLAT)
 
 
 def _is_even(relative: Points, sigma: float, law: Law, values: Range) -> bool:
