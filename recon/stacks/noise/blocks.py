@@ -297,12 +297,12 @@ def points_of(blocks: Blocks, spectrum: Array, scales: Values = 1.0) -> Points:
 
 def cube_blocks(stack: Array, complete: Array, side: int) -> Blocks:
     """Differenced across channels, unless the scene moves between them, so that more of it passes for noise that way."""
-    both = [Blocks.of(stack, complete, side, each) for each in (True, False)]
-    across, plain = (points_of(each, np.ones(side**2)).where_flat(LEAST_FLAT) for each in both)
-    if not len(across.means) or not len(plain.means):
-        return both[len(plain.means) > 0]
-    ratios = np.interp(plain.means, across.means, across.variances) / plain.variances
-    return both[bool(np.log(ratios).mean() > _MOVING)]
+    samples = (Blocks.of(stack, complete, side, each, most=_MOST_VALUES // 4) for each in (True, False))
+    across, plain = (points_of(each, np.ones(side**2)).where_flat(LEAST_FLAT) for each in samples)
+    is_moving = len(plain.means) > 0
+    if is_moving and len(across.means):
+        is_moving = np.log(np.interp(plain.means, across.means, across.variances) / plain.variances).mean() > _MOVING
+    return Blocks.of(stack, complete, side, not is_moving)
 
 
 def textured(flat: Values) -> Array:

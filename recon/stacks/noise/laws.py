@@ -16,6 +16,7 @@ from recon.stacks.noise.options import MAGNITUDES, NoiseOptions
 _COST = 7.0  # in chi-square, of a law's each free number
 # It has none. But a texture's variance may equal its mean by chance, while whole numbers with many zeros are a strong sign.
 _POISSON_NUMBERS = {False: 1.1, True: -2.0}
+_DETECTOR_NUMBER = 0.8  # what each of a detector's three counts for, since the skew ties them
 _CURVE_NUMBERS = 8  # what a free curve counts for
 _MODEL_ERROR = 0.04  # of a variance: no real detector follows its law more closely, and it wouldn't matter
 _TEXTURE_ERROR = 0.7  # of a variance: how much texture may add to it where no block is really flat
@@ -140,7 +141,8 @@ def best_law(points: Points, values: Range, options: NoiseOptions, kinds: Collec
     if {"poisson-gaussian", "emccd"} & set(kinds):
         laws += [_detector(points, clip, options) for clip in clips]
         if uncrossed(laws[-1], values) and options.offset is options.read_noise is None:  # then it has no noise at 0
-            laws.append(_detector(points, clips[0], options.model_copy(update={"offset": 0.0, "read_noise": 0.0})))
+            law = _detector(points, clips[0], options.model_copy(update={"offset": 0.0, "read_noise": 0.0}))
+            laws.append(law._replace(cost=law.cost + 2 * _DETECTOR_NUMBER * _COST, is_offset_known=False))
     counts = [options.coils] if options.coils else [1] * ("rician" in kinds) + _COILS * ("chi" in kinds)
     laws += [_magnitude(points, values, coils, options) for coils in counts if set(MAGNITUDES) & set(kinds)]
     if "rician" in kinds and len(points.means) > 3:  # a scanner may dim the air
@@ -155,7 +157,11 @@ def uncrossed(law: Law, values: Range) -> float:
     """The cost of values that come near 0 but never reach it, where the law's noise would take some across."""
     if values.low < 0 or law.kind in MAGNITUDES:
         return 0.0
-    sigma = float(np.sqrt(law._replace(clip=_UNCLIPPED).variance(np.zeros(1))[0]))
+    # Read noise above an offset may as well be shot noise above a lower one, so the line is followed down to 0.
+    variance = law._replace(clip=_UNCLIPPED).variance(np.zeros(1))[0] - law.noise.quantum * np.maximum(
+        law.noise.background, 0
+    )
+    sigma = max(0.0, float(variance)) ** 0.5
     zeros = values.count(0)
     return float(np.clip(2 * (_CROSSING * (values.count(sigma / 2) - zeros) - zeros), 0, _MOST_UNCROSSED))
 
@@ -240,7 +246,7 @@ def _detector(points: Points, clip: tuple[float, float], options: NoiseOptions) 
         offset = darkest - (height - reads[best]) / slope if options.offset is None else options.offset
         noise = DetectorNoise(slope / excess, float(offset), float(reads[best]) ** 0.5, excess)
         law = Law("emccd" if excess > 1 else "poisson-gaussian", noise, clip, 0.0, bool(is_known))
-        numbers = 0.8 * [options.gain, options.offset, options.read_noise].count(None) + (excess > 1)
+        numbers = _DETECTOR_NUMBER * [options.gain, options.offset, options.read_noise].count(None) + (excess > 1)
         laws.append(_scored(points, law, numbers, thirds[best]))
     return min(laws, key=lambda law: law.cost)
 
