@@ -51,5 +51,5 @@ def solve_correlated(measurement: Measurement, tick: Tick, options: Options) -> 
     """`auto` for a picture whose pixels share their noise, which no weight on a reading can describe."""
     for index, frame in enumerate(measurement):
         noise = frame.setup.noise
-        means = without(noise, frame.readings, bound("auto", options), partial(part_of, tick, index, 1))
+        means = without(noise, frame.readings[:, None], bound("auto", options), partial(part_of, tick, index, 1))[:, 0]
         yield Estimate(as_image(means / frame.setup.operator.peak), noise)

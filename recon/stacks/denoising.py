@@ -95,8 +95,8 @@ def denoise_array(
 
 
 def without(noise: Noise, readings: Array, method: Method, tick: Tick) -> Array:
-    """[channel, y, x] without noise whose model, spectrum included, is known."""
-    stack = np.array(readings[:, None], np.float32)
+    """[channel, frame, y, x] without noise whose model, spectrum included, is known."""
+    stack = np.array(readings, np.float32)
     spectra = None if noise.spectrum is None else noise.spectrum[None]
     model = NoiseModel(
         [Law("curve", noise)],
@@ -107,7 +107,7 @@ def without(noise: Noise, readings: Array, method: Method, tick: Tick) -> Array:
         spectra,
     )
     remove(stack, np.ones(stack.shape[1:], bool), model, method, tick)
-    return stack[:, 0]
+    return stack
 
 
 def _denoise(

@@ -252,6 +252,7 @@ def test_auto_keeps_the_light_of_a_raster(mean_count):
     measurement = SinglePixelCamera(patterns="raster", peak=mean_count).acquire(scene)
     counts, image = measurement.readings.reshape(96, 96), mean_count * recon.reconstruct(measurement).image
     assert image.sum() == pytest.approx(counts.sum(), rel=1e-3)
+    assert psnr(image, mean_count * scene) > 10
     for half in (np.s_[:, :32], np.s_[:, 64:]):
         assert image[half].sum() == pytest.approx(counts[half].sum(), abs=3 * np.sqrt(counts[half].sum()))
 

@@ -17,7 +17,7 @@ from recon.diagnosis.findings import Findings
 from recon.diagnosis.screening import screen
 from recon.estimate import Estimate, as_image
 from recon.measurement import Frame, Measurement
-from recon.measurement.basics import Array, Tick, part_of
+from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.priors.base import Blend, Prior
 from recon.priors.channels import InPrincipalComponents
 from recon.priors.total_variation import TotalVariation
@@ -34,6 +34,7 @@ from recon.solvers.terms.mosaic import Demosaicing
 from recon.solvers.terms.weighted import WeightedReadings
 
 _MOST_RUN_VALUES = 2**22  # of the frames that are solved together, which bounds memory
+_SEEN_WINDOW = 5  # pixels, over which those that weren't read are made up for
 _SMALL_PIXELS = 96**2
 _FLAT_SHARE = 0.45  # more of this, or of its strength, helps in bright light and blurs in dim light
 _FLAT_PRIOR = TotalVariation(strength=0.3)
@@ -50,6 +51,8 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort) -> Iterator
     for run in _runs(measurement, effort):
         if tracker and (followed := tracker.follow(run[0])) is not None:
             images = [followed]
+        elif all(data.is_scarce_raster for data in run):
+            images = _solve_scarce(run, partial(part_of, tick, done / len(run), 1 / len(run)))
         else:
             can_follow = effort.follow and run[-1].noise.is_known
             images = _solve_run(run, effort, partial(part_of, tick, done / len(run), 1 / len(run)))
@@ -79,6 +82,17 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
     for state in _iterate(problems, effort.for_run(len(run))):
         tick((state.iteration + 1) / effort.iterations)
     return [data.restore(state.estimate[:, at]) for at, data in enumerate(problems)]
+
+
+def _solve_scarce(run: list[Likelihood], tick: Tick) -> list[Array]:
+    """The prior would keep each lone photon as a spot. Denoising bins the pixels first."""
+    from recon.solvers.denoisers import bound
+    from recon.stacks.denoising import without
+
+    pictures, seen, noises = zip(*(data.as_picture() for data in run), strict=True)
+    means = without(noises[0], np.stack(pictures, axis=1), bound("auto", Options()), tick)
+    shares = (smoothed(smoothed(each, _SEEN_WINDOW), _SEEN_WINDOW) for each in seen)
+    return [means[:, at] / np.maximum(share, 0.05) for at, share in enumerate(shares)]
 
 
 def _iterate(run: Sequence[WeightedReadings], effort: Effort) -> Iterator[State]:

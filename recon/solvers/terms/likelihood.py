@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from recon.diagnosis.findings import Findings
-from recon.measurement import Frame, Noise
+from recon.measurement import DetectorNoise, Frame, Noise
 from recon.measurement.basics import Array, smoothed
 from recon.measurement.operators import PixelGains
 from recon.priors.light import light_ratio
@@ -13,6 +13,11 @@ from recon.solvers.terms.weighted import Variances, WeightedReadings
 
 _STEADY_COUNT = 10.0  # a weight rests on at least this many counts; on fewer, it would follow its own reading
 _FEW_PHOTONS = 30.0  # in a pixel; with more, the estimate's light is right by itself
+_ONE_PIXEL = 1.5  # pixels in a reading. With more, no region has a sum of its own
+_MOST_HAZE = (
+    1.25  # times the light. Clipped noise adds some to the dark, and scaling that away would dim what is bright
+)
+_SCARCE_COUNT = 0.6
 _LEAST_RATE = 0.05  # of the mean count, or of 1 if that is less: bounds the weight of a reading predicted to be dark
 
 
@@ -38,13 +43,29 @@ class Likelihood(WeightedReadings):
         self._bounds = noise.bounds(frame.readings)
         self.unit = unit or 0.0
         self.assume(noise)
-        counts = 0.0
+        counts = 0.0  # in the mean reading
         if noise.quantum and self.valid.any():
             counts = float(np.mean(noise.variance(noise.signal(frame.readings)), where=self.valid)) / noise.quantum**2
+        self._counts = counts
         self._least_variance = _LEAST_RATE * noise.quantum**2 * min(1.0, counts or 1.0)
         self._photons = counts * self.valid.sum() / math.prod(self.operator.shape)  # in the mean pixel
         pooled = counts * max(1.0, float(np.mean(self._flat_response**2))) if 0 < counts < _STEADY_COUNT else np.inf
         self._window = min(round(math.sqrt(_STEADY_COUNT / pooled)) | 1, max(self.operator.shape) | 1)
+
+    @property
+    def _is_raster(self) -> bool:
+        return bool(np.max(np.abs(self._flat_response)) ** 2 < _ONE_PIXEL and self.row_energy.max() < _ONE_PIXEL)
+
+    @property
+    def is_scarce_raster(self) -> bool:
+        """Whether each reading is one pixel's, and most hold no photon."""
+        return 0 < self._counts < _SCARCE_COUNT and self._is_raster and not self.operator.signed
+
+    def as_picture(self) -> tuple[Array, Array, Noise]:
+        """A raster's readings at their pixels, as an image; how much each pixel was read; and the image's noise."""
+        dark = float(np.mean(self.noise.variance(np.zeros(self.target.shape)))) ** 0.5
+        noise = DetectorNoise(self.noise.quantum / self.reading_unit, read_noise=dark / self.reading_unit)
+        return self.adjoint(self.target), self.adjoint(self._flat_response), noise
 
     def with_light_kept(self, image: Array) -> Array:
         """Light is never negative. Where photons are few, each region also gets back the sum that was counted there."""
@@ -52,6 +73,8 @@ class Likelihood(WeightedReadings):
         if not 0 < self._photons < _FEW_PHOTONS:
             return image
         predicted = self.forward(image) * self.valid
+        if not self._is_raster and predicted.sum() < _MOST_HAZE * self.target.sum():
+            return image
         pairs = zip(self.adjoint(self.target), self.adjoint(predicted), strict=True)
         return image * np.stack([light_ratio(*pair, self._photons) for pair in pairs])
 
