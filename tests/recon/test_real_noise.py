@@ -278,6 +278,13 @@ def test_reconstruct_takes_the_same_models(noise, rng):
     assert image.mean() == pytest.approx(truth.mean(), rel=0.01)
 
 
+def test_clipped_noise_adds_no_haze_to_a_starved_multiplexed_scene():
+    scene = np.zeros((64, 64))
+    scene[29:35, 20:26] = 1
+    image = recon.reconstruct(SinglePixelCamera(patterns="hadamard", photons_per_pixel=1).acquire(scene)).image
+    assert image.sum() == pytest.approx(scene.sum(), rel=0.6)  # it rests on about 20 photons
+
+
 def beads(side, count):
     spots = np.zeros((side, side))
     spots[tuple(np.random.default_rng(1).integers(6, side - 6, (2, count)))] = 1
