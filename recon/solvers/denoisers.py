@@ -12,8 +12,8 @@ from recon.measurement import Measurement
 from recon.measurement.basics import Array, Tick, part_of, unreported
 from recon.solvers.options import Options
 from recon.stacks.denoising import denoise_array, without
+from recon.stacks.method import Method
 from recon.stacks.noise.options import NoiseOptions
-from recon.stacks.removing import Method
 
 DENOISERS = {"auto": "auto.stacks:run", "joint-dl": "published.joint_dl:run", "ksvd": "published.ksvd:run"}
 DENOISERS |= {"kronecker": "published.wavelets:kronecker", "joint-wavelet": "published.wavelets:joint_wavelet"}

@@ -12,6 +12,7 @@ from recon.measurement.basics import Array, InputError, Tick
 from recon.priors.light import light_ratio
 from recon.stacks.holes import Holes
 from recon.stacks.layout import Layout
+from recon.stacks.method import Method, in_units
 from recon.stacks.noise.check import Check
 from recon.stacks.noise.finding import find_noise
 from recon.stacks.noise.frames import calibrated
@@ -19,7 +20,7 @@ from recon.stacks.noise.laws import Law
 from recon.stacks.noise.levels import LEAST_NOISE, sample
 from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
 from recon.stacks.noise.options import MAGNITUDES, NoiseOptions
-from recon.stacks.removing import Method, in_units, remove
+from recon.stacks.removing import remove
 
 _CLEAN_BELOW = 10 * LEAST_NOISE
 

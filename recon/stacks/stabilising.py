@@ -12,6 +12,7 @@ import scipy
 
 from recon.measurement.basics import Array
 from recon.stacks.noise.laws import Law
+from recon.stacks.noise.model import NoiseModel
 
 _STEPS = 4096
 _BEND_WIDTH = 0.6  # sigmas; a value's noise feels the bend of f this far from its mean
@@ -53,6 +54,10 @@ class Stabiliser:
         bias = np.clip(np.gradient(self.sigmas, self.step) / self.sigmas / 2, -0.5, 0.5)
         bias = scipy.ndimage.gaussian_filter1d(bias, min(_BEND_WIDTH / self.step, _STEPS / 4), mode="nearest")
         return self.at(places + np.interp(places, self.step * np.arange(_STEPS), bias).astype(np.float32))[0]
+
+
+def stabilisers_of(model: NoiseModel, channels: int, floor: float, averaged: int = 1) -> list[Stabiliser]:
+    return [Stabiliser.of(law, model.values, floor, averaged) for law in model.laws] * (channels // len(model.laws))
 
 
 class Likelihood:

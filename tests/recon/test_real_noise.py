@@ -278,6 +278,11 @@ def test_reconstruct_takes_the_same_models(noise, rng):
     assert image.mean() == pytest.approx(truth.mean(), rel=0.01)
 
 
+def test_auto_keeps_the_light_of_bins():
+    measurement = SinglePixelCamera(patterns="binned", peak=0.5).acquire(PHOTO[::2, ::2])
+    assert 0.5 * recon.reconstruct(measurement).image.sum() == pytest.approx(measurement.readings.sum(), rel=0.01)
+
+
 def test_clipped_noise_adds_no_haze_to_a_starved_multiplexed_scene():
     scene = np.zeros((64, 64))
     scene[29:35, 20:26] = 1

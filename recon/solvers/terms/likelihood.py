@@ -70,10 +70,10 @@ class Likelihood(WeightedReadings):
     def with_light_kept(self, image: Array) -> Array:
         """Light is never negative. Where photons are few, each region also gets back the sum that was counted there."""
         image = np.maximum(image, 0)
-        if not 0 < self._photons < _FEW_PHOTONS:
+        if not 0 < self._photons < _FEW_PHOTONS or self.operator.signed:
             return image
         predicted = self.forward(image) * self.valid
-        if not self._is_raster and predicted.sum() < _MOST_HAZE * self.target.sum():
+        if not self._is_raster and self.target.sum() <= predicted.sum() < _MOST_HAZE * self.target.sum():
             return image
         pairs = zip(self.adjoint(self.target), self.adjoint(predicted), strict=True)
         return image * np.stack([light_ratio(*pair, self._photons) for pair in pairs])
