@@ -81,7 +81,7 @@ def _is_correlated(blocks: Blocks, floor: Floor | None) -> bool:
 
 def _relative(blocks: Blocks, spectrum: Array, sigmas: Array) -> Points:
     """A cube's points, in units of each channel's own variance."""
-    variances = sigmas**2 + 1e-12 * np.max(sigmas**2) + 1e-300
+    variances = sigmas**2 + 1e-12 * np.max(sigmas**2) + 1e-100
     if blocks.is_differenced:
         variances = np.convolve(variances, np.array([1, 4, 1]) / 6, "same")
     return points_of(blocks, spectrum, variances[blocks.channels]).where_flat(LEAST_FLAT)
