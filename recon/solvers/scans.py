@@ -14,7 +14,8 @@ from recon.measurement.basics import Array, Tick, part_of
 from recon.measurement.operators.fourier import from_kspace
 from recon.solvers.denoisers import bound
 from recon.solvers.options import Options
-from recon.stacks.denoising import denoise_array
+from recon.stacks.denoising import Denoised, denoise_array
+from recon.stacks.method import Method
 from recon.stacks.noise.options import NoiseOptions
 
 
@@ -30,8 +31,8 @@ def solve(method: str, measurement: Measurement, tick: Tick, options: Options) -
         tick(index + 1)
 
 
-def _white(sigma: float | None) -> NoiseOptions:
-    return NoiseOptions(noise="gaussian", sigma=sigma, correlated=False)
+def _denoised(images: Array, channel_axis: int, sigma: float | None, method: Method, tick: Tick) -> Denoised:
+    return denoise_array(images, method, tick, NoiseOptions(sigma=sigma), channel_axis, is_white=True)
 
 
 def _root_sum_of_squares(images: Array) -> Array:
@@ -47,7 +48,7 @@ def _by_echoes(method: str, frame: Frame, options: Options, tick: Tick) -> Estim
     operator = cast(FourierOperator, frame.setup.operator)
     noise = frame.setup.noise
     if operator.coils == 1 and frame.used.all():
-        result = denoise_array(_zero_filled(frame), bound(method, options), tick, _white(noise.level), 2)
+        result = _denoised(_zero_filled(frame), 2, noise.level, bound(method, options), tick)
         noise = noise if noise.is_known else noise.revised(dispersion=float(np.nanmedian(result.sigmas)) ** 2)
         return Estimate(result.image, noise, result.learning)
     scan = Scan.of(frame, operator)
@@ -56,7 +57,7 @@ def _by_echoes(method: str, frame: Frame, options: Options, tick: Tick) -> Estim
 
         return scan.estimate(solve_undersampled(scan, options.effort, tick))
     combined = np.stack([scan.operator.combined(echo) for echo in scan.kspace])
-    result = denoise_array(combined, bound(method, options), tick, _white(1.0), 0)
+    result = _denoised(combined, 0, 1.0, bound(method, options), tick)
     return replace(scan.estimate(result.image), learning=result.learning)
 
 
@@ -64,7 +65,7 @@ def _by_coils(method: str, frame: Frame, options: Options, tick: Tick) -> Estima
     """Each echo alone, with its coils' images as the channels."""
     kspace = read_kspace(frame)[0]
     sigma = frame.setup.noise.level
-    run = partial(denoise_array, method=bound(method, options), options=_white(sigma), channel_axis=0)
+    run = partial(_denoised, channel_axis=0, sigma=sigma, method=bound(method, options))
     results = [run(from_kspace(echo), tick=partial(part_of, tick, at, len(kspace))) for at, echo in enumerate(kspace)]
     images = np.stack([_root_sum_of_squares(result.image) for result in results])
     return Estimate(as_image(images), frame.setup.noise, results[0].learning)

@@ -14,7 +14,7 @@ from recon.stacks.holes import Holes
 from recon.stacks.layout import Layout
 from recon.stacks.method import Method, in_units
 from recon.stacks.noise.check import Check
-from recon.stacks.noise.finding import find_noise
+from recon.stacks.noise.finding import find_noise, white_noise
 from recon.stacks.noise.frames import calibrated
 from recon.stacks.noise.laws import Law
 from recon.stacks.noise.levels import LEAST_NOISE, sample
@@ -67,7 +67,9 @@ def denoise_array(
     mask: Array | None = None,
     no_data: float | None = None,
     bad_bands: Sequence[int] = (),
+    is_white: bool = False,
 ) -> Denoised:
+    """Noise that `is_white` and Gaussian by its physics is neither looked for nor checked."""
     if array.dtype.kind not in "biufc":
         raise InputError(f"a stack must be numbers, not {array.dtype}")
     layout = Layout.of(array.shape, channel_axis)
@@ -86,10 +88,14 @@ def denoise_array(
         stated = (
             None if options.sigma is None else np.broadcast_to(options.sigma, len(source))[holes.bands].astype(float)
         )
-        model = find_noise(stack, complete, options, stated)
-        model, check, learning = _denoise(stack, complete, model, method, tick)
+        if is_white:
+            model, learning = _denoise(stack, complete, white_noise(stack, complete, stated), method, tick)
+        else:
+            model, before = find_noise(stack, complete, options, stated), Check.blocks(stack, complete)
+            model, learning = _denoise(stack, complete, model, method, tick)
+            check = Check.of(before, Check.blocks(stack, complete), model) if learning is not None else None
         sigmas = _sigmas(stack, complete, model)
-        for plane, law in zip(stack, model.laws * (len(stack) // len(model.laws)), strict=True):
+        for plane, law in zip(stack, model.laws_for(len(stack)), strict=True):
             plane[...] = law.noise.corrected(plane)
     holes.restore(whole)
     return Denoised(layout.restored(whole), holes.by_band(sigmas), model, check, learning or Learning(), layout)
@@ -113,14 +119,12 @@ def without(noise: Noise, readings: Array, method: Method, tick: Tick) -> Array:
 
 def _denoise(
     stack: Array, complete: Array, model: NoiseModel, method: Method, tick: Tick
-) -> tuple[NoiseModel, Check | None, Learning | None]:
-    before = Check.before(stack, complete)
-    values = sample(stack, complete)
-    learning = None
+) -> tuple[NoiseModel, Learning | None]:
+    """In place. There is no learning if the stack is clean, and so was left alone."""
     if model.is_plain and model.sigmas is not None:
-        sizes = np.sqrt(np.mean(np.abs(values).astype(float) ** 2, axis=1))
+        sizes = np.sqrt(np.mean(np.abs(sample(stack, complete)).astype(float) ** 2, axis=1))
         if (model.sigmas <= _CLEAN_BELOW * sizes).all():
-            return model, None, None
+            return model, None
         least = _CLEAN_BELOW * np.maximum(sizes, 1e-6 * sizes.max())
         learning = in_units(stack, np.maximum(model.sigmas, least), method.run, tick)
         if model.values[0] >= 0:  # complex values have no least
@@ -131,7 +135,7 @@ def _denoise(
         model, learning = remove(stack, complete, model, method, tick)
         for group, light, law in zip(groups, measured, model.laws, strict=False):
             _keep_light(stack[group], light, complete, model, law)
-    return model, Check.of(before, Check.before(stack, complete), model), learning
+    return model, learning or Learning()
 
 
 def _keep_light(planes: Array, measured: Array, complete: Array, model: NoiseModel, law: Law) -> None:
@@ -156,7 +160,7 @@ def _keep_light(planes: Array, measured: Array, complete: Array, model: NoiseMod
 def _sigmas(stack: Array, complete: Array, model: NoiseModel) -> Array:
     if model.sigmas is not None:
         return model.sigmas
-    laws = model.laws * (len(stack) // len(model.laws))
+    laws = model.laws_for(len(stack))
     means = sample(stack, complete).real.astype(float)
     each = [
         law.noise.stored()["sigma"] ** 2 if law.kind in MAGNITUDES else law.variance(row).mean()

@@ -9,7 +9,7 @@ import scipy
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.stacks.method import Method, in_units
 from recon.stacks.noise.model import FEW_CHANNELS, NoiseModel
-from recon.stacks.stabilising import Likelihood, Stabiliser, stabilisers_of
+from recon.stacks.stabilising import Stabiliser, Tangents, stabilisers_of
 
 _FLOOR = 0.1  # photons, or this share of three times the mean count if that is less; bounds the weight of the dark
 _BIN_PHOTONS = 1.6  # pixels are binned until a typical photon's bin holds about this many
@@ -83,8 +83,8 @@ def _start(plane: Array, stabiliser: Stabiliser) -> Array:
     return np.clip(stabiliser.forward(smoothed(plane, _START_WINDOW)), own - _START_SIGMAS, own + _START_SIGMAS)
 
 
-def _frames_term(stack: Array, stabilisers: list[Stabiliser], frames: slice) -> Likelihood:
-    return Likelihood(stack[:, frames], stabilisers)
+def _frames_term(stack: Array, stabilisers: list[Stabiliser], frames: slice) -> Tangents:
+    return Tangents(stack[:, frames], stabilisers)
 
 
 def _by_tangents(stack: Array, stabilisers: list[Stabiliser], method: Method, tick: Tick) -> None:

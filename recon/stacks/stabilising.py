@@ -60,7 +60,7 @@ def stabilisers_of(model: NoiseModel, channels: int, floor: float, averaged: int
     return [Stabiliser.of(law, model.values, floor, averaged) for law in model.laws] * (channels // len(model.laws))
 
 
-class Likelihood:
+class Tangents:
     """The data term, for ADMM in u, of a few channels' white noise. Each step fits the tangent to f near its own answer.
 
     For counts, that gives the Poisson likelihood's own gradient.

@@ -10,7 +10,7 @@ import numpy as np
 from recon.measurement.basics import Array, Sides, Tick, part_of, slices, smoothed
 from recon.priors.channels import InPrincipalComponents
 from recon.priors.nonlocal_filter import NonLocal
-from recon.solvers.admm import DataTerm, admm, geometric
+from recon.solvers.admm import DataTerm, Stage, admm, geometric
 from recon.solvers.options import Options
 from recon.solvers.terms.data_steps import WhiteNoise
 from recon.stacks.components import principal_components
@@ -18,6 +18,7 @@ from recon.stacks.components import principal_components
 _PIECE_PIXELS = 2**13
 _SAMPLED_VALUES = 2**18
 _HEAVY_FROM = 2.2  # a little above a normal value's kurtosis less 1
+_STEP_SIZE = 1.05
 _START_WINDOW = 5  # pixels, of the mean that ADMM starts from
 _ODD_SIGMAS = 5.5  # beyond chance, for a spectrum outside the subspace to be kept
 _NEAR_ODD_SIGMAS = 1.5  # the same, beside such a spot
@@ -34,7 +35,10 @@ class Plan:
     prior: NonLocal
     first: float = 1.18
     last: float = 0.15
-    step_size: float = 1.05
+
+    @property
+    def stages(self) -> list[Stage]:
+        return geometric(self.first, self.last, self.iterations, _STEP_SIZE)
 
 
 _PRIOR = NonLocal(members=(32,), step=7, rank_strength=0.8, wiener_strength=0.38, wiener_share=0.33, local_floor=0.35)
@@ -77,10 +81,9 @@ def run(stack: Array, options: Options, tick: Tick) -> None:
 def iterate(options: Options, term_of: Callable[[slice], DataTerm], start: Array, tick: Tick) -> Array:
     """Improve a few channels, in place, with a data term for each run of frames whose noise is about 1."""
     plan = PHOTON_PLANS[options.effort]
-    stages = geometric(plan.first, plan.last, plan.iterations, plan.step_size)
     runs = _runs(start.shape, len(start))
     for done, frames in enumerate(runs):
-        for state in admm(term_of(frames), InPrincipalComponents(plan.prior), stages, start[:, frames]):
+        for state in admm(term_of(frames), InPrincipalComponents(plan.prior), plan.stages, start[:, frames]):
             part_of(tick, done, len(runs), (state.iteration + 1) / plan.iterations)
         start[:, frames] = state.estimate
     return start
@@ -94,8 +97,7 @@ def _runs(shape: Sides, channels: int) -> list[slice]:
 
 def _filter(noisy: Array, plan: Plan, tick: Tick) -> Plan:
     """Denoise components in place. Returns the plan for weaker components, which matches patches as these did."""
-    stages = geometric(plan.first, plan.last, plan.iterations, plan.step_size)
-    for state in admm(WhiteNoise(noisy), plan.prior, stages, smoothed(noisy, _START_WINDOW)):
+    for state in admm(WhiteNoise(noisy), plan.prior, plan.stages, smoothed(noisy, _START_WINDOW)):
         tick((state.iteration + 1) / plan.iterations)
     noisy[...] = state.estimate
     return replace(plan, prior=replace(plan.prior, matched_stack=plan.prior.matched(state.noisy, state.guide)))

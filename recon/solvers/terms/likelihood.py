@@ -14,10 +14,8 @@ from recon.solvers.terms.weighted import Variances, WeightedReadings
 _STEADY_COUNT = 10.0  # a weight rests on at least this many counts; on fewer, it would follow its own reading
 _FEW_PHOTONS = 30.0  # in a pixel; with more, the estimate's light is right by itself
 _ONE_PIXEL = 1.5  # pixels in a reading. With more, no region has a sum of its own
-_MOST_HAZE = (
-    1.25  # times the light. Clipped noise adds some to the dark, and scaling that away would dim what is bright
-)
-_SCARCE_COUNT = 0.6
+_MOST_HAZE = 1.25  # times the light. Clipped noise adds some to the dark; scaling that away would dim the bright
+_SCARCE_COUNT = 0.6  # in a raster's mean reading; with fewer, the prior keeps lone photons as spots
 _LEAST_RATE = 0.05  # of the mean count, or of 1 if that is less: bounds the weight of a reading predicted to be dark
 
 
@@ -90,8 +88,7 @@ class Likelihood(WeightedReadings):
 
     def variance(self, image: Array) -> Variances:
         noise = self.noise
-        light = np.maximum(smoothed(image, self._window), 0)
-        mean = self.forward(light) if noise.follows_signal else np.zeros(())
+        mean = self.forward(np.maximum(smoothed(image, self._window), 0)) if noise.follows_signal else np.zeros(())
         mean = mean * np.float64(self.reading_unit)
         own = np.maximum(noise.variance(mean), self._least_variance) / self.reading_unit**2
         shared = noise.pixel_variance(image * self.unit)

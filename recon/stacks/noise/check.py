@@ -30,7 +30,7 @@ class Check:
     warnings: list[str]
 
     @staticmethod
-    def before(stack: Array, complete: Array) -> Blocks:
+    def blocks(stack: Array, complete: Array) -> Blocks:
         """The same blocks, whenever it is called."""
         return Blocks.of(stack.real, complete, SIDE, most=_MOST_VALUES, keeps_constant=True)
 

@@ -69,6 +69,12 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
     return model if levels is None else model.with_sigmas(levels)
 
 
+def white_noise(stack: Array, complete: Array, stated: Array | None) -> NoiseModel:
+    """For a stack whose noise is known to be white and Gaussian."""
+    model = NoiseModel([Law("gaussian", GaussianNoise())], [], (-np.inf, np.inf))
+    return model.with_sigmas(estimate_sigmas(stack, complete) if stated is None else stated)
+
+
 def _is_correlated(blocks: Blocks, floor: Floor | None) -> bool:
     """White noise leaves the spectrum's last third level. A fall there is the noise's, unless the flat blocks differ as textures do."""
     if floor is None or blocks.is_sparse:

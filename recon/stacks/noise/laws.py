@@ -1,5 +1,6 @@
 """Which law of variance against mean the points follow. Each is fitted, and pays for every number that it is free to choose."""
 
+import functools
 import itertools
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -80,16 +81,21 @@ class Law(NamedTuple):
         )
 
 
-def _clipped(variance: Callable[[Array], Array], clip: tuple[float, float], means: Array) -> Array:
-    """Each end takes the share that it takes of a normal distribution whose clipped mean lies as near to it."""
+@functools.cache
+def _clipping() -> tuple[Array, Array]:
+    """For a normal distribution that is clipped at one end: its mean's distance from it, and the variance left."""
     depth = np.linspace(-3, 5, 81)
     inside = scipy.special.ndtr(depth)
     distance = depth * inside + np.exp(-(depth**2) / 2) / np.sqrt(2 * np.pi)
-    share = depth * distance + inside - distance**2
+    return distance, depth * distance + inside - distance**2
+
+
+def _clipped(variance: Callable[[Array], Array], clip: tuple[float, float], means: Array) -> Array:
+    """Each end takes the share that it takes of a normal distribution whose clipped mean lies as near to it."""
     whole = variance(means)
     kept = whole
     for end in filter(np.isfinite, clip):
-        kept = kept * np.interp(np.abs(means - end) / np.sqrt(whole + 1e-30), distance, share)
+        kept = kept * np.interp(np.abs(means - end) / np.sqrt(whole + 1e-30), *_clipping())
     return kept
 
 

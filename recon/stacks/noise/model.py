@@ -62,9 +62,13 @@ class NoiseModel:
         cosines = np.cos(np.pi * (np.arange(len(power)) + 0.5) / len(power))
         return float(cosines @ power.sum(axis=1) / power.sum()), float(cosines @ power.sum(axis=0) / power.sum())
 
+    def laws_for(self, channels: int) -> list[Law]:
+        """One for each."""
+        return self.laws * (channels // len(self.laws))
+
     def with_sigmas(self, sigmas: Array) -> Self:
         """Where a law has a sigma, each channel gets its own."""
-        laws = self.laws * (len(sigmas) // len(self.laws))
+        laws = self.laws_for(len(sigmas))
         noises: list[Any] = [law.noise for law in laws]
         laws = [
             law._replace(noise=replace(noise, sigma=float(sigma)))
