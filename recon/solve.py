@@ -1,5 +1,6 @@
 """From a measurement to an estimate, by any method."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from recon.diagnosis.information import lack_of
 from recon.estimate import Estimate
 from recon.measurement import FourierOperator, InputError, Measurement, Setup
 from recon.measurement.basics import Progress, ticker, unknown_name
@@ -27,6 +29,7 @@ class _Method:
 
 _SPARSE = ("penalty", "iterations")
 _LEARNED = (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
+LEARNERS = ("poisson-dl", "joint-dl", "ksvd")  # of dictionaries
 _DENOISER = "denoisers:solve"
 _SCANS = "scans:solve"
 METHODS = {
@@ -75,18 +78,43 @@ def check_fit(method: str, measurement: Measurement) -> None:
 
 
 def solve_frames(
-    measurement: Measurement, method: str, options: Options, progress: Progress | None, uncertainty: bool = False
+    measurement: Measurement,
+    method: str,
+    options: Options,
+    progress: Progress | None,
+    uncertainty: bool = False,
+    quiet: bool = False,
 ) -> Iterator[Estimate]:
-    """Run a solver whose name and options have been checked."""
-    if uncertainty:
-        from recon.uncertainty import uncertainty as error_bars
+    """Run a solver whose name and options have been checked. A frame with no information comes back as NaN."""
+    for frame in measurement:
+        if not (lack := lack_of(frame)) or not lack.is_total:
+            break
+    else:
+        raise InputError(f"there is nothing to reconstruct: {lack and lack.reason}")
+    estimates = _solved(measurement, method, options, progress)
 
-        def solve_again(drawn: Measurement) -> Estimate:
-            return next(solve_frames(drawn, method, options, None))
+    def finished() -> Iterator[Estimate]:
+        told = {False, True} if quiet else set()
+        for index, (frame, estimate) in enumerate(zip(measurement, estimates, strict=True)):
+            lack = lack_of(frame)
+            if lack and lack.is_total not in told:
+                told.add(lack.is_total)
+                fate = " Frames like it are NaN." if lack.is_total else ""
+                logging.getLogger("fewphoton").warning(f"In frame {index}, {lack.reason}.{fate}")
+            if lack and lack.is_total:
+                unknown = np.full_like(estimate.image, np.nan)
+                estimate = replace(estimate, image=unknown, sigma=unknown.real if uncertainty else None)
+            elif uncertainty:
+                from recon.uncertainty import uncertainty as error_bars
 
-        pairs = zip(measurement, solve_frames(measurement, method, options, progress), strict=True)
-        return (replace(estimate, sigma=error_bars(frame, estimate, solve_again)) for frame, estimate in pairs)
+                sigma = error_bars(frame, estimate, lambda drawn: next(_solved(drawn, method, options, None)))
+                estimate = replace(estimate, sigma=sigma)
+            yield estimate
 
+    return finished()
+
+
+def _solved(measurement: Measurement, method: str, options: Options, progress: Progress | None) -> Iterator[Estimate]:
     check_fit(method, measurement)
     solver = _SCANS if isinstance(measurement.operator, FourierOperator) else METHODS[method].solver
     if method == "auto" and measurement.noise.spectrum is not None and needs.has_all_readings(measurement):

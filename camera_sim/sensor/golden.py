@@ -12,6 +12,7 @@ from camera_sim.sensor.block_sensor import BlockSensor
 from camera_sim.sensor.sigma_delta import Converter
 from recon.measurement.basics import Array, stream
 
+VECTOR_NAMES = ("selects.hex", "bits.txt", "codes.hex", "vectors.json", "waveform.vcd")
 _WAVEFORM_CONVERSIONS = 64
 
 

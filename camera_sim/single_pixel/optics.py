@@ -94,7 +94,8 @@ class SinglePixelCamera(Camera):
 
     def _count(self, pixels: int) -> int:
         """Measurements of a block."""
-        if not (count := self.measurements or round((self.ratio or _DEFAULT_RATIOS.get(self.patterns, 0.5)) * pixels)):
+        default = max(1, round(_DEFAULT_RATIOS.get(self.patterns, 0.5) * pixels))
+        if not (count := self.measurements or (round(self.ratio * pixels) if self.ratio else default)):
             raise InputError(f"a ratio of {self.ratio:g} leaves a block no measurement; use at least {1 / pixels:.3g}")
         return count
 

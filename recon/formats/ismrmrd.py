@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from recon.formats.libraries import optional, parsing
+from recon.formats.suffixes import can
 from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Measurement, Setup
 from recon.measurement.basics import Array, check_size
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
@@ -25,8 +26,18 @@ _LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 def is_ismrmrd(path: Path) -> bool:
     if not h5py.is_hdf5(path):
         return False
-    with hdf5.opening(path) as file:
+    with hdf5.opening(path, is_foreign=True) as file:
         return bool(_groups(file))
+
+
+def holds_measurement(path: Path, key: str | None) -> bool:
+    """Whether a file is to be read as ours or as ISMRMRD, and not as plain arrays."""
+    if not can("measurement", path) or not can("variables", path):
+        return can("measurement", path)
+    if key is not None:
+        return False
+    with hdf5.opening(path, is_foreign=True) as file, parsing(path):
+        return {"readings", "operator", "noise"} <= set(file) or bool(_groups(file))
 
 
 def read_any(path: Path) -> Measurement:
@@ -35,7 +46,8 @@ def read_any(path: Path) -> Measurement:
 
 
 def _groups(file: h5py.File) -> list[h5py.Group]:
-    return [node for node in file.values() if isinstance(node, h5py.Group) and {"xml", "data"} <= set(node)]
+    nodes = (hdf5.node_in(file, name) for name in file)
+    return [node for node in nodes if isinstance(node, h5py.Group) and {"xml", "data"} <= set(node)]
 
 
 def _flags(*names: str) -> np.uint64:

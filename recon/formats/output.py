@@ -1,6 +1,7 @@
 """Writing estimates, in the format that the file's suffix names."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,20 @@ import numpy as np
 from recon.formats import pictures
 from recon.formats.arrays import write_variables
 from recon.formats.stack import Stack
+from recon.formats.stacks import check_fits
 from recon.formats.suffixes import function_for, is_format
 from recon.measurement.basics import Array, InputError
-from recon.measurement.io.atomic import check_writable, replacing
+from recon.measurement.io.atomic import check_room
 
 
-def check_output(path: Path, frames: int, channels: int) -> None:
-    """Refuse, before any work, a format that can't hold the result."""
+def check_output(path: Path, frames: int, shape: tuple[int, ...], copies: int = 1) -> None:
+    """Refuse, before any work, a format or a disk that can't hold `copies` of this many frames of [channel, y, x]."""
+    channels = shape[0]
     function_for("frames", path)
     if is_format(path, "png") and (frames > 1 or channels not in (1, 3)):
         raise InputError(f"{path}: a PNG is 1 frame of 1 or 3 channels, not {frames} of {channels}; use .npy or .tif")
-    check_writable(path)
+    check_fits(path, size := 4 * frames * math.prod(shape))
+    check_room(path, copies * size)
 
 
 def write_frames(path: Path, frames: Iterable[Array], count: int = 1) -> None:
@@ -29,17 +33,6 @@ def write_frames(path: Path, frames: Iterable[Array], count: int = 1) -> None:
     first = next(frames)
     shape = (count, *first.shape) if count > 1 else first.shape
     function_for("frames", path)(path, itertools.chain([first], frames), shape, first.dtype)
-
-
-def stream_tiff(path: Path, frames: Iterator[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    import tifffile
-
-    first = next(frames)
-    colour = "rgb" if first.shape[2:] == (3,) and dtype.kind != "c" else "minisblack"
-    planes = "contig" if first.ndim == 3 else None
-    with replacing(path) as scratch:
-        frames = itertools.chain([first], frames)
-        tifffile.imwrite(scratch, frames, shape=shape, dtype=dtype, photometric=colour, planarconfig=planes)
 
 
 def gather(path: Path, frames: Iterator[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

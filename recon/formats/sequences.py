@@ -1,11 +1,13 @@
-"""Pictures in sequence, read one at a time: a folder of them, or a TIFF stack."""
+"""A camera's scene in a picture's file: one picture, or pictures in sequence that are read one at a time."""
 
-import threading
-import weakref
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from recon.formats.libraries import parsing
-from recon.formats.pictures import pictures_in, read_picture, read_tiff_page
+from recon.formats.pictures import as_picture, pictures_in, read_picture
+from recon.formats.stack import Stack
 from recon.formats.suffixes import is_format
 from recon.measurement.basics import Array, InputError
 
@@ -21,33 +23,43 @@ class FolderOfPictures:
         return read_picture(self.files[index])
 
 
-class TiffStack:
-    """The pages of a TIFF file. It stays open, since finding a page means walking all those before it."""
+class TiffFrames:
+    """A stack whose one axis besides the channels is taken for time."""
 
-    def __init__(self, path: Path) -> None:
-        import tifffile
-
-        self._path = path
-        self._lock = threading.Lock()
-        self._file = tifffile.TiffFile(path)
-        weakref.finalize(self, self._file.close)
-        if len(set(self._file.series[0].axes) - set("YXS")) > 1:
-            raise InputError("is a hyperstack; save one channel and one depth of it, with time as the only other axis")
+    def __init__(self, stack: Stack, time_axis: int) -> None:
+        self._stack = stack
+        self._axis = time_axis
 
     def __len__(self) -> int:
-        return len(self._file.pages)
+        return int(self._stack.array.shape[self._axis])
 
     def __getitem__(self, index: int) -> Array:
-        with self._lock, parsing(self._path):
-            return read_tiff_page(self._file.pages[index].aspage())
+        stack = self._stack
+        alpha = None if stack.alpha is None else stack.alpha.take(index, self._axis)
+        is_planar = stack.array.ndim == 4 and stack.channel_axis in (0, 1)
+        return as_picture(
+            replace(
+                stack,
+                array=np.moveaxis(stack.array, self._axis, 0)[index],
+                alpha=alpha,
+                channel_axis=0 if is_planar else None,
+            )
+        )
 
 
-def open_sequence(path: Path) -> FolderOfPictures | TiffStack | None:
-    """The pictures at `path`, or None if it is a single picture or no picture at all."""
+def open_pictures(path: Path) -> FolderOfPictures | TiffFrames | Array:
+    """A folder's pictures, a TIFF file's frames, or a file's single picture."""
     if path.is_dir():
         return FolderOfPictures(path)
     if not is_format(path, "tiff"):
-        return None
+        return read_picture(path)
+    from recon.formats.tiff.reading import read
+
     with parsing(path):
-        stack = TiffStack(path)
-        return stack if len(stack) > 1 else None
+        stack = read(path, lazily=True)
+        if stack.time_axis is None and stack.array.ndim < 4:
+            return as_picture(stack)
+        axes = stack.header["axes"]
+        if stack.time_axis is None or len(axes) > 4 or (len(axes) == 4 and set(axes) >= set("TZ")):
+            raise InputError(f"has the axes {axes}; save one depth of it, with only time and channels besides")
+        return TiffFrames(stack, stack.time_axis)

@@ -1,73 +1,156 @@
 """Stacks in the files that their owners have. The path decides the format."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from recon.formats import pictures
+from recon.formats import envi, pictures
 from recon.formats.arrays import read_array
 from recon.formats.libraries import parsing
-from recon.formats.pictures import pictures_in, read_picture
+from recon.formats.pictures import pictures_in
+from recon.formats.scanners import bids, dicom, nifti
+from recon.formats.scanners.folders import read_folder
+from recon.formats.scanners.placing import placed_on
 from recon.formats.stack import Stack
-from recon.formats.suffixes import ARRAYS, function_for, is_format
-from recon.measurement.basics import Array, InputError, check_size, dimensions
+from recon.formats.suffixes import ARRAYS, PICTURES, can, function_for, is_format
+from recon.measurement.basics import Array, InputError, check_size, dimensions, naming
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
-from recon.measurement.io.atomic import filling
+from recon.measurement.io.atomic import check_room
 
 
-def read_stack(path: Path, key: str | None = None, option: str = "--key") -> Stack:
-    """Read a folder of bands, a picture, or a TIFF, NumPy, MATLAB, NIfTI or ENVI file."""
+def read_stack(path: Path, key: str | None = None, option: str = "--key", is_series: bool = False) -> Stack:
+    """Read a picture, a file of arrays, a cube, a scanner's images, or a folder of bands or of those.
+
+    Args:
+        option: How the caller's user gives `key`.
+        is_series: Whether echoes are wanted, so that one echo's file stands for all.
+    """
     with parsing(path):
         if path.is_dir():
-            return _read_folder(path)
-        read = function_for("stack", path)
-        stack: Stack = read(path, key, option) if is_format(path, *ARRAYS) else read(path)
+            return read_folder(path) or _read_bands(path, is_series)
+        if is_format(path, *ARRAYS):
+            stack: Stack = function_for("stack", path)(path, key, option, is_series)
+            return stack
+        if is_format(path, "nifti") and is_series:
+            return bids.read(bids.beside(path))
+        if not is_format(path, "nifti", *PICTURES) and dicom.is_dicom(path):  # which may have any name
+            return dicom.read([path])
+        stack = function_for("stack", path)(path)
         return stack
 
 
 def read_plain(path: Path, key: str | None = None, option: str = "a file that holds one array") -> Array:
     """The numbers alone, of a stack or of a text table."""
-    return read_array(path, least_axes=2) if is_format(path, "table") else read_stack(path, key, option).array
+    if is_format(path, "table") and not files_of(path)[1:]:
+        return read_array(path, least_axes=2)
+    return read_stack(path, key, option).light()
 
 
-def _read_folder(folder: Path) -> Stack:
+def read_beside(path: Path, series: Stack, what: str) -> tuple[Array, Stack]:
+    """A mask, a map or calibration frames on the grid of `series`, and the file as it was read."""
+    if is_format(path, "table"):
+        other = Stack(read_plain(path), "table", [path])
+    else:
+        other = read_stack(path, None, f"a file that holds the {what} alone")
+    with naming(path):
+        values = placed_on(other, series, is_mask=what == "mask")
+    if what == "mask" and is_format(path, *PICTURES) and values.ndim == 3 and other.channel_axis == 2:
+        values = values.max(axis=2)  # drawn in any colour
+    return np.nan_to_num(values) if what == "mask" else values, other
+
+
+def files_of(path: Path) -> list[Path]:
+    """The files that a path stands for, found without reading their values."""
+    if path.is_dir():
+        return sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+    if path.stem.lower().endswith(".ome") and path.exists():
+        return sorted(file for file in path.parent.iterdir() if ".ome" in file.name.lower() and file.is_file())
+    with suppress(InputError, OSError):
+        if is_format(path, "envi", "envi data"):
+            return list(envi.files_of(path))
+    return [path]
+
+
+def _read_bands(folder: Path, is_series: bool) -> Stack:
+    if is_series:
+        raise InputError("holds neither NIfTI nor DICOM files")
     files = pictures_in(folder)
-    first = read_picture(files[0])
-    check_size("the bands", (len(files), first.nbytes), MAX_ARRAY_BYTES, "bytes")
-    bands = [first, *map(read_picture, files[1:])]
-    for file, band in zip(files, bands, strict=True):
-        if band.shape != first.shape or band.dtype != first.dtype:
+    stacks: list[Stack] = []
+    for file in files:
+        with parsing(file):
+            stacks.append(band := function_for("stack", file)(file))
+        first = stacks[0].array
+        check_size("the bands", (len(files), first.nbytes), MAX_ARRAY_BYTES, "bytes")
+        if band.array.ndim > 2 and (band.array.ndim > 3 or band.channel_axis != 2):
+            raise InputError(f"{file.name} holds several pictures, where one is needed")
+        if band.array.shape[:2] != first.shape[:2] or band.array.dtype != first.dtype:
             raise InputError(
-                f"{file.name} is {dimensions(band.shape)} of {band.dtype}, but {files[0].name} is {dimensions(first.shape)} of "
-                f"{first.dtype}; move out any file that isn't a band, or make them alike"
+                f"{file.name} is {dimensions(band.array.shape)} of {band.array.dtype}, but {files[0].name} is "
+                f"{dimensions(first.shape)} of {first.dtype}; move out any file that isn't a band, or make them alike"
             )
-    array = np.stack(bands)
-    return Stack(np.moveaxis(array, 0, -1) if first.ndim == 2 else array, "folder", files, channel_axis=first.ndim)
+    if len({each.array.shape for each in stacks}) > 1 and not all(each.header.get("is_rgb") for each in stacks):
+        odd = min(stacks, key=lambda one: sum(each.array.shape == one.array.shape for each in stacks))
+        raise InputError(f"{odd.files[0].name} has other channels than the rest; move out any file that isn't a band")
+    shape = max(each.array.shape for each in stacks)
+
+    def gathered(planes: list[Array]) -> Array:
+        """A colour picture that happens to be grey was read as that."""
+        whole = np.stack([np.broadcast_to(np.atleast_3d(each), (*shape, 1)[:3]) for each in planes])
+        return np.moveaxis(whole[..., 0], 0, -1) if len(shape) == 2 else whole
+
+    has_alpha = any(each.alpha is not None for each in stacks)
+    alpha = gathered([np.ones(1) if each.alpha is None else each.alpha for each in stacks]) if has_alpha else None
+    headers = [replace(each, array=np.empty(0, each.array.dtype)) for each in stacks]
+    return Stack(gathered([each.array for each in stacks]), "folder", files, headers, len(shape), alpha=alpha)
 
 
-def check_stack_output(path: Path, like: Stack) -> None:
-    """Refuse, before any work, a format that can't hold the result in its units."""
+def is_folder(output: Path) -> bool:
+    return output.is_dir() or not output.suffix
+
+
+def check_fits(path: Path, size: int) -> None:
+    """Refuse an array of this many bytes that the format or the disk can't hold."""
+    if is_format(path, "mat"):
+        from recon.formats.matlab import MAX_VARIABLE_BYTES
+
+        if size > MAX_VARIABLE_BYTES:
+            raise InputError(f"{path}: a .mat variable holds at most 2 GB, not {size / 1e9:.1f}; use .npy or .tif")
+    check_room(path, size)
+
+
+def check_stack_output(path: Path, like: Stack) -> list[Path]:
+    """Refuse, before any work, a format that can't hold the result. Returns the other files that will be written."""
     array = like.array
-    if path.is_dir() or not path.suffix:
+    size = array.size * (8 if np.iscomplexobj(array) else 4)
+    if is_folder(path):
         if like.kind != "folder":
             raise InputError(f"{path} names a folder, which suits only a folder of bands; give a suffix, such as .npy")
-        return
+        check_room(path, size)
+        return [path / _band_name(file) for file in like.files]
     function_for("write", path)
-    is_picture = array.shape[2:] in ((), (3,)) and like.channel_axis in (None, 2)
-    if is_format(path, "png") and not (is_picture and array.dtype in (np.uint8, np.uint16)):
-        raise InputError(
-            f"{path}: a PNG holds 1 or 3 channels of 8 or 16 bits, not {dimensions(array.shape)} of {array.dtype}; use .tif or .npy"
-        )
+    if like.kind.endswith("matlab") and is_format(path, "mat"):
+        check_room(path, size + like.files[0].stat().st_size)
+    else:
+        check_fits(path, size)
+    if is_format(path, "png", "netpbm"):
+        pictures.check_output(path, like)
+    if is_format(path, "envi") and array.ndim > 3:
+        raise InputError(f"{path}: ENVI holds one cube, not a series; use .npy or .nii")
+    return (
+        [envi.other_part(path)] if is_format(path, "envi") else nifti.sidecar_for(path, like) * is_format(path, "nifti")
+    )
 
 
-def write_stack(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
-    """Write an array shaped like the stack that was read, with that one's headers if the format is the same."""
-    if path.suffix and not path.is_dir():
-        function_for("write", path)(path, array, channel_axis, like)
-        return
-    with filling(path, like.files) as scratch:
-        for file, band in zip(like.files, np.moveaxis(array, -1, 0) if array.ndim == 3 else array, strict=True):
-            if is_format(file, "tiff"):
-                function_for("write", file)(scratch / file.name, band, 2, read_stack(file))
-            else:
-                pictures.write(scratch / (file.name if is_format(file, "png") else f"{file.name}.png"), band, 2, like)
+def _band_name(file: Path) -> str:
+    return file.name if can("write", file) else f"{file.name}.png"
+
+
+def write_bands(folder: Path, array: Array, like: Stack) -> None:
+    """Each band in its own file's name, format and headers."""
+    for file, own, band in zip(
+        like.files, like.header, np.moveaxis(array, -1, 0) if array.ndim == 3 else array, strict=True
+    ):
+        path = folder / _band_name(file)
+        function_for("write", path)(path, band, 2, own)

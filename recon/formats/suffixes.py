@@ -9,25 +9,37 @@ from recon.measurement.basics import InputError, unknown_name
 
 # For each format: its suffixes, and for each job that it can do, the function in this package. The jobs are
 #   array: read numbers;  stack: read them with their headers;  write: write a `Stack`'s like;
-#   frames: write pictures as they come;  measurement: read one;  export: write a scan.
-_NAMED = {"array": "arrays:read_variable", "stack": "arrays:read_stack", "write": "arrays:write_variables"}
-_NPY = {"array": "arrays:read_npy", "write": "arrays:write_npy", "frames": "arrays:stream_npy"}
+#   frames: write pictures as they come;  measurement: read one;  export: write a scan;
+#   and for files of named arrays, variables: list them;  store: write some into a new file, or into a copy of one.
+_NAMED = {"stack": "arrays:read_stack", "write": "arrays:write_variables"}
+_NPY = {"array": "numpy_files:read_npy", "write": "numpy_files:write_npy", "frames": "numpy_files:stream_npy"}
+_TIFF = {"stack": "tiff.reading:read", "write": "tiff.writing:write", "frames": "tiff.writing:stream"}
+
+
+def _container(module: str) -> dict[str, str]:
+    return _NAMED | {"variables": f"{module}:variables", "array": f"{module}:read", "store": f"{module}:store"}
+
+
 _FORMATS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
     "npy": ((".npy",), _NAMED | _NPY),
-    "npz": ((".npz",), _NAMED | {"frames": "output:gather"}),
-    "mat": ((".mat",), _NAMED | {"frames": "output:gather"}),
-    "table": ((".csv", ".tsv", ".txt", ".dat"), {"array": "tables:read_table"}),
-    "tiff": ((".tif", ".tiff"), {"stack": "tiff:read", "write": "tiff:write", "frames": "output:stream_tiff"}),
+    "npz": ((".npz",), _container("numpy_files") | {"frames": "output:gather"}),
+    "mat": ((".mat",), _container("matlab") | {"frames": "output:gather"}),
+    "hdf5": ((".h5", ".hdf5", ".hdf", ".he5", ".nxs"), _container("hdf5_arrays")),
+    "table": ((".csv", ".tsv", ".txt", ".dat", ".asc"), {"array": "tables.table:read_matrix"}),
+    "tiff": ((".tif", ".tiff"), _TIFF),
     "png": ((".png",), {"stack": "pictures:read", "write": "pictures:write", "frames": "output:show"}),
-    "picture": ((".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".webp"), {"stack": "pictures:read"}),
-    "nifti": ((".nii", ".nii.gz"), {"stack": "nifti:read", "write": "nifti:write"}),
+    "netpbm": ((".pgm", ".ppm", ".pnm", ".pam"), {"stack": "pictures:read_netpbm", "write": "pictures:write_netpbm"}),
+    "pbm": ((".pbm",), {"stack": "pictures:read_netpbm"}),
+    "picture": ((".jpg", ".jpeg", ".bmp", ".gif", ".webp"), {"stack": "pictures:read"}),
+    "nifti": ((".nii", ".nii.gz"), {"stack": "scanners.nifti:read", "write": "scanners.nifti:write"}),
+    "dicom": ((".dcm", ".ima"), {"stack": "scanners.dicom:read_file"}),
     "envi": ((".hdr", ".img"), {"stack": "envi:read", "write": "envi:write"}),
     "envi data": ((".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", ""), {"stack": "envi:read"}),
-    "hdf5": ((".h5", ".hdf5", ".mrd", ".ismrmrd"), {"measurement": "ismrmrd:read_any", "export": "ismrmrd:write"}),
+    "scan": ((".h5", ".hdf5", ".mrd", ".ismrmrd"), {"measurement": "ismrmrd:read_any", "export": "ismrmrd:write"}),
     "bart": ((".cfl", ".hdr"), {"export": "bart:write"}),
 }
-PICTURES = ("png", "picture", "tiff")
-ARRAYS = ("npy", "npz", "mat")
+PICTURES = ("png", "netpbm", "pbm", "picture", "tiff")
+ARRAYS = ("npy", "npz", "mat", "hdf5")
 
 
 def suffix_of(path: Path) -> str:

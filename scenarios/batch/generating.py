@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -12,17 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import InputError, PathLike, Progress, Sides, check_size, dimensions, ticker
+from recon.measurement.basics import InputError, PathLike, Progress, check_size, dimensions, ticker
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
-from recon.measurement.io.atomic import replacing
+from recon.measurement.io.atomic import check_room
+from recon.measurement.io.outputs import Output, file_crc32
+from recon.measurement.io.setups import setup_size
 from scenarios.batch import shards, workspace
-from scenarios.batch.reader import FORMAT, Dataset, file_crc32, shard_name
+from scenarios.batch.reader import FORMAT, Dataset, shard_name
 from scenarios.batch.sampling import Sampler
-from scenarios.batch.sources import Source, assign_splits, examined, find_sources
+from scenarios.batch.sources import Examined, Source, assign_splits, examined, find_sources
 from scenarios.batch.workers import Workers, started
 from scenarios.config.loading import Given, Overrides, changed, resolved
 from scenarios.config.schema import Scenario
 
+_CONTACT_SHEET = "contact-sheet.png"
 _SHARD_BYTES = 2**25
 _LEAST_SHARDS = 8  # so that a small set, too, is shared among workers and can resume
 _LEAST_EXAMINED = 32
@@ -68,9 +70,9 @@ def _listed_crc32(folder: Path, _modified_ns: int) -> list[str]:
     return [entry["crc32"] for entry in workspace.read_manifest(folder, FORMAT).get("shards", ())]
 
 
-def _examine(scenario: Scenario, sources: list[Source], together: int, job: int) -> list[tuple[str, Sides] | str]:
+def _examine(scenario: Scenario, sources: list[Source], together: int, job: int) -> list[Examined | str]:
     """For each source, what `examined` finds, or why it can't be used."""
-    found: list[tuple[str, tuple[int, ...]] | str] = []
+    found: list[Examined | str] = []
     for source in sources[job * together : (job + 1) * together]:
         try:
             found.append(examined(scenario, source))
@@ -79,8 +81,8 @@ def _examine(scenario: Scenario, sources: list[Source], together: int, job: int)
     return found
 
 
-def _sampler(scenario: Scenario, pool: Workers, progress: Progress | None) -> tuple[Sampler, dict[str, str]]:
-    """Read every source through. Returns the sampler, and each source's digest."""
+def _sampler(scenario: Scenario, pool: Workers, progress: Progress | None) -> tuple[Sampler, dict[str, Examined]]:
+    """Read every source through. Returns the sampler, and what was found of each source."""
     settings = scenario.dataset
     sources = find_sources(scenario)
     assert settings is not None
@@ -94,7 +96,7 @@ def _sampler(scenario: Scenario, pool: Workers, progress: Progress | None) -> tu
     found = [each for job in jobs for each in batches[job]]
     if bad := [each for each in found if isinstance(each, str)]:
         raise InputError("; ".join(bad[:10]) + f"; and {len(bad) - 10} more" * (len(bad) > 10))
-    digests, shapes = zip(*found, strict=True)
+    digests, _, shapes = zip(*found, strict=True)
     shape = max(shapes, key=lambda each: each[2])
     for name, other in zip(sources, shapes, strict=True):
         if other[:2] != shape[:2] or other[2] not in (1, shape[2]):
@@ -102,14 +104,14 @@ def _sampler(scenario: Scenario, pool: Workers, progress: Progress | None) -> tu
     is_generated = next(iter(sources.values())).is_generated
     splits = [] if is_generated else assign_splits(list(digests), list(settings.splits.values()), scenario.seed)
     sampler = Sampler(scenario, settings, tuple(sources.values()), tuple(splits), shape)
-    return sampler, dict(zip(sources, digests, strict=True))
+    return sampler, dict(zip(sources, found, strict=True))
 
 
 def _sizes(sampler: Sampler, _: int) -> tuple[int, int]:
     """The bytes of a sample, and of a shard's other parts. A trial also shows whether the samples can be made at all."""
     trial = sampler.samples(0, 4)
     sample_bytes = sum(each.nbytes for each in (*trial.arrays.values(), *trial.columns.values())) // 4
-    return sample_bytes + _SAMPLE_OVERHEAD_BYTES, shards.setup_bytes(trial.setup) + _SHARD_OVERHEAD_BYTES
+    return sample_bytes + _SAMPLE_OVERHEAD_BYTES, setup_size(trial.setup) + _SHARD_OVERHEAD_BYTES
 
 
 def _check(scenario: Scenario) -> None:
@@ -142,13 +144,17 @@ def dataset(
     """
     from scenarios.report.contact_sheet import contact_sheet
 
-    scenario, _ = resolved(scenario, overrides)
+    scenario, inputs = resolved(scenario, overrides)
+    scenario = scenario.anchored()
     folder = Path(folder).absolute()
     _check(scenario)
     manifest = workspace.new_plan(FORMAT, scenario.toml())
-    workspace.check_resumable(folder, manifest)
+    output = Output(folder, "dataset", [_CONTACT_SHEET], inputs)
+    workspace.check_resumable(output, manifest)
     with started(workers, scheduler) as pool:
-        sampler, manifest["sources"] = _sampler(scenario, pool, progress)
+        sampler, found = _sampler(scenario, pool, progress)
+        manifest["sources"] = {name: each.shows for name, each in found.items()}
+        manifest["files"] = {name: each.files for name, each in found.items()}
         count = sampler.settings.count
         size = _shard_samples(sampler, pool, folder)
         numbers = range(-(-count // size))
@@ -157,13 +163,14 @@ def dataset(
         manifest["splits"] = list(sampler.settings.splits)
         plan = _Plan(sampler, folder, manifest["scenario"], fingerprint, size)
         entries = {}
-        with workspace.claimed(folder, manifest):
+        _refuse_other_shards(folder, fingerprint)
+        with workspace.claimed(output, manifest):
             for number, entry in pool.map(plan.make, numbers):
                 entries[number] = entry
                 ticker(progress, "dataset", len(numbers))(len(entries))
             workspace.write_manifest(folder, manifest | {"shards": [entries[number] for number in numbers]})
-            with replacing(folder / "contact-sheet.png") as scratch:
-                scratch.write_bytes(contact_sheet(Dataset(folder)))
+            with output.filling() as scratch:
+                (scratch / _CONTACT_SHEET).write_bytes(contact_sheet(Dataset(folder)))
     return Dataset(folder)
 
 
@@ -174,13 +181,18 @@ def _shard_samples(sampler: Sampler, pool: Workers, folder: Path) -> int:
     size = max(1, min(_SHARD_BYTES // sample_bytes, max(16, -(-count // _LEAST_SHARDS))))
     size = sampler.settings.shard_samples or (size // sampler.batch * sampler.batch or size)
     check_size("a shard", (size, sample_bytes), MAX_ARRAY_BYTES // 4, "bytes")
-    _check_room(folder, count * sample_bytes + -(-count // size) * setup_bytes, count)
+    total = count * sample_bytes + -(-count // size) * setup_bytes
+    check_room(folder, total - sum(file.stat().st_size for file in folder.glob("shard-*")))
+    logging.getLogger("fewphoton").warning(f"{count:,} samples take about {total / 1e6:,.1f} MB on disk.")
     return int(size)
 
 
-def _check_room(folder: Path, total_bytes: int, count: int) -> None:
-    needed = total_bytes - sum(file.stat().st_size for file in folder.glob("shard-*"))
-    free = shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
-    if needed > free:
-        raise InputError(f"{count:,} samples need {needed / 1e6:,.0f} MB, but {folder} has {free / 1e6:,.0f} MB free")
-    logging.getLogger("fewphoton").warning(f"{count:,} samples take about {total_bytes / 1e6:,.1f} MB on disk.")
+def _refuse_other_shards(folder: Path, fingerprint: str) -> None:
+    """With no manifest to vouch for them, shards must show that they are this data set's."""
+    if (folder / workspace.MANIFEST).exists():
+        return
+    for path in folder.glob(f"shard-{'[0-9]' * 6}*.h5"):
+        try:
+            shards.Shard(path, fingerprint=fingerprint)
+        except InputError:
+            raise InputError(f"{path} is in the way, and is no part of this data set; choose another folder") from None

@@ -11,7 +11,8 @@ import numpy as np
 from recon.formats.libraries import parsing
 from recon.measurement import Frame, InputError, Measurement
 from recon.measurement.basics import Array, PathLike, unknown_name
-from scenarios.batch.shards import Shard, checksum
+from recon.measurement.io.outputs import file_crc32
+from scenarios.batch.shards import Shard
 from scenarios.batch.workspace import MANIFEST, read_manifest
 
 FORMAT = "fewphoton dataset"
@@ -20,10 +21,6 @@ _SIGNED = {"u2": np.int32, "u4": np.int64, "u8": np.int64}  # PyTorch can do lit
 
 def shard_name(number: int) -> str:
     return f"shard-{number:06d}.h5"
-
-
-def file_crc32(path: Path) -> str:
-    return f"{checksum([np.memmap(path, mode='r')] if path.stat().st_size else []):08x}"
 
 
 class Dataset:

@@ -15,7 +15,7 @@ from recon.measurement import Noise
 from recon.measurement.basics import Array, InputError
 from recon.measurement.io import hdf5
 from recon.measurement.io.atomic import replacing
-from recon.measurement.io.setups import STORED_VALUES, load_setup, operator_from, store_setup
+from recon.measurement.io.setups import load_setup, operator_from, store_setup
 from recon.measurement.io.writer import add_scales, store_scenario
 from recon.measurement.operators.patterns import RandomPatterns
 from recon.measurement.record import Setup
@@ -43,14 +43,6 @@ class Samples:
 def _values(setup: Setup) -> dict[str, Any]:
     parts = {"settings": setup.settings, "operator": setup.operator.stored(), "noise": setup.noise.stored()}
     return {f"{part}/{name}": value for part, values in parts.items() for name, value in values.items()}
-
-
-def setup_bytes(setup: Setup) -> int:
-    """About what it takes in a file."""
-    values = _values(setup).values()
-    recipes = [each for each in values if isinstance(each, RandomPatterns)]
-    arrays = sum(each.nbytes for each in values if isinstance(each, np.ndarray))
-    return arrays + sum(min(math.prod(each.shape), STORED_VALUES) * each.bits // 8 for each in recipes)
 
 
 def varying(setups: list[Setup]) -> dict[str, Array]:

@@ -2,18 +2,21 @@
 
 import glob
 import hashlib
+import os
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from camera_sim import Still
 from mri_sim.anatomy import PHANTOMS
 from recon.formats.pictures import pictures_in
+from recon.formats.stacks import files_of
 from recon.measurement.basics import Array, InputError, dimensions
+from scenarios.batch.workspace import digest_of
 from scenarios.config.scenes import BUILTINS, SceneSettings
 from scenarios.config.schema import Scenario
 from scenarios.pictures import GENERATED
@@ -48,7 +51,7 @@ def find_sources(scenario: Scenario) -> dict[str, Source]:
         scenes = scene.builtin
     if (name := str(scenes).lower()) == ALL_PHANTOMS or name in BUILTINS:
         return {each: Source(builtin=each) for each in (PHANTOMS if name == ALL_PHANTOMS else [name])}
-    pattern = Path(scenes or str(scene.path)).expanduser()
+    pattern = Path(os.path.expanduser(scenes or str(scene.path)))
     if pattern.is_dir():
         files = pictures_in(pattern)
     else:
@@ -94,8 +97,16 @@ class _Whole:
         return self.settings.specimen()
 
 
-def examined(scenario: Scenario, source: Source) -> tuple[str, tuple[int, ...]]:
-    """Read a source through. Returns a digest of what it shows, and the shape of its samples."""
+class Examined(NamedTuple):
+    """A source's digests: of what it shows, at 8 bits, which tells copies; and of its files, which tells any change."""
+
+    shows: str
+    files: str
+    shape: tuple[int, ...]
+
+
+def examined(scenario: Scenario, source: Source) -> Examined:
+    """Read a source through."""
     settings = source.settings(scenario.scene)
     crop = scenario.dataset and scenario.dataset.crop
     scenes = _Whole(settings, source, crop or None, bool(scenario.dataset and scenario.dataset.augment))
@@ -104,7 +115,8 @@ def examined(scenario: Scenario, source: Source) -> tuple[str, tuple[int, ...]]:
         raise InputError(f"{source.path or source.builtin} is {dimensions(image.shape[:2])}, too small to crop {crop}")
     levels = np.round(255 * np.abs(image).astype(np.float32)).astype(np.uint8)
     digest = source.builtin or hashlib.sha256(levels.tobytes()).hexdigest()[:32]
-    return digest, (*((crop, crop) if crop else image.shape[:2]), image.shape[2])
+    files = [*(files_of(source.path) if source.path else ()), *filter(None, [settings.tissues])]
+    return Examined(digest, digest_of(files), (*((crop, crop) if crop else image.shape[:2]), image.shape[2]))
 
 
 def assign_splits(digests: list[str], shares: list[float], seed: int) -> list[int]:

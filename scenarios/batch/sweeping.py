@@ -1,9 +1,10 @@
 """`sweep`: every combination of some keys' values, reconstructed and scored."""
 
-import hashlib
 import itertools
 import json
+import os
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -13,16 +14,17 @@ from typing import Any
 import numpy as np
 
 import recon
+from recon.formats.stacks import files_of
 from recon.measurement.basics import InputError, PathLike, Progress, ticker
 from recon.measurement.echoes.tissues import TissueMaps
-from recon.measurement.io.atomic import filling
+from recon.measurement.io.outputs import Output
 from recon.metrics import score
 from recon.relaxometry.series import LEAST_ECHOES
 from recon.solve import solve_frames
 from scenarios.batch import workspace
 from scenarios.batch.workers import started
 from scenarios.config.batch import SweepSettings
-from scenarios.config.loading import Given, Overrides, changed, locate, resolved
+from scenarios.config.loading import Given, Overrides, changed, locate, path_in, resolved
 from scenarios.config.schema import Scenario
 
 FORMAT = "fewphoton sweep"
@@ -78,10 +80,11 @@ def _scores(
     scenario: Scenario, tissues: TissueMaps | None, measurement: recon.Measurement, truths: tuple[Any, ...], method: str
 ) -> Row:
     start = time.perf_counter()
-    images = [each.image for each in solve_frames(measurement, method, scenario.solver, None)]
+    images = [each.image for each in solve_frames(measurement, method, scenario.solver, None, quiet=True)]
     seconds = time.perf_counter() - start
     truths = tuple(truths[0] if truth is None else truth for truth in truths)
-    scores = [score(image, truth.reshape(image.shape)) for image, truth in zip(images, truths, strict=True)]
+    pairs = zip(images, truths, strict=True)
+    scores = [score(image, truth.reshape(image.shape)) for image, truth in pairs if not np.isnan(image).all()]
     row = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
     if tissues and len(times := measurement.settings["echo_times_s"]) >= LEAST_ECHOES:
         from recon.relaxometry.scoring import map_metrics
@@ -104,6 +107,23 @@ def _check_keys(plan: _Plan) -> None:
             raise InputError(f"sweep: {errors[0]}")
 
 
+def _swept_files(plan: _Plan) -> dict[Path, list[Path]]:
+    """For each path among the swept values, the files that it stands for."""
+    paths = (path_in(key, value, plan.home) for key, values in plan.settings.values.items() for value in values)
+    return {path: files_of(path) for path in paths if path}
+
+
+def _finished(journal: Iterable[str], inputs_of: Callable[[int], str]) -> dict[int, list[Row]]:
+    """The runs that need not be made again: those that succeeded, from the files as they are now."""
+    results = {}
+    for line in journal:
+        with suppress(ValueError):  # the line that a kill cut short
+            job, rows, inputs = json.loads(line)
+            if inputs == inputs_of(job) and not any(row["error"] for row in rows):
+                results[job] = rows
+    return results
+
+
 def sweep(
     scenario: Given,
     folder: PathLike,
@@ -119,30 +139,36 @@ def sweep(
         workers: Local processes; by default one for each core.
         scheduler: The address of a Dask cluster.
     """
-    from scenarios.report.sweep import write_sweep_report
+    from scenarios.report.sweep import SWEEP_NAMES, write_sweep_report
 
     home = Path() if isinstance(scenario, Scenario) else locate(scenario).parent
     scenario, inputs = resolved(scenario, overrides)
     folder = Path(folder)
     if scenario.sweep is None:
         raise InputError("the scenario needs a [sweep] table, such as instrument.ratio = [0.1, 0.25, 0.5]")
-    _check_keys(plan := _Plan(scenario, scenario.sweep, home.absolute()))
+    _check_keys(plan := _Plan(scenario.anchored(), scenario.sweep, home.absolute()))
     manifest = workspace.new_plan(FORMAT, scenario.toml())
     jobs = range(int(np.prod(plan.runs)))
-    files = [path for path in inputs if path.suffix != ".toml" and path.is_file()]
-    manifest["sources"] = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
-    workspace.check_resumable(folder, manifest)
+    swept = _swept_files(plan)
+    shared = workspace.digest_of(path for path in inputs if path.suffix != ".toml")
+    digests = {path: workspace.digest_of(files) for path, files in swept.items()}
+
+    def inputs_of(job: int) -> str:
+        paths = (path_in(key, value, plan.home) for key, value in plan.point(job)[0].items())
+        return " ".join([manifest["versions"]["fewphoton"], shared, *(digests[path] for path in paths if path)])
+
+    output = Output(folder, "sweep", SWEEP_NAMES, [*inputs, *itertools.chain(*swept.values())])
+    workspace.check_resumable(output, manifest)
     log = folder / _JOURNAL
-    with started(workers, scheduler) as pool, workspace.claimed(folder, manifest), log.open("a+") as journal:
-        results: dict[int, list[Row]] = {}
+    if os.path.lexists(log) and not (folder / workspace.MANIFEST).exists():
+        raise InputError(f"{log} is in the way, and is no part of this sweep; choose another folder")
+    with started(workers, scheduler) as pool, workspace.claimed(output, manifest), log.open("a+") as journal:
         journal.seek(0)
-        for line in journal:
-            with suppress(ValueError):  # the line that a kill cut short
-                results.update([json.loads(line)])
+        results = _finished(journal, inputs_of)
         for job, rows in pool.map(plan.run, [job for job in jobs if job not in results]):
             results[job] = rows
-            print(f"\n{json.dumps([job, rows])}", end="", file=journal, flush=True)
+            print(f"\n{json.dumps([job, rows, inputs_of(job)])}", end="", file=journal, flush=True)
             ticker(progress, "sweep", len(jobs))(len(results))
-        with filling(folder, inputs) as scratch:
+        with output.filling() as scratch:
             rows = [row for job in jobs for row in results[job]]
             return write_sweep_report(scratch, scenario.sweep, rows, manifest["scenario"])

@@ -1,9 +1,10 @@
 """A folder that one command at a time fills, and that the same command can come back to."""
 
+import hashlib
 import json
 import shutil
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from recon.formats.libraries import parsing
 from recon.measurement.basics import InputError
 from recon.measurement.basics.errors import check_version
 from recon.measurement.basics.settings import flattened
-from recon.measurement.io.atomic import replacing
+from recon.measurement.io.atomic import real, replacing
+from recon.measurement.io.outputs import Output
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
@@ -36,40 +38,57 @@ def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
         scratch.write_text(json.dumps(manifest, indent=1) + "\n")
 
 
-def check_resumable(folder: Path, plan: Mapping[str, Any]) -> None:
+def digest_of(files: Iterable[Path]) -> str:
+    """Of the files' contents, in order. One that can't be read counts as that."""
+    digest = hashlib.sha256()
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError:
+            digest.update(b"unreadable")
+    return digest.hexdigest()[:32]
+
+
+def check_resumable(output: Output, plan: Mapping[str, Any]) -> None:
     """Refuse a folder that holds other work, naming the difference."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a folder to write")
+    folder = output.folder
     if not (folder / MANIFEST).exists():
+        output.check()
         return
     old = read_manifest(folder, plan["format"])
     with parsing(folder / MANIFEST):
         before, now = (flattened(tomllib.loads(each["scenario"])) for each in (old, plan))
     keys = [key for key in before | now if before.get(key) != now.get(key)]
     changes = [f"{key} was {before.get(key, 'unset')} and is now {now.get(key, 'unset')}" for key in keys]
-    if not changes and "sources" in plan:
-        before, now = old["sources"], plan["sources"]
-        keys = [name for name in before | now if before.get(name) != now.get(name)]
-        fates = ["is new" if key not in before else "has changed" if key in now else "is gone" for key in keys]
-        changes = [f"{key} {fate}" for key, fate in zip(keys, fates, strict=True)]
+    for table in ("sources", "files"):
+        if not changes and table in plan and table in old:
+            before, now = old[table], plan[table]
+            keys = [name for name in before | now if before.get(name) != now.get(name)]
+            fates = ["is new" if key not in before else "has changed" if key in now else "is gone" for key in keys]
+            changes = [f"{key} {fate}" for key, fate in zip(keys, fates, strict=True)]
     if changes:
         raise InputError(f"{folder} was made from another scenario: {'; '.join(changes[:5])}. Choose another folder")
+    if output.has_ledger():  # without one, the manifest vouches for the folder's files
+        output.check()
 
 
 @contextmanager
-def claimed(folder: Path, plan: Mapping[str, Any]) -> Iterator[None]:
+def claimed(output: Output, plan: Mapping[str, Any]) -> Iterator[None]:
     """Hold the folder. The system frees the lock when its holder dies, however it dies."""
+    folder = output.folder
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        lock = filelock.FileLock(folder / ".fewphoton.lock").acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"another command is writing to {folder}; wait until it has finished") from None
     with lock:
-        check_resumable(folder, plan)
+        check_resumable(output, plan)
+        output.adopt()
         if not (folder / MANIFEST).exists():
             write_manifest(folder, plan)
         for scratch in folder.glob(f"*.{'[0-9a-f]' * 8}.tmp"):  # what a killed command left half written
-            if scratch.name.startswith(("shard-", MANIFEST, "contact-sheet", folder.resolve().name)):
+            if scratch.name.startswith(("shard-", MANIFEST, real(folder).name[:50])):
                 shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
         yield
 

@@ -26,9 +26,9 @@ DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
 METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {DENOISERS}"
 NOISES = "gaussian, poisson, poisson-gaussian, emccd, rician, chi or curve"
 EFFORTS = "fast|normal|best"
-_READINGS = "[block, measurement] or [measurement]: .npy, .npz, .mat or CSV. Or an ISMRMRD file."
-_STACKS = "A folder of bands, or a PNG, TIFF, NumPy, MATLAB, ENVI, NIfTI or .h5 file."
-_SERIES = "A measurement, ISMRMRD, 4-D NIfTI or .mat file, or a folder of NIfTI or DICOM."
+_READINGS = "[block, measurement] or [measurement]: a text table, .npy, .npz, .mat or HDF5. Or an ISMRMRD file."
+_STACKS = "A picture, a TIFF, NumPy, MATLAB, HDF5, ENVI or NIfTI file, or a folder of bands, DICOM or BIDS."
+_SERIES = "A measurement, ISMRMRD, NIfTI, MATLAB, NumPy or HDF5 file, or a folder of DICOM, BIDS or NIfTI."
 
 app = typer.Typer(
     help="Simulate compressive and photon-limited imaging hardware, and recover images from it.",
@@ -102,12 +102,15 @@ def import_(
     background: float = option(0.0, "B", "The mean reading with the scene dark."),
     key: str | None = option(None, "NAME", "The readings' variable or column, among several."),
     patterns_key: str | None = option(None, "NAME", "The patterns' variable, among several."),
+    decimal: str | None = option(None, "point|comma", "A table's decimal mark, where it can't be told."),
+    skip_lines: int | None = option(None, "N", "A table's lines above its first reading, likewise.", min=0),
+    gaps: str | None = option(None, "missing|skip", "What its lines with no number are, likewise."),
     report: Report = None,
 ) -> None:
     """Turn a lab's readings into a measurement file."""
     options: dict[str, Any] = dict(block=block, pairs=pairs, pixel_order=pixel_order, channel_axis=channel_axis)
     options |= dict(noise=noise, sigma=sigma, background=background, dead_share=dead_share)
-    options |= dict(key=key, patterns_key=patterns_key)
+    options |= dict(key=key, patterns_key=patterns_key, decimal=decimal, skip_lines=skip_lines, gaps=gaps)
     with progress_bar() as progress:
         scenarios.import_files(readings, patterns, sides_of(shape), output, report, progress, **options)
 
@@ -149,7 +152,7 @@ def denoise(
     mask: Path | None = option(None, "FILE", "Nonzero where values count; others pass through."),
     no_data: float | None = option(None, "V", "A value that marks holes, such as -9999 or nan."),
     bad_band: list[int] | None = option(None, "N", "A channel to pass through, from 0. Repeatable."),
-    key: str | None = option(None, "NAME", "The variable, among several."),
+    key: str | None = option(None, "NAME", "The variable, struct field or HDF5 dataset, among several."),
     report: Report = None,
     options: SolverOptions = None,
 ) -> None:
@@ -175,7 +178,7 @@ def fit(
     cutoff_ms: float = option(40, "T", "Myelin water has a shorter T2.", min=5, max=500),
     refocusing_deg: float | None = option(None, "A", "By default fitted in each voxel."),
     method: str | None = option(None, "NAME", "Reconstructs k-space first; by default auto."),
-    key: str | None = option(None, "NAME", "The variable, among several."),
+    key: str | None = option(None, "NAME", "The variable, struct field or HDF5 dataset, among several."),
     options: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [fit]: t1_s=1.5.")] = None,
 ) -> None:
     """Fit T2 and the myelin-water fraction, and write maps and a report."""
@@ -201,9 +204,10 @@ def export(
     ],
     scale: int | None = option(None, "N", "Mirrors along a pixel's side.", min=1),
     mirrors: str | None = option(None, "HxW", "The mirror array, such as 1080x1920."),
+    format: str = option("png", "png|bmp", "Of the patterns' 1-bit images."),
 ) -> None:
     """Write a scan for other tools, or a camera's patterns for its mirrors."""
-    scenarios.export(file, output, scale, sides_of(mirrors))
+    scenarios.export(file, output, scale, sides_of(mirrors), format)
 
 
 @app.command()

@@ -9,11 +9,16 @@ import numpy as np
 
 import recon
 from recon.denoiser import noisy_image, with_stated
+from recon.formats.ismrmrd import holds_measurement
 from recon.formats.stack import Stack
-from recon.formats.stacks import check_stack_output, read_stack, write_stack
-from recon.formats.suffixes import can, function_for
-from recon.measurement.basics import PathLike, Progress, naming
-from recon.measurement.io.atomic import filling, refuse_inputs
+from recon.formats.stacks import check_stack_output, is_folder, read_beside, read_stack, write_bands
+from recon.formats.suffixes import function_for
+from recon.measurement.basics import Array, PathLike, Progress, naming
+from recon.measurement.io.atomic import refuse_inputs
+from recon.measurement.io.outputs import Output, with_parts
+from recon.solve import check_method
+from recon.solvers.denoisers import DENOISERS
+from recon.stacks.layout import Layout
 
 
 def denoise_file(
@@ -32,13 +37,13 @@ def denoise_file(
 
     Args:
         report: A folder that also gets a report.
-        key: The variable, in a file with several.
+        key: The variable, struct field or HDF5 dataset, in a file with several.
         mask: A file that is nonzero where values count.
         options: As for `recon.denoise`, but `dark` and `flat` may name files. They override the file's own header,
             except that `bad_bands` adds to its list.
     """
     path, output = Path(path), Path(output)
-    if can("measurement", path):
+    if holds_measurement(path, key):
         image, axis, sigma = noisy_image(function_for("measurement", path)(path))
         stack = Stack(image, "measurement", [path], channel_axis=axis, sigma=sigma)
     else:
@@ -47,20 +52,40 @@ def denoise_file(
     inputs = [path, *stack.files]
     for name in ("mask", "dark", "flat"):
         if isinstance(given.get(name), str | os.PathLike):
-            other = read_stack(Path(given[name]), None, f"a file that holds the {name} alone")
-            is_series = name != "mask" and other.array.ndim == 3 and other.channel_axis in (0, 2)
-            given[name] = np.moveaxis(other.array, other.channel_axis or 0, 0) if is_series else other.array
+            values, other = read_beside(Path(given[name]), stack, name)
+            is_series = name != "mask" and values.ndim == 3 and other.channel_axis in (0, 2)
+            given[name] = np.moveaxis(values, other.channel_axis or 0, 0) if is_series else values
             inputs += other.files
-    refuse_inputs(output, inputs)
-    check_stack_output(output, stack)
     options = {"channel_axis": stack.channel_axis, "no_data": stack.no_data} | with_stated(given, stack.sigma)
     options["bad_bands"] = [*stack.bad_bands, *given.get("bad_bands", ())]
-    with naming(path):
-        result = recon.denoise(stack.array, method, effort, progress, **options)
+    if stack.alpha is not None and stack.alpha.any():
+        with naming(path):
+            options["mask"] = _visible(stack.alpha, Layout.of(stack.array.shape, options["channel_axis"]), given)
+    refuse_inputs(output, inputs)
+    parts = check_stack_output(output, stack)
+    names = [part.name for part in parts]
     with ExitStack() as pending:
         if report is not None:
-            from scenarios.report.denoising import write_denoising_report
+            from scenarios.report.denoising import denoising_names, write_denoising_report
 
-            write_denoising_report(pending.enter_context(filling(report, inputs)), stack, result, method)
-        write_stack(output, result.image, result.layout.order[0], stack)
+            besides = parts if is_folder(output) else [output, *parts]
+            pages = Output(report, "denoising", denoising_names(check_method(method, DENOISERS)), inputs, besides)
+            page_scratch = pending.enter_context(pages.filling())
+        is_bands = is_folder(output)
+        target = Output(output, "bands", names, inputs).filling() if is_bands else with_parts(output, names, inputs)
+        scratch = pending.enter_context(target)
+        with naming(path):
+            result = recon.denoise(stack.array, method, effort, progress, **options)
+        if report is not None:
+            write_denoising_report(page_scratch, stack, result, method)
+        if is_bands:
+            write_bands(scratch, result.image, stack)
+        else:
+            function_for("write", output)(scratch, result.image, result.layout.order[0], stack)
     return result
+
+
+def _visible(alpha: Array, layout: Layout, given: dict[str, Any]) -> Array:
+    """The mask, without what is wholly transparent. Programs leave any colour there."""
+    visible = layout.stacked(np.broadcast_to(alpha > 0, layout.shape))
+    return layout.restored(visible & layout.stacked_mask(np.asarray(given["mask"])) if "mask" in given else visible)

@@ -1,5 +1,6 @@
 """The commands that start from a user's files."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -11,14 +12,15 @@ import numpy as np
 import recon
 from recon.estimate import Learning
 from recon.formats.output import check_output, write_frames
-from recon.formats.suffixes import can, function_for
+from recon.formats.suffixes import can, function_for, is_format
 from recon.measurement import FourierOperator
 from recon.measurement.basics import Array, PathLike, Progress
-from recon.measurement.io.atomic import filling, refuse_inputs
-from recon.solve import check_method, check_options, solve_frames
+from recon.measurement.io.atomic import check_room, real, refuse_inputs
+from recon.measurement.io.dictionaries import is_dictionary
+from recon.measurement.io.outputs import Output, with_parts
+from recon.measurement.io.reader import streaming_truth
+from recon.solve import LEARNERS, check_method, check_options, solve_frames
 from recon.solvers.options import Options
-
-_LEARNERS = ("poisson-dl", "joint-dl", "ksvd")
 
 
 def import_files(
@@ -35,7 +37,9 @@ def import_files(
     Args:
         report: A folder that also gets the default reconstruction and its report.
     """
-    inputs = [readings, *filter(None, [patterns])]
+    from recon.formats.lab import dmd
+
+    inputs = [readings, *(dmd.files_of(Path(patterns)) if patterns else ())]
     refuse_inputs(output, inputs)
     measurement = recon.import_readings(readings, patterns, shape, **options)
     if report is None:
@@ -43,9 +47,29 @@ def import_files(
         return
     from scenarios.report.reconstruction import write_report
 
-    with filling(report, inputs) as scratch:
+    pages = _report(report, "auto", measurement, False, inputs, [Path(output)])
+    with pages.filling() as scratch:
         recon.write(output, measurement)
         write_report(Path(output), scratch, ["auto"], Options(), progress)
+
+
+def _report(
+    folder: PathLike,
+    method: str,
+    measurement: recon.Measurement,
+    has_truth: bool,
+    inputs: list[Any],
+    besides: list[Path],
+) -> Output:
+    from scenarios.report.page import PAGE_NAMES
+    from scenarios.report.reconstruction import report_names
+
+    for path in besides:
+        if real(path) in [real(Path(folder, name)) for name in PAGE_NAMES]:
+            raise recon.InputError(f"{path} is the report's own; give the output another name")
+    check_room(folder, 4 * len(measurement) * math.prod(measurement.operator.shape))
+    names = report_names([method], isinstance(measurement.operator, FourierOperator), has_truth)
+    return Output(folder, "report", names, inputs, besides)
 
 
 def reconstruct_file(
@@ -70,17 +94,23 @@ def reconstruct_file(
     method = check_method(method)
     settings = check_options([method], options | {"effort": effort})
     inputs = [path, *settings.files()]
-    for each in filter(None, (output, save_dictionary, sigma_path(output) if uncertainty else None)):
-        refuse_inputs(each, inputs)
-    if save_dictionary and method not in _LEARNERS:
-        raise recon.InputError(f"{method} learns no dictionary to save")
+    output = Path(output)
+    parts = [sigma_path(output)] if uncertainty else []
+    if save_dictionary:
+        _check_dictionary(Path(save_dictionary), method, inputs)
     with recon.streaming(path) as measurement, ExitStack() as stack:
-        check_output(Path(output), len(measurement), measurement.operator.shape[0])
-        estimates = solve_frames(measurement, method, settings, progress, uncertainty)
+        refuse_inputs(output, inputs)
+        check_output(output, len(measurement), measurement.operator.shape, 1 + uncertainty)
+        estimates = solve_frames(measurement, method, settings, progress, uncertainty, quiet=report is not None)
+        if report is not None:
+            with streaming_truth(path) as truth:
+                besides = [output, *parts, *map(Path, filter(None, [save_dictionary]))]
+                pages = _report(report, method, measurement, truth is not None, inputs, besides)
+            scratch = stack.enter_context(pages.filling())
+        pending = stack.enter_context(with_parts(output, [part.name for part in parts], inputs))
         if report is not None:
             from scenarios.report.reconstruction import write_report
 
-            scratch = stack.enter_context(filling(report, inputs))
             write_report(Path(path), scratch, [method], settings, progress)
             estimates = estimates if uncertainty else _reported(scratch, measurement)
         sigmas = stack.enter_context(tempfile.TemporaryFile())  # they wait on disk, so that memory stays flat
@@ -93,10 +123,20 @@ def reconstruct_file(
                     np.save(sigmas, estimate.sigma)
                 yield estimate.image
 
-        write_frames(Path(output), images(), len(measurement))
+        write_frames(pending, images(), len(measurement))
         if uncertainty:
             sigmas.seek(0)
-            write_frames(sigma_path(output), (np.load(sigmas) for _ in range(len(measurement))), len(measurement))
+            write_frames(sigma_path(pending), (np.load(sigmas) for _ in range(len(measurement))), len(measurement))
+
+
+def _check_dictionary(path: Path, method: str, inputs: list[Any]) -> None:
+    refuse_inputs(path, inputs)
+    if method not in LEARNERS:
+        raise recon.InputError(f"{method} learns no dictionary to save")
+    if can("frames", path):  # or it might be the picture's own file
+        raise recon.InputError(f"{path}: a dictionary is an HDF5 file; name it .h5")
+    if path.exists() and not is_dictionary(path):
+        raise recon.InputError(f"{path} is in the way, and is no dictionary; move it, or save to another name")
 
 
 def sigma_path(output: PathLike) -> Path:
@@ -113,23 +153,34 @@ def _reported(folder: Path, measurement: recon.Measurement) -> Iterator[recon.Es
         yield recon.Estimate(np.array(image), measurement.noise, Learning(atoms))
 
 
-def export(path: PathLike, output: PathLike, scale: int | None = None, mirrors: tuple[int, int] | None = None) -> None:
+def export(
+    path: PathLike,
+    output: PathLike,
+    scale: int | None = None,
+    mirrors: tuple[int, int] | None = None,
+    format: str = "png",
+) -> None:
     """Write a scan as ISMRMRD (.h5 or .mrd) or for BART (.cfl), or a camera's patterns as a folder of 1-bit images.
 
     Args:
         scale: Mirrors along a pixel's side. By default the most that fit `mirrors`; or 1, and 16 for grey patterns.
         mirrors: The mirror array's height and width. By default the patterns' own.
+        format: Of the images, "png" or "bmp".
     """
+    from recon.formats import bart
     from recon.formats.lab import dmd
 
     output = Path(output)
     refuse_inputs(output, [path])
     with recon.streaming(path) as measurement:
         if isinstance(measurement.operator, FourierOperator):
-            function_for("export", output)(output, measurement)
+            write = function_for("export", output)
+            check_room(output, 8 * math.prod(measurement.readings.shape))
+            with with_parts(output, [bart.other_part(output).name] * is_format(output, "bart"), [path]) as pending:
+                write(pending, measurement)
         elif can("export", output):
             raise recon.InputError(
                 f"{path} is a camera's, whose patterns go into a folder; {output.suffix} is for scans"
             )
         else:
-            dmd.write(output, measurement.operator, scale, mirrors)
+            dmd.write(output, measurement.operator, scale, mirrors, format, [Path(path)])

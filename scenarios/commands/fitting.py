@@ -1,19 +1,22 @@
 """Fitting from file to folder."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import recon
-from recon.formats import ismrmrd, nifti
-from recon.formats.echo_series import Series, read_series
-from recon.formats.stacks import read_stack
-from recon.formats.suffixes import can, function_for
+from recon.formats import ismrmrd
+from recon.formats.scanners import nifti
+from recon.formats.stack import Stack
+from recon.formats.stacks import read_beside, read_stack
+from recon.formats.suffixes import function_for
 from recon.measurement import FourierOperator
 from recon.measurement.basics import Array, InputError, PathLike, Progress, naming
-from recon.measurement.io.atomic import filling
+from recon.measurement.io.outputs import Output
 from recon.measurement.io.reader import read_tissues
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import checked_times, is_plausible
@@ -42,44 +45,54 @@ def fit_file(
         options: As for `recon.fit`.
     """
     from recon.relaxometry.scoring import map_metrics
-    from scenarios.report.maps import map_sections, write_maps
-    from scenarios.report.page import write_page
+    from scenarios.report.maps import map_names, map_sections, write_maps
+    from scenarios.report.page import PAGE_NAMES, write_page
 
     path = Path(path)
     FitOptions.checked(options)
-    masking = None if mask is None else read_stack(Path(mask), None, "a file that holds the mask alone")
-    given = echo_spacing_ms, first_echo_ms, echo_times_ms
-    if can("measurement", path):
+    measurement = None
+    if ismrmrd.holds_measurement(path, key):
         measurement = function_for("measurement", path)(path)
-        tissues = None if ismrmrd.is_ismrmrd(path) else read_tissues(path)
         if not isinstance(measurement.operator, FourierOperator):
             raise InputError(f"{path} is a camera's measurement, not an MRI scan")
-        channels, *sides = measurement.operator.shape
-        times = _echo_times(path, measurement.settings.get("echo_times_s"), (*sides, channels), *given)
-        series = scanned(recon.reconstruct(measurement, method or "auto", progress=progress).image, measurement, [path])
+        empty = np.broadcast_to(np.float32(0), (len(measurement) * math.prod(measurement.operator.shape),))
+        series = scanned(empty, measurement, [path])
     elif method:
         raise InputError(f"{path} holds images, and --method only reconstructs k-space; to denoise, run denoise first")
     else:
+        series = _echoes_last(read_stack(path, key, is_series=True))
+    times = _echo_times(path, series.echo_times_s, series.array.shape, echo_spacing_ms, first_echo_ms, echo_times_ms)
+    inside, masking = read_beside(Path(mask), series, "mask") if mask else (None, series)
+    with Output(folder, "fit", [*PAGE_NAMES, *map_names()], [*series.files, *masking.files]).filling() as scratch:
         tissues = None
-        series = read_series(path, key)
-        times = _echo_times(path, series.echo_times_s, series.images.shape, *given)
-    with naming(path):
-        maps = recon.fit(series.images, times, masking.array if masking else None, progress, **options)
-    with filling(folder, [*series.files, *(masking.files if masking else ())]) as scratch:
-        write_maps(scratch, maps, series.like)
+        if measurement:
+            tissues = None if ismrmrd.is_ismrmrd(path) else read_tissues(path)
+            series = scanned(recon.reconstruct(measurement, method or "auto", progress=progress).image, measurement, [])
+        with naming(path):
+            maps = recon.fit(series.array, times, inside, progress, **options)
+        write_maps(scratch, maps, series.header if series.kind == "nifti" else None)
         fitted = {method or "auto" if tissues else "": maps}
-        images = series.images[..., np.argsort(times)]
+        images = series.array[..., np.argsort(times)]
         write_page(scratch, "T2 and myelin water", map_sections(fitted, images, tissues), map_metrics(maps, tissues))
     return maps
 
 
-def scanned(image: Array, measurement: recon.Measurement, files: list[Path]) -> Series:
+def _echoes_last(stack: Stack) -> Stack:
+    axis = stack.channel_axis
+    if axis is None or axis >= stack.array.ndim:
+        return stack
+    return replace(stack, array=np.moveaxis(stack.array, axis, -1), channel_axis=stack.array.ndim - 1)
+
+
+def scanned(image: Array, measurement: recon.Measurement, files: list[Path]) -> Stack:
     """A scan's estimate as a series [y, x, slice, echo], placed as the scan says."""
     channels, *sides = measurement.operator.shape
     settings = measurement.settings
     affine = settings.get("affine") or np.diag([*(1e3 * np.array(settings.get("voxel_size_m", (1e-3,) * 3))), 1])
     images = np.moveaxis(image.reshape(-1, *sides, channels), 0, 2)
-    return Series(images, None, files, nifti.placed(np.reshape(affine, (4, 4))))
+    header = nifti.placed(np.reshape(affine, (4, 4)))
+    times = settings.get("echo_times_s")
+    return Stack(images, "nifti", files, header, 3, echo_times_s=times, is_nominal="affine" not in settings)
 
 
 def _echo_times(

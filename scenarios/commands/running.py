@@ -1,9 +1,14 @@
 """From a scenario to a measurement file, and on to a report."""
 
+import math
+
 import recon
+from mri_sim import CpmgScanner
 from recon.measurement.basics import Metrics, PathLike, Progress, ticker
-from recon.measurement.io.atomic import filling, refuse_inputs
+from recon.measurement.io.atomic import check_room, refuse_inputs
+from recon.measurement.io.outputs import Output
 from recon.measurement.io.reader import streaming_truth
+from recon.measurement.io.writer import stored_bytes
 from scenarios.config.loading import Given, Overrides, resolved
 from scenarios.config.schema import Scenario, Simulation
 
@@ -15,12 +20,20 @@ def simulate(scenario: Given, output: PathLike, overrides: Overrides = None, pro
     _record(scenario, output, progress)
 
 
-def _record(scenario: Scenario, output: PathLike, progress: Progress | None) -> Simulation:
+def _record(
+    scenario: Scenario, output: PathLike, progress: Progress | None, home: PathLike | None = None, estimates: int = 0
+) -> Simulation:
+    """`home` is the folder that is also to hold this many `estimates` of each frame."""
+    count = scenario.instrument.frame_count()
     with recon.recording(output, scenario.toml()) as recorder:
         simulation = scenario.simulation()
-        for frame, truth in simulation.frames:
+        for index, (frame, truth) in enumerate(simulation.frames):
+            if index < 2:  # only the second frame shows whether each has a truth of its own
+                pictures = estimates + (index == 1 and truth is not None)
+                size = count * (stored_bytes(frame) + 4 * math.prod(frame.setup.operator.shape) * pictures)
+                check_room(home or output, size)
             recorder.append(frame, truth)
-            ticker(progress, "simulate", scenario.instrument.frame_count())(frame.number + 1)
+            ticker(progress, "simulate", count)(frame.number + 1)
         if simulation.tissues:
             recorder.add_tissues(simulation.tissues)
         if simulation.device:
@@ -32,17 +45,18 @@ def _record(scenario: Scenario, output: PathLike, progress: Progress | None) -> 
 
 def run(scenario: Given, folder: PathLike, overrides: Overrides = None, progress: Progress | None = None) -> Metrics:
     """Simulate, reconstruct and report into a folder. Returns what metrics.json holds."""
-    from scenarios.report.reconstruction import write_report
+    from scenarios.report.reconstruction import report_names, write_report
+    from scenarios.report.timeline import TIMELINE_NAMES, timeline_section
 
     scenario, inputs = resolved(scenario, overrides)
-    with filling(folder, inputs) as scratch:
-        device = _record(scenario, path := scratch / "measurement.h5", progress).device
-        more = []
-        if device:
-            from scenarios.report.timeline import timeline_section
-
-            more.append(timeline_section(device))
+    solver = scenario.solver
+    is_scan = isinstance(scenario.instrument, CpmgScanner)
+    names = ["measurement.h5", *report_names(solver.method, is_scan, has_truth=True, is_fitted=True)]
+    names += () if is_scan else ("ordinary-camera.png", "binned-readout.png")
+    names += TIMELINE_NAMES if scenario.device or scenario.faults else ()
+    with Output(folder, "run", names, inputs).filling() as scratch:
+        device = _record(scenario, path := scratch / "measurement.h5", progress, folder, len(solver.method)).device
+        more = [timeline_section(device)] if device else []
         with streaming_truth(path) as truths:
             baselines = scenario.instrument.baselines(truths[len(truths) // 2], scenario.seed)
-        solver = scenario.solver
         return write_report(path, scratch, solver.method, solver, progress, baselines, scenario.fit, more)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import recon
+from recon.diagnosis.information import lack_of
 from recon.diagnosis.screening import checks_for
 from recon.diagnosis.verdicts import diagnose
 from recon.measurement.basics import PathLike, dimensions
@@ -30,7 +31,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
         facts: dict[str, Any] = {"frames": len(measurement), "height": height, "width": width, "channels": channels}
         facts |= measurement.operator.describe(tally["readings"] / len(measurement)) | noise.describe()
         facts |= {**measurement.settings, "setup_changes": len(measurement.changes), **tally}
-        diagnosis = diagnose(measurement[0]) if checks_for(measurement[0]) else {}
+        diagnosis = _diagnosis(measurement)
         produced = max(measurement[-1].number + 1, len(measurement))
     counters = read_counters(path)
     facts |= {"lost_frames": counters.get("produced", produced) - facts["frames"], **counters}
@@ -38,6 +39,19 @@ def inspect(path: PathLike) -> dict[str, Any]:
         light = max(0.0, tally.get("mean_reading", 0) - noise.background) / noise.quantum
         facts["detected_photons_per_pixel"] = light * facts["measurements_per_pixel"]
     return facts | {"has_truth": has_truth, "has_scenario": recon.read_scenario(path) is not None} | diagnosis
+
+
+def _diagnosis(measurement: recon.Measurement) -> dict[str, Any]:
+    """The faults of the first frame, and a warning of any frames that say little or nothing."""
+    lacks = ((index, lack) for index, frame in enumerate(measurement) if (lack := lack_of(frame)))
+    index, lack = next(lacks, (None, None))
+    is_blank = index == 0 and lack and lack.is_total
+    diagnosis = diagnose(measurement[0]) if checks_for(measurement[0]) and not is_blank else {}
+    if lack:
+        others = sum(1 for _ in lacks)
+        warning = f"In frame {index}, {lack.reason}." + f" So it is, or nearly, in {others:,} more." * bool(others)
+        diagnosis["warnings"] = [warning, *diagnosis.get("warnings", ())]
+    return diagnosis
 
 
 def _tally(measurement: recon.Measurement) -> dict[str, Any]:

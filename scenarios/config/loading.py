@@ -1,14 +1,17 @@
 """Scenarios from TOML files, shipped examples and overrides."""
 
 import glob
+import os
 import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from recon.formats.stacks import read_plain
-from recon.measurement.basics import InputError, PathLike, check_size, unknown_name
+from recon.formats.scanners.placing import turned_like
+from recon.formats.stacks import files_of, read_plain, read_stack
+from recon.formats.suffixes import is_format
+from recon.measurement.basics import Array, InputError, PathLike, check_size, naming, unknown_name
 from recon.measurement.basics.settings import Settings
 from scenarios.config.scenes import BUILTINS
 from scenarios.config.schema import Scenario
@@ -57,7 +60,8 @@ def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Sc
                 values[name][key] = _beside(path.parent, text)
         text = table.get("scenes") if isinstance(table := values.get("dataset"), dict) else None
         if table and isinstance(text, str) and text.lower() not in (*BUILTINS, "phantoms"):
-            table["scenes"] = str(_beside(Path(glob.escape(str(path.parent))), text))
+            is_pattern = not _beside(path.parent, text).exists()
+            table["scenes"] = str(_beside(Path(glob.escape(str(path.parent))) if is_pattern else path.parent, text))
         for key, value in (overrides or {}).items():
             _override(values, _fold(key), value)
         inputs += _read_arrays(values)
@@ -69,7 +73,7 @@ def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Sc
 
 
 def _beside(folder: Path, text: str) -> Path:
-    return folder / Path(text.replace("\\", "/")).expanduser()
+    return folder / os.path.expanduser(text.replace("\\", "/"))
 
 
 def _read_arrays(values: dict[str, Any]) -> list[Path]:
@@ -78,8 +82,17 @@ def _read_arrays(values: dict[str, Any]) -> list[Path]:
     for key in _ARRAYS:
         if isinstance(table := values.get("instrument"), dict) and isinstance(table.get(key), str | Path):
             files.append(Path(table[key]))
-            table[key] = read_plain(files[-1])
+            table[key] = _on_the_scenes_grid(files[-1], values.get("scene"))
     return files
+
+
+def _on_the_scenes_grid(path: Path, scene: Any) -> Array:
+    """A NIfTI map of a NIfTI scene is turned to lie as that does."""
+    home = dict(scene).get("path") if isinstance(scene, dict | Settings) else None
+    if not (isinstance(home, str | Path) and is_format(path, "nifti") and is_format(Path(home), "nifti")):
+        return read_plain(path)
+    with naming(path):
+        return turned_like(read_stack(path), read_stack(Path(home)))
 
 
 def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Path()) -> Scenario:
@@ -92,10 +105,14 @@ def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Pat
             kind = {"kind": scenario.instrument.kind} if table == "instrument" else {}
             values[table] = values[table].model_dump(exclude_unset=True) | kind
     for key, value in overrides.items():
-        is_path = isinstance(value, str) and tuple(key.split(".")) in _PATHS
-        _override(values, key, _beside(folder, value) if is_path else value)
+        _override(values, key, path_in(key, value, folder) or value)
     _read_arrays(values)
     return Scenario.checked(values)
+
+
+def path_in(key: str, value: Any, folder: Path) -> Path | None:
+    """The file that a dotted key's value names, if it names one."""
+    return _beside(folder, value) if isinstance(value, str) and tuple(key.split(".")) in _PATHS else None
 
 
 def resolved(source: Given, overrides: Overrides) -> tuple[Scenario, list[Path]]:
@@ -104,7 +121,7 @@ def resolved(source: Given, overrides: Overrides) -> tuple[Scenario, list[Path]]
         raise InputError("overrides apply to a scenario's file; pass them to scenarios.load")
     scenario, inputs = (source, []) if isinstance(source, Scenario) else _load_with_inputs(source, overrides)
     if path := scenario.scene.path:
-        inputs += path.iterdir() if path.is_dir() else [path]
+        inputs += files_of(path)
     inputs += filter(None, [scenario.scene.tissues])
     return scenario, inputs + scenario.solver.files()
 

@@ -10,10 +10,8 @@ from pydantic import model_validator
 from camera_sim.scenes.light import Clip, Flicker, Pan, Scene, Still, as_flux, is_clip
 from mri_sim.anatomy import PHANTOMS, phantom
 from mri_sim.phantoms import Phantom
-from recon.formats.arrays import read_array
 from recon.formats.libraries import parsing
-from recon.formats.pictures import read_picture
-from recon.formats.sequences import open_sequence
+from recon.formats.sequences import open_pictures
 from recon.formats.stacks import read_plain
 from recon.formats.suffixes import PICTURES, is_format
 from recon.measurement.basics import Array, InputError
@@ -69,12 +67,15 @@ class SceneSettings(Settings):
             picture = pictures.builtin(name, self.size or _BUILTIN_SIZE, self.variant)
             return self._from_picture(picture, self.velocity_px_per_s or (_PAN_PX_PER_S if moving else None))
         with parsing(self.path):
-            source: Any = open_sequence(self.path)
-            if source is None:
-                is_picture = is_format(self.path, *PICTURES)
-                source = read_picture(self.path) if is_picture else read_array(self.path, self.key, "scene.key", 2)
-                if not is_clip(source.shape, frames):
-                    return self._from_picture(source, self.velocity_px_per_s)
+            source: Any
+            if self.path.is_dir() or is_format(self.path, *PICTURES):
+                source = open_pictures(self.path)
+                is_still = isinstance(source, np.ndarray)
+            else:
+                source = read_plain(self.path, self.key, "scene.key")
+                is_still = not is_clip(source.shape, frames)
+            if is_still:
+                return self._from_picture(source, self.velocity_px_per_s)
             if self.velocity_px_per_s:
                 raise InputError("is a sequence, and velocity_px_per_s moves only a single picture")
             brightest = Clip(_Prepared(source, self, 1.0)).full_scale

@@ -92,4 +92,12 @@ class Scenario(Settings):
             del values["fit"]
         if self.solver.dictionary is not None:
             values["solver"]["dictionary"] = Path(self.solver.dictionary).name
-        return tomli_w.dumps(values)
+        return tomli_w.dumps(values).encode(errors="replace").decode()  # a file's name need not be valid text
+
+    def anchored(self) -> Self:
+        """The same with absolute paths, for workers that run in another folder."""
+
+        def anchor(table: Settings) -> Settings:
+            return table.model_copy(update={key: each.absolute() for key, each in table if isinstance(each, Path)})
+
+        return self.model_copy(update={"scene": anchor(self.scene), "solver": anchor(self.solver)})

@@ -9,7 +9,8 @@ from mri_sim import Pool, Tissue
 from recon.formats.libraries import parsing
 from recon.formats.stacks import read_plain
 from recon.formats.suffixes import is_format
-from recon.formats.tables import numbers, read_rows
+from recon.formats.tables.dialect import is_blank, is_comment
+from recon.formats.tables.layout import batches, survey
 from recon.measurement.basics import Array, InputError, naming
 
 _COLUMNS = "label, name, density, t1_ms and t2_ms (or t1_s and t2_s)"
@@ -30,7 +31,9 @@ def read_labels(path: Path, key: str | None) -> Array:
 def read_tissues(path: Path) -> dict[int, Tissue]:
     """Rows with the same label are pools of one tissue."""
     with parsing(path):
-        rows = read_rows(path)
+        dialect = survey(path).dialect
+        lines = enumerate((line for batch in batches(path) for line in batch), 1)
+        rows = [(number, dialect.cells(line)) for number, line in lines if not is_blank(line) and not is_comment(line)]
         keys = [[re.sub(r"[\W_]", "", cell.lower()) for cell in cells] for _, cells in rows]
         start = next((at for at, names in enumerate(keys) if "label" in names), None)
         if start is None or start + 1 == len(rows):
@@ -38,13 +41,17 @@ def read_tissues(path: Path) -> dict[int, Tissue]:
         headings = [_SYNONYMS.get(name, name) for name in keys[start]]
         body = rows[start + 1 :]
         for line, cells in body:
-            if len(cells) > len(headings):
+            if any(cells[len(headings) :]):
                 raise InputError(
                     f"line {line} has {len(cells)} cells under {len(headings)} headings; quote any text that holds the separator"
                 )
         table = [(line, dict(zip(headings, cells, strict=False))) for line, cells in body]
         wanted = [_column(headings, *names) for names in (["label"], ["density"], ["t1ms", "t1s"], ["t2ms", "t2s"])]
-        values = numbers([(line, [row.get(name, "") for name in wanted]) for line, row in table])
+        values = np.array([[dialect.number(row.get(name, "")) for name in wanted] for _, row in table], float)
+        for at, column in np.argwhere(np.isnan(values)):
+            line, row = table[at]
+            cell = row.get(wanted[column])
+            raise InputError(f"line {line} has {repr(cell[:40]) if cell else 'an empty cell'} where a number should be")
         values /= [1e3 if name.endswith("ms") else 1 for name in wanted]
         tissues: dict[int, Tissue] = {}
         for (line, row), (label, *pool) in zip(table, values.tolist(), strict=True):

@@ -1,5 +1,6 @@
 """`capture`: from a served camera to a measurement file that grows in place."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from camera_sim.device.device import counters_of
 from recon.measurement import InputError
 from recon.measurement.basics import PathLike, Progress, ticker
-from recon.measurement.io.writer import appending
+from recon.measurement.io.atomic import free_bytes
+from recon.measurement.io.growing import appending
+from recon.measurement.io.writer import stored_bytes
 from scenarios.live.client import RemoteCamera
 
 
@@ -18,6 +21,8 @@ def capture(address: str, output: PathLike, frames: int, progress: Progress | No
         for frame in camera.frames(frames):
             if frame.setup.noise.top_code is None:  # a longer gate may come, with larger counts
                 recorder.dtype = np.promote_types(frame.readings.dtype, np.uint32)
+            if not recorded and (room := free_bytes(output) // stored_bytes(frame)) < frames:
+                logging.getLogger("fewphoton").warning(f"The disk has room for only about {room:,} of these frames.")
             recorder.append(frame)
             recorded += 1
             ticker(progress, "capture", frames)(frame.number + 1)

@@ -6,8 +6,12 @@ import numpy as np
 
 import recon
 from camera_sim.device.device import Controls
+from recon.diagnosis.information import lack_of
+from recon.estimate import as_image
 from recon.formats.libraries import optional
 from recon.measurement.basics import Array
+from recon.solve import solve_frames
+from recon.solvers.options import Options
 from scenarios.config.loading import Given, Overrides, resolved
 from scenarios.live.client import RemoteCamera
 
@@ -30,7 +34,7 @@ class MicroManagerCamera(_Base):
         self._features = self.camera.set(TriggerMode="On", TriggerSource="Software")
         self._first_exposure_s = self._features["ExposureTime"] / 1e6
         self.camera.start()
-        self._shape = recon.reconstruct(self._measurement(), "linear").image.shape
+        self._shape = as_image(np.empty(self._measurement().operator.shape)).shape
         self.register_property("Effort", default_value="fast", allowed_values=["linear", "fast", "normal", "best"])
         self.register_property(
             "CompressionRatio",
@@ -61,10 +65,17 @@ class MicroManagerCamera(_Base):
     def snap(self, buffer: Array) -> dict[str, Any]:
         measurement = self._measurement()
         effort = self.get_property_value("Effort")
-        image = recon.reconstruct(measurement, *(["linear"] if effort == "linear" else ["auto", effort])).image
+        facts = {"FrameID": str(measurement[0].number), "Timestamp": str(measurement[0].timestamp_ns)}
+        if lack := lack_of(frame := measurement[0]):
+            facts["Warning"] = lack.reason
+            if lack.is_total:  # a camera must go on, and an exposure loop needs to see white
+                buffer[:] = (2**16 - 1) * np.any(frame.used & (frame.setup.noise.bounds(frame.readings) > 0))
+                return facts
+        method, options = ("linear", Options()) if effort == "linear" else ("auto", Options(effort=effort))
+        image = next(solve_frames(measurement, method, options, None, quiet=True)).image
         scale = _FULL_SCALE * measurement.settings["exposure_s"] / self._first_exposure_s
         buffer[:] = np.clip(np.rint(scale * image), 0, 2**16 - 1)
-        return {"FrameID": str(measurement[0].number), "Timestamp": str(measurement[0].timestamp_ns)}
+        return facts
 
     def shutdown(self) -> None:
         self.camera.stop()

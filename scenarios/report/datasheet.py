@@ -8,7 +8,7 @@ import numpy as np
 from camera_sim import BlockSensor
 from camera_sim.sensor.characterize import Linearity, PhotonTransfer, linearity, modes, photon_transfer
 from recon.measurement.basics import Array, Metrics, Sides
-from scenarios.report.page import Figure, Section, number, plot, write_page
+from scenarios.report.page import PAGE_NAMES, Figure, Section, number, plot, write_page
 
 _ROWS = {  # label, scale, digits
     "gain_codes_per_e": ("System gain K, codes/e⁻", 1, 4),
@@ -27,6 +27,7 @@ _ROWS = {  # label, scale, digits
     "sinad_db": ("SINAD, dB", 1, 1),
     "enob": ("ENOB", 1, 2),
 }
+DATASHEET_NAMES = (*PAGE_NAMES, "photon-transfer.png", "snr.png", "inl.png", "dnl.png")
 
 
 def write_datasheet(folder: Path, sensor: BlockSensor, shape: Sides, seed: int, scenario: str) -> Metrics:

@@ -1,5 +1,6 @@
 """The report on a denoised stack."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,20 @@ import numpy as np
 
 from recon.formats.stack import Stack
 from recon.measurement.basics import Array, Metrics, dimensions
+from recon.measurement.io.outputs import Names
 from recon.stacks.denoising import Denoised
-from scenarios.report.learning import learning
+from scenarios.report.learning import learning, learning_names
 from scenarios.report.noise import noise_sections
-from scenarios.report.page import Figure, Section, difference, picture, plot, write_page
+from scenarios.report.page import PAGE_NAMES, Figure, Section, difference, picture, plot, write_page
 
 _SPECTRA = (0.3, 0.6, 0.95)  # quantiles of brightness at which pixels are picked
+
+
+def denoising_names(method: str) -> Names:
+    """Of the files that the report may have."""
+    pictures = re.compile(r"(noisy|denoised|difference)-(colour|channel-[0-9]+)\.png")
+    graphs = (f"{name}.png" for name in ("spectra", "noise", "variance", "noise-spectrum"))
+    return [*PAGE_NAMES, pictures, *graphs, *learning_names([method])]
 
 
 def write_denoising_report(folder: Path, stack: Stack, result: Denoised, method: str) -> dict[str, Any]:

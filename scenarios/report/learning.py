@@ -1,7 +1,7 @@
 """What the published methods show of their work: the atoms, and the objective by iteration."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,10 @@ import numpy as np
 from recon.estimate import Learning
 from recon.measurement.basics import Array
 from scenarios.report.page import Section, picture, plot
+
+
+def learning_names(methods: Sequence[str]) -> list[str]:
+    return [f"{figure}-{method}.png" for figure in ("atoms", "objective") for method in methods]
 
 
 def learning(results: Mapping[str, Learning]) -> list[Section]:

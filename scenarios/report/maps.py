@@ -1,13 +1,13 @@
 """The part of a report that shows fitted T2 and myelin-water maps."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recon.formats import nifti
+from recon.formats.scanners import nifti
 from recon.measurement.basics import Array
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.relaxometry.fitting import MAP_NAMES, Maps
@@ -16,6 +16,13 @@ from recon.relaxometry.series import real_signals
 from scenarios.report.page import Figure, Section, colour_map, number, plot
 
 _MOST_CURVES = 6
+
+
+def map_names(methods: Sequence[str] = ()) -> list[str]:
+    """Of the files that the maps and their figures may make."""
+    figures = ["t2", "mwf", "mwf-truth", "angle", "residual", "decays", "t2-spectra"]
+    figures += [f"{name}-{method}" for name in ("t2", "mwf") for method in methods]
+    return [*(f"{name}.nii.gz" for name in MAP_NAMES), *(f"{name}.png" for name in figures)]
 
 
 def write_maps(folder: Path, maps: Maps, like: Any) -> None:

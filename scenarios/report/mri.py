@@ -22,7 +22,7 @@ _KSPACE_DECADES = 4
 
 def scan_sections(path: Path, outcomes: Sequence[Outcome]) -> list[Section]:
     with recon.streaming(path) as measurement:
-        kspace, mask = read_kspace(measurement[len(measurement) // 2])
+        kspace, mask = read_kspace(measurement[outcomes[0].frame])
         times = np.atleast_1d(measurement.settings.get("echo_times_s", ()))
     truth = None if outcomes[0].truth is None else np.abs(np.atleast_3d(outcomes[0].truth))
     estimates = {each.method: np.abs(np.atleast_3d(each.estimate.image)) for each in outcomes}
@@ -61,10 +61,10 @@ def fit_outcomes(
         series = {each.method: scanned(each.estimate.image, measurement, []) for each in outcomes}
     mask = None if tissues is None else tissues.filled()
     try:
-        fitted = {name: recon.fit(each.images, times, mask, progress, **dict(options)) for name, each in series.items()}
+        fitted = {name: recon.fit(each.array, times, mask, progress, **dict(options)) for name, each in series.items()}
     except recon.InputError as error:  # as when noise buries the decay; the images are still worth having
         return [Section("Maps", f"The echoes can't be fitted: {error}.")], {}
     first = series[outcomes[0].method]
-    write_maps(folder, fitted[outcomes[0].method], first.like)
+    write_maps(folder, fitted[outcomes[0].method], first.header)
     metrics = {name: map_metrics(maps, tissues) for name, maps in fitted.items()}
-    return map_sections(fitted, first.images, tissues), metrics
+    return map_sections(fitted, first.array, tissues), metrics

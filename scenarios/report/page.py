@@ -4,6 +4,8 @@ import base64
 import io
 import json
 import math
+import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,8 @@ import numpy as np
 from recon.measurement.basics import Array
 from scenarios.report.pictures import png_of, shown
 
+_LONGEST_LABEL = 60
+PAGE_NAMES = ("report.html", "metrics.json")
 _SMALL_SIDE = 160  # pictures up to this wide show their pixels as squares; larger ones would only alias
 
 
@@ -68,18 +72,36 @@ def colour_map(name: str, caption: str, values: Array, inside: Array, low: float
 
 
 def plot(name: str, caption: str, x_label: str, y_label: str, draw: Callable[[Any], object]) -> Figure:
-    """A graph, which `draw` puts on the matplotlib axes that it is given."""
+    """A graph, which `draw` puts on the matplotlib axes that it is given. Labels are never read as mathematics."""
+    from matplotlib.category import StrCategoryFormatter
     from matplotlib.figure import Figure as Canvas
 
     canvas = Canvas(figsize=(5.6, 3.5), layout="constrained")
     axes = canvas.subplots()
     draw(axes)
-    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.set_xlabel(_printable(x_label), parse_math=False)
+    axes.set_ylabel(_printable(y_label), parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(frameon=False, fontsize="small")
-    canvas.savefig(buffer := io.BytesIO(), format="png", dpi=150)
+    # By itself, the legend would leave out any name that starts with _, as Matplotlib's own "_child0" does.
+    drawn: list[Any] = [*axes.lines, *axes.patches, *axes.collections, *axes.containers]
+    named = [each for each in drawn if not re.fullmatch(r"|_(child|container)\d+|_nolegend_", each.get_label() or "")]
+    if named:
+        legend = axes.legend(named, ["x"] * len(named), frameon=False, fontsize="small")
+        for text, each in zip(legend.get_texts(), named, strict=True):
+            text.set(text=_printable(each.get_label()), parse_math=False)
+    if isinstance(axes.xaxis.get_major_formatter(), StrCategoryFormatter):
+        words = [_printable(text.get_text()) for text in axes.get_xticklabels()]
+        axes.set_xticks(axes.get_xticks(), words, parse_math=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
+        canvas.savefig(buffer := io.BytesIO(), format="png", dpi=150)
     return Figure(name, caption, buffer.getvalue())
+
+
+def _printable(label: str) -> str:
+    """On one line, and short enough to leave the graph its room."""
+    text = "".join(letter if letter.isprintable() else " " for letter in label)
+    return text if len(text) <= _LONGEST_LABEL else f"…{text[-_LONGEST_LABEL:]}"
 
 
 def write_page(folder: Path, title: str, sections: Sequence[Section], metrics: dict[str, Any]) -> dict[str, Any]:

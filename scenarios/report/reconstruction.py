@@ -1,5 +1,6 @@
 """The report on a reconstruction."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,16 +9,19 @@ from typing import Any
 import numpy as np
 
 import recon
+from recon.diagnosis.information import lack_of
 from recon.measurement import FourierOperator, Measurement
 from recon.measurement.basics import Array, Metrics, Progress
+from recon.measurement.io.outputs import Names
 from recon.metrics import score
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import LEAST_ECHOES
-from recon.solve import check_fit
+from recon.solve import LEARNERS, check_fit
 from recon.solvers.options import Options
 from scenarios.commands.summary import inspect, worded
-from scenarios.report.learning import learning
-from scenarios.report.page import Section, difference, number, picture, plot, write_page
+from scenarios.report.learning import learning, learning_names
+from scenarios.report.maps import map_names
+from scenarios.report.page import PAGE_NAMES, Section, difference, number, picture, plot, write_page
 from scenarios.report.scoring import Outcome, try_method
 
 _MEANINGS = {
@@ -27,6 +31,19 @@ _MEANINGS = {
     "smaller than the noise": "The estimate follows the readings closely. That is usual when they are few and precise, "
     "and then the residuals can't test the noise model; otherwise the noise is overstated.",
 }
+
+
+def report_names(methods: Sequence[str], is_scan: bool, has_truth: bool, is_fitted: bool = False) -> Names:
+    """Of the files that `write_report` may write."""
+    tag = f"(-({'|'.join(methods)}))?"
+    shown = f"estimate{tag}|truth|error{tag}" if has_truth else f"estimate{tag}"
+    figures = f"({shown})(-echo-[0-9]+)?|k-space|sampling" if is_scan else shown
+    yield from (*PAGE_NAMES, "residuals.png", re.compile(rf"({figures})\.png|estimate{tag}\.npy"))
+    yield from learning_names(methods)
+    if set(methods) & set(LEARNERS):
+        yield re.compile(rf"dictionary{tag}\.h5")
+    if is_scan and is_fitted:
+        yield from map_names(methods)
 
 
 def write_report(
@@ -50,7 +67,7 @@ def write_report(
             check_fit(method, measurement)
     facts = inspect(path)
     outputs = {method: folder / f"estimate{_tag(index, method)}.npy" for index, method in enumerate(methods)}
-    outcomes = [try_method(path, output, method, options, progress) for method, output in outputs.items()]
+    outcomes = [try_method(path, outputs[each], each, options, progress, each != methods[0]) for each in outputs]
     first = outcomes[0]
     if not measurement.noise.is_known and (noise := first.estimate.noise).is_known:
         facts |= {"estimated_sigma": noise.describe().get("sigma"), "estimated_background": noise.background}
@@ -68,7 +85,8 @@ def write_report(
         sections.append(_pictures(outcomes))
     metrics = {"method": first.method, "effort": options.effort, **by_method[first.method], **facts}
     metrics["methods"] = by_method
-    if baselines and first.truth is not None:
+    baselines = {name: each for name, each in (baselines or {}).items() if not lack_of(each[0])}
+    if baselines and first.truth is not None and first.frame == len(measurement) // 2:
         solve = partial(recon.reconstruct, effort=options.effort, progress=progress)
         images = {name: solve(baseline).image for name, baseline in baselines.items()}
         scores = {name: score(image, first.truth) for name, image in images.items()}

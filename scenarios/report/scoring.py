@@ -24,9 +24,13 @@ _SHORTFALL = 0.5  # below this the estimate has absorbed most of the noise, so t
 
 @dataclass(frozen=True)
 class Outcome:
-    """One method's result. The estimate, truth and residuals are those of the middle frame; scores average all."""
+    """One method's result. The estimate, truth and residuals are those of one `frame`; scores average all.
+
+    That frame is the middle one, or the nearest that holds any information.
+    """
 
     method: str
+    frame: int
     estimate: Estimate
     truth: Array | None
     residuals: Array
@@ -52,10 +56,12 @@ class Outcome:
         return {**self.scores, **facts, **self.estimate.learning.chosen}
 
 
-def try_method(path: Path, output: Path, method: str, options: Options, progress: Progress | None) -> Outcome:
+def try_method(
+    path: Path, output: Path, method: str, options: Options, progress: Progress | None, quiet: bool
+) -> Outcome:
     """Reconstruct a file into `output`, scoring each frame as it passes."""
     scores: list[dict[str, float]] = []
-    shown: list[tuple[Estimate, Array | None]] = []
+    shown: list[tuple[int, Estimate, Array | None]] = []
     seconds = 0.0
     with recon.streaming(path) as measurement, streaming_truth(path) as truths:
         middle = len(measurement) // 2
@@ -63,21 +69,22 @@ def try_method(path: Path, output: Path, method: str, options: Options, progress
         def images() -> Iterator[Array]:
             nonlocal seconds
             start = time.perf_counter()
-            for index, estimate in enumerate(solve_frames(measurement, method, options, progress)):
+            for index, estimate in enumerate(solve_frames(measurement, method, options, progress, quiet=quiet)):
                 seconds += time.perf_counter() - start
                 truth = None if truths is None else truths[index % len(truths)].reshape(estimate.image.shape)
-                if truth is not None:
+                is_known = not np.isnan(estimate.image).all()
+                if is_known and truth is not None:
                     scores.append(score(estimate.image, truth))
-                if index == middle:
-                    shown.append((estimate, truth))
+                if is_known and (not shown or abs(index - middle) < abs(shown[0][0] - middle)):
+                    shown[:] = [(index, estimate, truth)]
                 yield estimate.image
                 start = time.perf_counter()
 
         write_frames(output, images(), len(measurement))
-        estimate, truth = shown[0]
-        frame = measurement[middle]
+        index, estimate, truth = shown[0]
+        frame = measurement[index]
         if estimate.operator:
             frame = replace(frame, setup=replace(frame.setup, operator=estimate.operator))
         residuals = recon.metrics.residuals(frame, estimate.image, estimate.noise, estimate.source_levels)
     means = {name: float(np.mean([each[name] for each in scores])) for name in (scores[0] if scores else ())}
-    return Outcome(method, estimate, truth, residuals, seconds, means)
+    return Outcome(method, index, estimate, truth, residuals, seconds, means)

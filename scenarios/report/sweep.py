@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 
 from recon.measurement.basics import Metrics
 from scenarios.config.batch import SweepSettings
-from scenarios.report.page import Figure, Section, plot, write_page
+from scenarios.report.page import PAGE_NAMES, Figure, Section, plot, write_page
 
 _QUALITIES = {
     "psnr_db": ("PSNR, dB", 1, 1.0),
@@ -22,6 +22,7 @@ _QUALITIES = {
     "mwf_rms_error": ("RMS error of the myelin-water fraction", -1, 0.005),
 }  # label, sign, near the best
 _MOST_FIGURES, _MOST_ROWS = 24, 200
+SWEEP_NAMES = (*PAGE_NAMES, "results.csv", *(f"curves-{at}.png" for at in range(1, _MOST_FIGURES + 1)))
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def write_sweep_report(folder: Path, settings: SweepSettings, rows: list[Metrics
     """Write results.csv, with one row for each run and method, and the page. Returns the metrics."""
     keys = [*settings.values, "method"]
     scored = [name for name in (*_QUALITIES, "solver_seconds") if any(name in row for row in rows)]
-    with (folder / "results.csv").open("w", newline="", encoding="utf-8") as file:
+    with (folder / "results.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
         writer = csv.DictWriter(file, [*keys, "repeat", *scored, "error"])
         writer.writeheader()
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
@@ -123,9 +124,9 @@ def _curves(points: list[_Point], keys: list[str], quality: str, target: float |
         for index, (name, line) in enumerate(lines.items()):
             line = sorted(line, key=lambda point: point.values[across]) if is_numeric else line
             values = [point.values[across] for point in line]
-            x = np.array(values if is_numeric else [_word(value).replace("$", r"\$") for value in values])
+            x = np.array(values if is_numeric else [_word(value) for value in values])
             mean, margin = np.array([(point.mean, point.margin) for point in line]).T
-            colour = axes.plot(x, mean, "o-", markersize=4, label=name.replace("$", r"\$"))[0].get_color()
+            colour = axes.plot(x, mean, "o-", markersize=4, label=name)[0].get_color()
             axes.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.2, linewidth=0)
             failed = x[np.isnan(mean)]
             heights = [0.03 + 0.04 * index] * len(failed)

@@ -10,6 +10,7 @@ from scenarios.report.page import Section, plot
 
 _DRAWN_FRAMES = 24
 _DRAWN_GATES = 256
+TIMELINE_NAMES = ("timeline.png", "fifo.png", "latency.png")
 
 
 def timeline_section(device: Device) -> Section:

@@ -45,8 +45,8 @@ def test_a_column_is_chosen_by_heading_or_number(tmp_path):
     [
         ("1,234;5\n2,500;6", "decimals or thousands"),
         ("1,2\n3\n4,5", "line 2"),
-        ("1,2\n3,x\n4,5", "line 2 has 'x'"),
-        ("a,b\n1,n/a\n3,4\n5,6", "line 2 has 'n/a'"),
+        ("1,2\n3,x\n4,5", r"line 2 \('3,x'\)"),
+        ("a,b\n1,n/a\n3,4\n5,6", r"line 2 \('1,n/a'\)"),
         ("1,2,3\n3,,4\n", "empty cell"),
         ("", "no numbers"),
     ],

@@ -27,7 +27,7 @@ def test_whole_readings_are_taken_for_counts_and_others_for_analogue():
         ([1, 2, 3], np.ones((4, 3)), {}, "transpose"),
         ([1, -2, 3], np.ones((3, 4)), {"noise": "poisson"}, "negative"),
         ([1, 2.5, 3], np.ones((3, 4)), {"noise": "poisson"}, "not whole"),
-        ([1, np.nan, 3], np.ones((3, 4)), {}, "NaN"),
+        ([np.nan] * 3, np.ones((3, 4)), {}, "none of the readings"),
         ([1, 2, 3], np.full((3, 4), np.nan), {}, "NaN"),
         ([1, 2, 3], np.zeros((3, 4)), {}, "all zero"),
         ([1, 2, 3], np.ones((3, 4)), {"noise": "poison"}, "did you mean 'poisson'"),

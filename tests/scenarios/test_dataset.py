@@ -218,7 +218,7 @@ def test_it_resumes_after_a_full_disk(reference, tmp_path):
 
 
 def test_a_second_command_is_refused(copy):
-    with filelock.FileLock(copy / ".lock"), pytest.raises(recon.InputError, match="another command"):
+    with filelock.FileLock(copy / ".fewphoton.lock"), pytest.raises(recon.InputError, match="another command"):
         make(copy)
 
 

@@ -1,7 +1,8 @@
 """Patterns as 1-bit images for a mirror array, with a manifest that says what each one is."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,16 +10,20 @@ import numpy as np
 
 from recon.formats.libraries import parsing
 from recon.formats.pictures import pictures_in, read_picture
+from recon.formats.suffixes import PICTURES, is_format
 from recon.measurement import InputError, Operator, TransformOperator
-from recon.measurement.basics import Array, check_size, dimensions, slices
+from recon.measurement.basics import Array, check_size, dimensions, slices, unknown_name
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES, MAX_IMAGE_VALUES, check_version
-from recon.measurement.io.atomic import filling
+from recon.measurement.io.atomic import check_room
+from recon.measurement.io.outputs import Output
 from recon.measurement.operators import Shape
 
 MANIFEST = "manifest.json"
 _FORMAT, _VERSION = "fewphoton patterns", 1
 _GREY_SCALE = 16  # mirrors along a pixel's side, which give it 257 levels
 _PIECE_VALUES = 2**20
+_IMAGE_FORMATS = ("png", "bmp")
+_FILE_BYTES = 2**12  # the least that a file takes on most disks
 
 
 class _Shown(NamedTuple):
@@ -30,10 +35,19 @@ class _Shown(NamedTuple):
     entries: list[dict[str, Any]]
 
 
-def write(folder: Path, operator: Operator, scale: int | None = None, canvas: tuple[int, int] | None = None) -> None:
+def write(
+    folder: Path,
+    operator: Operator,
+    scale: int | None,
+    canvas: tuple[int, int] | None,
+    format: str,
+    inputs: Sequence[Path],
+) -> None:
     """Each pixel is `scale` mirrors square, centred on the canvas. A grey pixel turns on that share of its mirrors."""
     from PIL import Image
 
+    if (suffix := format.strip(" .").lower()) not in _IMAGE_FORMATS:
+        raise InputError(unknown_name("image format", format, _IMAGE_FORMATS))
     show = {"blocks": _of_blocks, "transform": _of_transform}.get(operator.kind)
     if show is None or operator.signed:
         raise InputError("only a single-pixel camera's patterns, which are never negative, can be shown on mirrors")
@@ -46,9 +60,9 @@ def write(folder: Path, operator: Operator, scale: int | None = None, canvas: tu
         raise InputError(f"{dimensions(sides)} pixels of {least} mirrors a side don't fit {dimensions(size)} mirrors")
     check_size("a pattern's image", size.tolist(), MAX_IMAGE_VALUES)
     count = len(shown.entries)
-    names = [f"pattern-{index:0{len(str(count))}d}.png" for index in range(count)]
-    if stale := sorted({file.name for file in folder.glob("pattern-*.png")} - set(names)):
-        raise InputError(f"{folder} holds {stale[0]} of another set of patterns; choose an empty folder")
+    names = [f"pattern-{index:0{len(str(count))}d}.{suffix}" for index in range(count)]
+    output = Output(folder, "export", [MANIFEST, re.compile(r"pattern-\d+\.(png|bmp)")], inputs)
+    check_room(folder, count * max(_FILE_BYTES, size.prod().item() // 8 * (suffix == "bmp")))
     corner = (size - sides * scale) // 2
     manifest = {"format": _FORMAT, "format_version": _VERSION, "shape": sides.tolist(), "scale": scale}
     manifest |= {"corner": corner.tolist(), **shown.facts}
@@ -56,7 +70,7 @@ def write(folder: Path, operator: Operator, scale: int | None = None, canvas: tu
     thresholds = np.tile(_dither(scale), sides)
     mirrors = np.zeros(size, bool)
     window = mirrors[*map(slice, corner, corner + sides * scale)]
-    with filling(folder) as scratch:
+    with output.filling() as scratch:
         for name, pattern in zip(names, shown.pictures, strict=True):
             window[...] = pattern.repeat(scale, 0).repeat(scale, 1) > thresholds
             Image.fromarray(mirrors).save(scratch / name, compress_level=1)
@@ -94,7 +108,7 @@ def read(path: Path, shape: tuple[int, ...] | None) -> TransformOperator | tuple
     """A manifest, or a folder of pattern images, as a transform; or as pictures, with the block if it is stated."""
     if path.is_dir() and not (path / MANIFEST).is_file():
         pictures = _read_images(pictures_in(path))
-        return _binned(pictures, shape) if shape else pictures, None
+        return _binned(pictures, shape or pictures.shape[1:]), None
     path = path / MANIFEST if path.is_dir() else path
     with parsing(path):
         check_size("the manifest", [path.stat().st_size], 2**30, "bytes")
@@ -117,6 +131,14 @@ def read(path: Path, shape: tuple[int, ...] | None) -> TransformOperator | tuple
         return np.concatenate(parts), tuple(manifest["block"])
 
 
+def files_of(path: Path) -> list[Path]:
+    """Those that patterns at this path are read from, or that belong with them."""
+    if not path.is_dir() and path.suffix.lower() != ".json":
+        return [path]
+    folder = path if path.is_dir() else path.parent
+    return [path, *(file for file in folder.glob("*") if file.name == MANIFEST or is_format(file, *PICTURES))]
+
+
 def _read_images(files: list[Path]) -> Array:
     first = read_picture(files[0])
     check_size("the pattern images", (len(files), first.nbytes), MAX_ARRAY_BYTES, "bytes")
@@ -124,6 +146,10 @@ def _read_images(files: list[Path]) -> Array:
     for file, picture in zip(files, pictures, strict=True):
         if (found := read_picture(file)).shape != first.shape or found.ndim != 2:
             raise InputError(f"{file} is {dimensions(found.shape)}; patterns are grey or 1-bit, and of one size")
+        if not np.can_cast(found.dtype, first.dtype):
+            raise InputError(
+                f"{file} holds {found.dtype}, but {files[0].name} {first.dtype}; patterns are of one depth"
+            )
         picture[...] = found
     return pictures
 
@@ -132,6 +158,8 @@ def _means(pictures: Array, shape: tuple[int, ...]) -> Array:
     """Of each pixel's mirrors, from 0 to 1."""
     cells = pictures.reshape(len(pictures), shape[0], -1, shape[1], pictures.shape[2] // shape[1])
     white = np.iinfo(pictures.dtype).max if pictures.dtype.kind == "u" else 1
+    if (top := pictures.max()) > 0 and all(((each == 0) | (each == top)).all() for each in pictures):
+        white = top  # a mirror that is on passes all of its light, whichever number stands for it
     return np.asarray(cells.mean(axis=(2, 4), dtype=np.float32) / white)
 
 

@@ -11,14 +11,17 @@ import numpy as np
 
 from recon.formats import ismrmrd
 from recon.formats.arrays import read_array
+from recon.formats.lab import logs
 from recon.formats.lab.patterns import as_operator
+from recon.formats.libraries import parsing
+from recon.formats.suffixes import is_format
+from recon.formats.tables import table as tables
 from recon.measurement import GaussianNoise, Measurement, Noise, Operator, PoissonNoise, TransformOperator
 from recon.measurement.basics import Array, InputError, PathLike, dimensions, naming, unknown_name
 from recon.measurement.operators import MatrixFreeOperator
 
 _PIXEL_ORDERS = {"row": False, "c": False, "column": True, "f": True}
-_LEAST_LOG_ROWS = 16  # in a shorter table, a column may rise by chance
-_MOST_LOG_COLUMNS = 4
+_OVERLOAD = 9.9e37  # and beyond: what SCPI instruments send for infinity, and for no number
 
 
 def import_readings(
@@ -36,12 +39,15 @@ def import_readings(
     dead_share: float = 0.0,
     key: str | None = None,
     patterns_key: str | None = None,
+    decimal: str | None = None,
+    skip_lines: int | None = None,
+    gaps: str | None = None,
 ) -> Measurement:
     """Make a measurement from files or arrays for which readings = patterns @ pixels + background.
 
     Args:
         readings: [block, measurement] or [measurement], with blocks in row-major order. There may be fewer than patterns.
-            An ISMRMRD file needs nothing else.
+            NaN marks one that is missing. An ISMRMRD file needs nothing else.
         patterns: [block, measurement, pixel] or [measurement, pixel]; a name, such as "hadamard-natural"; a manifest;
             a folder of images; or a SciPy `LinearOperator`.
         shape: The image's height and width.
@@ -53,21 +59,62 @@ def import_readings(
         sigma: Of Gaussian noise. The solver estimates it if it isn't given.
         dead_share: A counter's dead time over its gate.
         key: The variable or column that holds the readings, in a file with several; `patterns_key` likewise.
+        decimal: Of a text table, "point" or "comma". Like the next two, it is needed only where a message asks for it.
+        skip_lines: The lines of a table above its first reading.
+        gaps: Whether a table's lines with no number are "missing" readings, or to "skip".
     """
     path = Path(readings) if isinstance(readings, str | os.PathLike) else None
     if patterns is None:
         if path and path.stat() and ismrmrd.is_ismrmrd(path):
             return ismrmrd.read(path)
         raise InputError("readings need --patterns; only an ISMRMRD file describes itself")
-    values = read_array(path, key) if path else np.asarray(readings)
+    options = logs.TableOptions.checked({"decimal": decimal, "skip_lines": skip_lines, "gaps": gaps})
+    source = _read(path, key, options) if path else np.asarray(readings)
     with naming(f"{path or 'readings'} with {patterns if isinstance(patterns, str | os.PathLike) else 'patterns'}"):
         if (by_columns := _PIXEL_ORDERS.get(pixel_order.lower().removesuffix("-major"))) is None:
             raise InputError(unknown_name("pixel order", pixel_order, ["row", "column"]))
         whole_set = as_operator(patterns, shape, block, pairs, by_columns, patterns_key)
-        values = _arranged(values, whole_set, pairs, channel_axis)
+        wanted = _wanted(whole_set, pairs, channel_axis)
+        if isinstance(source, tables.Table):
+            source = logs.from_table(source, key, wanted, options)
+        elif not isinstance(whole_set, MatrixFreeOperator):
+            source = logs.from_array(source, wanted)
+        values, valid = _without_missing(_arranged(source, whole_set, pairs, channel_axis))
         operator = _operator_of(values, whole_set)
         values = values.reshape(operator.reading_shape)
-        return Measurement(values[None], operator, _noise_model(noise, sigma, background, dead_share, values, operator))
+        model = _noise_model(noise, sigma, background, dead_share, values, operator)
+        return Measurement(values[None], operator, model, None if valid is None else valid.reshape(1, *values.shape))
+
+
+def _read(path: Path, key: str | None, options: logs.TableOptions) -> Array | tables.Table:
+    if not is_format(path, "table"):
+        return read_array(path, key)
+    mark = {"point": ".", "comma": ",", None: None}[options.decimal]
+    with parsing(path):
+        return tables.read(
+            path, mark, options.skip_lines, "give --decimal point or --decimal comma for the decimal mark"
+        )
+
+
+def _wanted(operator: Operator, pairs: bool, channel_axis: int | None) -> logs.Wanted:
+    blocks = math.prod(operator.reading_shape[1:-1])
+    halves = None
+    if (pairs or (isinstance(operator, TransformOperator) and operator.is_paired)) and blocks == 1:
+        light = operator.forward(np.ones(operator.shape)).ravel()
+        halves = float(light[::2].mean()), float(light[1::2].mean())
+    return logs.Wanted(blocks * operator.reading_shape[-1], blocks, halves, channel_axis)
+
+
+def _without_missing(readings: Array) -> tuple[Array, Array | None]:
+    """Zeros in the place of readings that are no numbers, and which are valid if not all are."""
+    if readings.dtype.kind not in "fc" or (valid := np.abs(readings) < np.float64(0.999 * _OVERLOAD)).all():
+        return readings, None
+    if not valid.any():
+        raise InputError("none of the readings is a number")
+    first = np.flatnonzero(~valid.all(axis=0))[0]
+    message = f"Missing readings: {np.count_nonzero(~valid):,}, from number {first + 1:,} on. They keep their places, and are left out."
+    logging.getLogger("fewphoton").warning(message)
+    return np.where(valid, readings, 0), valid
 
 
 def _operator_of(readings: Array, whole_set: Operator) -> Operator:
@@ -92,7 +139,7 @@ def _arranged(readings: Array, operator: Operator, pairs: bool, channel_axis: in
     given = readings.shape
     readings = readings.astype(np.uint8 if readings.dtype == bool else readings.dtype.newbyteorder("="))
     if channel_axis is None:
-        readings = _without_index(readings, blocks, pairs)[None]
+        readings = readings[None]
     elif -readings.ndim <= channel_axis < readings.ndim:
         readings = np.moveaxis(readings, channel_axis, 0)
     else:
@@ -115,18 +162,10 @@ def _hint(shape: tuple[int, ...], blocks: int, most: int, pairs: bool) -> str:
     if blocks > 1 and shape == (most, blocks):
         return "transpose them"
     if len(shape) == 2 and (blocks == 1 or shape[0] == blocks * most):
-        return "choose the column with --key (numbers with decimal commas need quotes, or decimal points), or give a spectrometer's --channel-axis"
+        return "save them as one row or one column, or give a spectrometer's --channel-axis"
     if blocks == 1 and not pairs and math.prod(shape) <= 2 * most:
         return "if each was followed by its complement, give --pairs"
     return "there must be one reading for each pattern" + " and block" * (blocks > 1)
-
-
-def _without_index(table: Array, blocks: int, pairs: bool) -> Array:
-    """A log's columns of numbers and times, which only ever rise, are dropped. Two that are left may be a pair's."""
-    if blocks > 1 or table.ndim != 2 or len(table) < _LEAST_LOG_ROWS or table.shape[1] < 2 or np.iscomplexobj(table):
-        return table
-    table = table[:, ~(table[1:] > table[:-1]).all(axis=0)] if table.shape[1] <= _MOST_LOG_COLUMNS else table
-    return table.ravel() if pairs and table.shape[1] == 2 else table
 
 
 def _noise_model(

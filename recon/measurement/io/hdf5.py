@@ -17,6 +17,7 @@ from recon.measurement.io.atomic import replacing
 
 _CHUNK_BYTES = 2**22
 _BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
+_BUILT_IN_FILTERS |= {h5py.h5z.FILTER_LZF, h5py.h5z.FILTER_SZIP, h5py.h5z.FILTER_SCALEOFFSET, h5py.h5z.FILTER_NBIT}
 
 
 def _unbuffered(version: int) -> h5py.h5p.PropFAID:
@@ -60,6 +61,13 @@ def creating(path: PathLike, to_grow: bool = False, durable: bool = True, **mark
 def growing(path: PathLike) -> AbstractContextManager[h5py.File]:
     """Open a file to add to it in place. It is in the 1.8 format, since 1.10's won't open after its writer was killed."""
     return _writing(lambda: h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDWR, _unbuffered(h5py.h5f.LIBVER_V18)))
+
+
+def editing(path: PathLike) -> AbstractContextManager[h5py.File]:
+    """Open a copy of another program's file to change it, in as old a format as will do."""
+    access = _unbuffered(h5py.h5f.LIBVER_LATEST)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    return _writing(lambda: h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDWR, access))
 
 
 def as_text(value: str) -> Array:
@@ -114,8 +122,11 @@ def blaming(path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def opening(path: PathLike) -> Iterator[h5py.File]:
-    """Open a file to read, having checked that it is complete and leads to no other file."""
+def opening(path: PathLike, is_foreign: bool = False) -> Iterator[h5py.File]:
+    """Open a file to read, having checked that it is complete and leads to no other file.
+
+    Of a foreign file only a part may be wanted, so the caller checks that with `node_in` and `check_stored`.
+    """
     with open(path, "rb"):  # a missing or forbidden file is the system's error, not damage
         pass
     with blaming(path):
@@ -127,7 +138,8 @@ def opening(path: PathLike) -> Iterator[h5py.File]:
             raise InputError("another program is writing it; wait until that has finished") from None
     with file:
         with blaming(path):
-            check_self_contained(file)
+            if not is_foreign:
+                check_self_contained(file)
         yield file
 
 
@@ -135,15 +147,27 @@ def check_self_contained(file: h5py.File) -> None:
     names: list[str] = []
     file.visit_links(names.append)
     for name in names:
-        _check_node(file, name)
+        if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+            raise InputError(f"/{name} is a link; copy its data into the file")
+        if isinstance(node := file[name], h5py.Dataset):
+            check_stored(node)
 
 
-def _check_node(file: h5py.File, name: str) -> None:
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink):
-        raise InputError(f"/{name} is a link; copy its data into the file")
-    node = file[name]
-    if not isinstance(node, h5py.Dataset):
-        return
+def node_in(group: h5py.Group, name: str, links_left: int = 16) -> h5py.HLObject | None:
+    """What a path leads to, or None. Links are followed only within the file."""
+    node = group.file if name.startswith("/") else group
+    for part in filter(None, name.split("/")):
+        link = node.get(part, getlink=True) if isinstance(node, h5py.Group) else None
+        if isinstance(link, h5py.SoftLink) and links_left:
+            node = node_in(node, link.path, links_left - 1)
+        else:
+            node = node[part] if isinstance(link, h5py.HardLink) else None
+    return node
+
+
+def check_stored(node: h5py.Dataset) -> None:
+    """Refuse a dataset whose values aren't all in this file, in a form that we can read."""
+    name = node.name[1:]
     if node.is_virtual or node.external:
         raise InputError(f"/{name} is stored in other files; copy its data into this one")
     layout = node.id.get_create_plist()

@@ -26,6 +26,14 @@ def store_setup(parent: h5py.Group, setup: Setup, previous: Setup | None = None)
     hdf5.set_attributes(parent.create_group("settings"), **setup.settings)
 
 
+def setup_size(setup: Setup) -> int:
+    """About the bytes that it takes in a file."""
+    values = [*setup.settings.values(), *setup.operator.stored().values(), *setup.noise.stored().values()]
+    recipes = [each for each in values if isinstance(each, RandomPatterns)]
+    arrays = sum(each.nbytes for each in values if isinstance(each, np.ndarray))
+    return arrays + sum(min(math.prod(each.shape), STORED_VALUES) * each.bits // 8 for each in recipes)
+
+
 def load_setup(parent: h5py.Group, previous: Setup | None = None) -> Setup:
     is_same = previous and "operator" not in parent
     operator = previous.operator if previous and is_same else operator_from(_load_values(parent["operator"]))

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import h5py
@@ -21,7 +20,12 @@ FORMAT = "fewphoton measurement"
 FORMAT_VERSION = 1
 _BATCH_BYTES = 2**22  # frames wait until they amount to this, since a call into HDF5 costs as much as a small frame
 _BATCH_FRAMES = 1024
-_SAVE_EVERY_S = 0.25
+CHUNK_OVERHEAD_BYTES = 100  # its checksum, and its entry in the index
+
+
+def stored_bytes(frame: Frame) -> int:
+    """About what a frame takes in a file."""
+    return frame.readings.nbytes + (0 if frame.valid is None else frame.valid.size) + CHUNK_OVERHEAD_BYTES
 
 
 class Recorder:
@@ -32,17 +36,14 @@ class Recorder:
         self._waiting: list[Frame] = []
         self._truths: list[Array] = []
         self._bytes = self._count = 0
-        self._setup: Setup | None = None
+        self._setup: Setup | None = None  # the last that is in the file
 
     def append(self, frame: Frame, truth: Array | None = None) -> None:
         """Add a frame. Give its truth, [y, x] or [y, x, channel], with every frame, only the first, or none."""
-        if self._setup is None:
-            store_setup(self._file, frame.setup)
-        elif frame.setup != self._setup:
-            check_alike([self._setup.operator, frame.setup.operator])
+        if self._waiting and frame.setup != self._waiting[0].setup:
             self._flush()
-            store_setup(self._file.create_group(f"changes/{self._count}"), frame.setup, self._setup)
-        self._setup = frame.setup
+        if self._setup and not self._waiting:
+            check_alike([self._setup.operator, frame.setup.operator])
         self._waiting.append(frame)
         self._count += 1
         self._bytes += frame.readings.nbytes
@@ -73,6 +74,9 @@ class Recorder:
         stored = readings.astype(dtype, copy=False)
         if stored is not readings and not np.array_equal(stored, readings, equal_nan=True):
             raise InputError(f"frames from {start} on hold values that the file's {dtype} readings can't")
+        if (setup := frames[0].setup) != self._setup:
+            store_setup(self._file.create_group(f"changes/{start}") if start else self._file, setup, self._setup)
+            self._setup = setup
         self._extend("readings", stored, start)
         masked = any(frame.valid is not None for frame in frames)
         if masked and "valid" not in self._file:
@@ -145,43 +149,6 @@ def recording(path: PathLike, scenario: str | None = None, dtype: np.dtype[Any] 
         store_scenario(file, scenario)
         recorder = Recorder(file, dtype)
         yield recorder
-        recorder._finish()
-
-
-class _LiveRecorder(Recorder):
-    """Leaves a whole file on disk a few times a second."""
-
-    def __init__(self, file: h5py.File, publish: Callable[[], h5py.File]) -> None:
-        super().__init__(file, None)
-        self._publish, self._saved = publish, 0.0
-
-    def append(self, frame: Frame, truth: Array | None = None) -> None:
-        super().append(frame, truth)
-        if self._count == 1 or time.monotonic() - self._saved > _SAVE_EVERY_S:
-            self._flush()
-            self._file = self._publish() if self._count == 1 else self._file
-            self._file.flush()
-            self._saved = time.monotonic()
-
-
-@contextmanager
-def appending(path: PathLike, scenario: str | None = None) -> Iterator[Recorder]:
-    """Like `recording`, but the file appears with the first frame and grows in place. An error keeps what it has."""
-    with ExitStack() as stack:
-        file = stack.enter_context(hdf5.creating(path, to_grow=True, format=FORMAT, format_version=FORMAT_VERSION))
-        store_scenario(file, scenario)
-
-        def publish() -> h5py.File:
-            stack.close()
-            return stack.enter_context(hdf5.growing(path))
-
-        recorder = _LiveRecorder(file, publish)
-        try:
-            yield recorder
-        except (InputError, KeyboardInterrupt, SystemExit):
-            if recorder._count:
-                recorder._finish()
-            raise
         recorder._finish()
 
 

@@ -1,14 +1,17 @@
 """NIfTI: three axes of space, then echoes or time."""
 
 import gzip
+import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from recon.formats.arrays import TIMES_NAME
+from recon.formats.scanners import sidecars
 from recon.formats.stack import Stack
-from recon.formats.suffixes import is_format, suffix_of
-from recon.measurement.basics import Array, check_size
+from recon.measurement.basics import Array, InputError, check_size
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import replacing
 
@@ -19,13 +22,13 @@ def read(path: Path) -> Stack:
 
     image: Any = nibabel.load(path)
     check_size("the image", (*image.shape, 4), MAX_ARRAY_BYTES, "bytes")
+    if image.get_data_dtype().names:
+        raise InputError("holds colours; save its values as numbers")
     array = np.asarray(image.dataobj, np.complex64 if image.get_data_dtype().kind == "c" else np.float32)
-    return Stack(array, "nifti", [path], image, channel_axis=min(3, array.ndim))
-
-
-def stem(path: Path) -> str | None:
-    """A NIfTI file's name without its suffixes; None for any other file."""
-    return path.name[: -len(suffix_of(path))] if is_format(path, "nifti") else None
+    stack = Stack(array, "nifti", [path], image, channel_axis=min(3, array.ndim))
+    sidecar = sidecars.read(path)
+    image.extra["sidecar"] = sidecar.fields
+    return replace(stack, files=[path, *sidecar.files], echo_times_s=sidecar.echo_times_s)
 
 
 def placed(affine: Array) -> Any:
@@ -37,11 +40,24 @@ def placed(affine: Array) -> Any:
     return image
 
 
+def sidecar_for(path: Path, like: Stack) -> list[Path]:
+    """The sidecar that a series written to this path gets, if it has echo times that would otherwise be lost."""
+    is_series = like.echo_times_s is not None and like.array.ndim > 2 and like.channel_axis != like.array.ndim
+    sidecar = path.with_name(f"{sidecars.stem(path)}.json")
+    return [sidecar] if is_series else []
+
+
 def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
     if like.kind != "nifti":
         planes = np.moveaxis(array, channel_axis, -1) if channel_axis < array.ndim else array
         array = planes[:, :, None] if array.ndim == 3 > channel_axis else planes
     write_like(path, array, like.header if like.kind == "nifti" else None)
+    for sidecar in sidecar_for(path, like):
+        old = like.header.extra.get("sidecar", {}) if like.kind == "nifti" else {}
+        fields = {name: value for name, value in old.items() if not TIMES_NAME.fullmatch(name) and name != "EchoNumber"}
+        fields["EchoTime"] = np.squeeze(np.asarray(like.echo_times_s)).tolist()
+        with replacing(sidecar) as scratch:
+            scratch.write_text(json.dumps(fields, indent=2) + "\n")
 
 
 def write_like(path: Path, array: Array, like: Any) -> None:

@@ -1,0 +1,1 @@
+"""Images as MRI scanners and their converters write them. Each reader gives a `Stack` of the kind "nifti"."""

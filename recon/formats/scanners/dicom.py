@@ -1,0 +1,107 @@
+"""A multi-echo DICOM series, from its images' echo times and positions."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from recon.formats.scanners import nifti
+from recon.formats.scanners.dicom_images import Image, images_in
+from recon.formats.stack import Stack
+from recon.formats.suffixes import is_format
+from recon.measurement.basics import Array, InputError, check_size
+from recon.measurement.basics.errors import MAX_ARRAY_BYTES
+
+_PREAMBLE = 128
+_SAME_WITHIN_MM = 0.05
+_MOST_PLACES_PER_SLICE = 8  # of a grid that holds uneven slices
+
+
+def is_dicom(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(_PREAMBLE + 4)[_PREAMBLE:] == b"DICM" or is_format(path, "dicom")
+
+
+def read_file(path: Path) -> Stack:
+    return read([path])
+
+
+def read(files: list[Path]) -> Stack:
+    """The magnitudes [row, column, slice, echo], with an affine to RAS millimetres."""
+    images: list[Image] = []
+    size = 0
+    for file in files:
+        images += (own := images_in(file))
+        size += sum(each.pixels.nbytes for each in own)
+        check_size("the series", [size], MAX_ARRAY_BYTES, "bytes")
+    images = _echoes(images)
+    first = images[0]
+    across, down = first.orientation.reshape(2, 3)
+    normal = np.cross(across, down)
+    slice_of, origin, through = _slices(np.array([each.position for each in images]), normal, first.spacing[2])
+    times, echo_of = np.unique(np.round([each.echo_time_ms or 0 for each in images], 3), return_inverse=True)
+    count = len(set(slice_of.tolist()))
+    if len(set(zip(slice_of, echo_of, strict=True))) != len(images) or len(images) != count * len(times):
+        raise InputError(
+            f"holds {len(images)} images of {count} slices and {len(times)} echo times, where each slice needs "
+            "each echo once; look for missing files or a second series"
+        )
+    shape = (*first.pixels.shape, slice_of.max() + 1, len(times))
+    check_size("the series", (*shape, 4), MAX_ARRAY_BYTES, "bytes")
+    array = np.zeros(shape, np.float32)
+    for image, depth, echo in zip(images, slice_of, echo_of, strict=True):
+        array[:, :, depth, echo] = image.pixels
+    affine = np.eye(4)
+    affine[:3] = np.stack([down * first.spacing[0], across * first.spacing[1], through, origin], axis=1)
+    header = nifti.placed(np.diag([-1.0, -1, 1, 1]) @ affine)
+    return Stack(array, "nifti", files, header, channel_axis=3, echo_times_s=times / 1e3)
+
+
+def _echoes(images: list[Image]) -> list[Image]:
+    """Without what the console made of them, and checked to be alike in all but their slice and echo time."""
+    images = [each for each in images if each.echo_time_ms != 0]
+    images = [each for each in images if not each.is_derived] or [each for each in images if each.echo_time_ms]
+    if not images:
+        raise InputError("holds no magnitude images with an echo time")
+    first = images[0]
+    for each in images:
+        if each.echo_time_ms is None:
+            raise InputError(f"{each.name} has no EchoTime, so its place in the series is unknown")
+        is_parallel = np.allclose(each.orientation, first.orientation, atol=1e-3)
+        repetitions = [one.repetition_ms for one in (first, each) if one.repetition_ms]
+        differences = {
+            "sizes or orientations": each.pixels.shape != first.pixels.shape or not is_parallel,
+            "pixel spacings": not np.allclose(each.spacing[:2], first.spacing[:2], rtol=1e-3),
+            "repetition times": max(repetitions, default=1) > 1.01 * min(repetitions, default=1),
+            "scales, since only some have Philips' scale slope": each.is_scaled != first.is_scaled,
+        }
+        for what in filter(differences.get, differences):
+            raise InputError(
+                f"holds images of several {what} ({first.name}, {each.name}); put one series in the folder"
+            )
+    return images
+
+
+def _slices(positions: Array, normal: Array, thickness: float) -> tuple[Array, Array, Array]:
+    """Each image's place on the coarsest even grid that has one for all; that grid's origin; and its step."""
+    depths = positions @ normal
+    ordered = np.sort(depths)
+    levels = ordered[np.diff(ordered, prepend=-np.inf) > _SAME_WITHIN_MM]
+    origin, span = positions[depths.argmin()], positions[depths.argmax()] - positions[depths.argmin()]
+    shares = (depths - levels[0]) / (levels[-1] - levels[0]) if len(levels) > 1 else 0 * depths
+    for steps in range(len(levels) - 1, _MOST_PLACES_PER_SLICE * len(levels)):
+        places = np.round(shares * steps).astype(int)
+        step = span / steps if steps else normal * thickness
+        tolerance = max(2 * _SAME_WITHIN_MM, 0.01 * float(step @ normal))
+        if np.abs(origin + places[:, None] * step - positions).max() <= tolerance:
+            if empty := steps + 1 - len(levels):
+                message = f"The slices are unevenly spaced, so {empty} empty ones lie among them, on a grid of {step @ normal:.4g} mm."
+                logging.getLogger("fewphoton").warning(message)
+            return places, origin, step
+    gaps = ", ".join(f"{gap:g}" for gap in np.unique(np.diff(levels).round(2))[:6])
+    cause = f"are unevenly spaced, {gaps} mm apart, or shifted" if len(levels) > 1 else "are shifted"
+    raise InputError(
+        f"its images {cause} within their planes, and no even grid holds them; put one stack in the folder"
+    )

@@ -1,0 +1,1 @@
+"""TIFF stacks, with ImageJ's, OME's and GeoTIFF's headers."""
