@@ -54,7 +54,8 @@ def read_stack(path: Path, key: str | None, option: str, is_series: bool = False
     times = _echo_times(path, shapes, name)
     axes = [axis for axis, side in enumerate(array.shape) if times is not None and side == len(times) > 1]
     axis = axes[-1] if axes and (array.ndim > 2 or is_series) else None
-    return Stack(array, function_for("store", path).__module__, [path], name, axis, echo_times_s=times)
+    no_data = function_for("no data", path)(path, name) if can("no data", path) else None
+    return Stack(array, function_for("store", path).__module__, [path], name, axis, no_data, echo_times_s=times)
 
 
 def _echo_times(path: Path, shapes: Mapping[str, tuple[int, ...]], beside: str) -> Array | None:
@@ -62,10 +63,12 @@ def _echo_times(path: Path, shapes: Mapping[str, tuple[int, ...]], beside: str) 
     found = [
         each for each in map(TIMES_NAME.fullmatch, shapes) if each and sum(side > 1 for side in shapes[each[0]]) < 2
     ]
-    siblings = [each for each in found if re.split("[./]", each[0])[:-1] == re.split("[./]", beside)[:-1]]
+    siblings = [each for each in found if _steps(each[0])[:-1] == _steps(beside)[:-1]]
+    of_images = [_steps(name)[:-1] for name, shape in shapes.items() if len(shape) > 2]
+    found = siblings or [each for each in found if _steps(each[0])[:-1] not in of_images]  # or they are another scan's
     if not siblings and len(found) != 1:
         return None
-    variable = (siblings or found)[0]
+    variable = found[0]
     times = np.ravel(function_for("array", path)(path, variable[0])).real.astype(float)
     if not len(times):
         return None

@@ -69,6 +69,14 @@ def read(path: Path, name: str) -> Array:
         return _whole(node).T if _is_matlabs(path, node) else _whole(node)
 
 
+def fill_value(path: Path, name: str) -> float | None:
+    """By the conventions of netCDF."""
+    with hdf5.opening(path, is_foreign=True) as file:
+        node: Any = hdf5.node_in(file, name)
+        value = np.ravel(node.attrs.get("_FillValue", node.attrs.get("missing_value", [])))
+        return float(value[0]) if value.size and value.dtype.kind in "iuf" else None
+
+
 def store(scratch: Path, arrays: Mapping[str, Any], source: Path | None) -> None:
     """In a copy, an array keeps its attributes, its dimension scales and every name that it had."""
     if source is None:

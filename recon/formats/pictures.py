@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +45,21 @@ def pictures_in(folder: Path) -> list[Path]:
     files = [file for file in folder.iterdir() if is_format(file, *PICTURES) and not file.name.startswith(".")]
     if not files:
         raise InputError(f"{folder} holds no pictures ({', '.join(suffixes(*PICTURES))})")
-    runs = {file: re.split(r"(\d+)", file.stem.lower()) for file in files}
-    return sorted(files, key=lambda file: [int(run) if run.isdecimal() else run for run in runs[file]])
+    return _in_natural_order(files)
+
+
+def _in_natural_order(files: list[Path]) -> list[Path]:
+    """A hyphen is a minus if only some names have it there. A point marks decimals, unless what follows it counts past 9."""
+    stems = [file.stem.lower() for file in files]
+    after_points = {digits for stem in stems for digits in re.findall(r"\d\.(\d+)", stem)}
+    is_counting = {"9", "10"} <= after_points and all(
+        str(int(each) - 1) in after_points | {"0", "-1"} for each in after_points
+    )
+    number = r"\d+" if is_counting else r"\d+(?:\.\d+)?"
+    forms = [len({re.sub(sign + number, "0", stem) for stem in stems}) for sign in ("", "[-+]?")]
+    pattern = f"([-+]?{number})" if forms[1] == 1 < forms[0] else f"({number})"
+    runs = {file: re.split(pattern, stem) for file, stem in zip(files, stems, strict=True)}
+    return sorted(files, key=lambda file: [Decimal(run) if at % 2 else run for at, run in enumerate(runs[file])])
 
 
 def _stack(path: Path, pixels: Array, header: dict[str, Any]) -> Stack:
@@ -64,7 +78,7 @@ def read(path: Path) -> Stack:
         check_size("the picture", (*file.size, len(file.getbands())), MAX_IMAGE_VALUES)
         if getattr(file, "is_animated", False) and file.format != "MPO":  # a phone's JPEG carries previews
             raise InputError("is an animation; save its frames as a TIFF stack, or into a folder")
-        chunks = []
+        chunks, data = [], b""
         if file.format == "PNG":
             import imagecodecs  # Pillow keeps only 8 bits of colour
 
@@ -75,8 +89,11 @@ def read(path: Path) -> Stack:
         else:
             is_grey = file.mode in ("1", "L", "LA")
             pixels = np.asarray(file.convert("LA" if is_grey else "RGBA"))
-        # Pillow itself turns a TIFF.
-        orientation = 1 if file.format == "TIFF" else file.getexif().get(_ORIENTATION_TAG, 1)
+        # Pillow itself turns a TIFF, and would decode a PNG again to look for a tag.
+        is_tagged = file.format not in ("TIFF", "PNG") or any(
+            mark in data for mark in (b"eXIf", b"type exif", b"Orientation")
+        )
+        orientation = file.getexif().get(_ORIENTATION_TAG, 1) if is_tagged else 1
     top = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else None
     return _stack(path, upright(np.atleast_3d(pixels), orientation), {"top": top, "chunks": chunks})
 

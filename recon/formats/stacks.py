@@ -29,7 +29,7 @@ def read_stack(path: Path, key: str | None = None, option: str = "--key", is_ser
     """
     with parsing(path):
         if path.is_dir():
-            return read_folder(path) or _read_bands(path, is_series)
+            return read_folder(path, key) or _read_bands(path, is_series)
         if is_format(path, *ARRAYS):
             stack: Stack = function_for("stack", path)(path, key, option, is_series)
             return stack

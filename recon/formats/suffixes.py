@@ -10,7 +10,8 @@ from recon.measurement.basics import InputError, unknown_name
 # For each format: its suffixes, and for each job that it can do, the function in this package. The jobs are
 #   array: read numbers;  stack: read them with their headers;  write: write a `Stack`'s like;
 #   frames: write pictures as they come;  measurement: read one;  export: write a scan;
-#   and for files of named arrays, variables: list them;  store: write some into a new file, or into a copy of one.
+#   and for files of named arrays, variables: list them;  no data: the value that marks one's holes;
+#    store: write some into a new file, or into a copy of one.
 _NAMED = {"stack": "arrays:read_stack", "write": "arrays:write_variables"}
 _NPY = {"array": "numpy_files:read_npy", "write": "numpy_files:write_npy", "frames": "numpy_files:stream_npy"}
 _TIFF = {"stack": "tiff.reading:read", "write": "tiff.writing:write", "frames": "tiff.writing:stream"}
@@ -24,7 +25,10 @@ _FORMATS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
     "npy": ((".npy",), _NAMED | _NPY),
     "npz": ((".npz",), _container("numpy_files") | {"frames": "output:gather"}),
     "mat": ((".mat",), _container("matlab") | {"frames": "output:gather"}),
-    "hdf5": ((".h5", ".hdf5", ".hdf", ".he5", ".nxs"), _container("hdf5_arrays")),
+    "hdf5": (
+        (".h5", ".hdf5", ".hdf", ".he5", ".nxs"),
+        _container("hdf5_arrays") | {"no data": "hdf5_arrays:fill_value"},
+    ),
     "table": ((".csv", ".tsv", ".txt", ".dat", ".asc"), {"array": "tables.table:read_matrix"}),
     "tiff": ((".tif", ".tiff"), _TIFF),
     "png": ((".png",), {"stack": "pictures:read", "write": "pictures:write", "frames": "output:show"}),

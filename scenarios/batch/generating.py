@@ -81,10 +81,12 @@ def _examine(scenario: Scenario, sources: list[Source], together: int, job: int)
     return found
 
 
-def _sampler(scenario: Scenario, pool: Workers, progress: Progress | None) -> tuple[Sampler, dict[str, Examined]]:
+def _sampler(
+    scenario: Scenario, own: Path, pool: Workers, progress: Progress | None
+) -> tuple[Sampler, dict[str, Examined]]:
     """Read every source through. Returns the sampler, and what was found of each source."""
     settings = scenario.dataset
-    sources = find_sources(scenario)
+    sources = find_sources(scenario, own)
     assert settings is not None
     together = max(_LEAST_EXAMINED, len(sources) // 100)  # every job carries the whole list
     jobs = range(-(-len(sources) // together))
@@ -152,7 +154,7 @@ def dataset(
     output = Output(folder, "dataset", [_CONTACT_SHEET], inputs)
     workspace.check_resumable(output, manifest)
     with started(workers, scheduler) as pool:
-        sampler, found = _sampler(scenario, pool, progress)
+        sampler, found = _sampler(scenario, folder / _CONTACT_SHEET, pool, progress)
         manifest["sources"] = {name: each.shows for name, each in found.items()}
         manifest["files"] = {name: each.files for name, each in found.items()}
         count = sampler.settings.count

@@ -16,6 +16,7 @@ from mri_sim.anatomy import PHANTOMS
 from recon.formats.pictures import pictures_in
 from recon.formats.stacks import files_of
 from recon.measurement.basics import Array, InputError, dimensions
+from recon.measurement.io.atomic import real
 from scenarios.batch.workspace import digest_of
 from scenarios.config.scenes import BUILTINS, SceneSettings
 from scenarios.config.schema import Scenario
@@ -44,8 +45,8 @@ class Source:
         return scene.model_copy(update={"path": self.path, "builtin": self.builtin, "variant": variant})
 
 
-def find_sources(scenario: Scenario) -> dict[str, Source]:
-    """By a name that doesn't depend on where the folder lies."""
+def find_sources(scenario: Scenario, own: Path | None = None) -> dict[str, Source]:
+    """By a name that doesn't depend on where the folder lies. The data set's `own` picture is none."""
     scenes, scene = scenario.dataset and scenario.dataset.scenes, scenario.scene
     if not scenes and scene.path is None:
         scenes = scene.builtin
@@ -57,6 +58,7 @@ def find_sources(scenario: Scenario) -> dict[str, Source]:
     else:
         found = [pattern] if pattern.is_file() else map(Path, glob.glob(str(pattern), recursive=True))
         files = sorted(file for file in found if file.is_file() and file.name.lower() not in _SYSTEM_FILES)
+    files = [file for file in files if not (own and file.name == own.name and real(file) == real(own))]
     if not files:
         raise InputError(f"dataset.scenes: no file matches {scenes}, and it is none of {', '.join(_VARIED)}")
     files = [file.absolute() for file in files]

@@ -1,5 +1,6 @@
 """The commands that start from a user's files."""
 
+import io
 import math
 import tempfile
 from collections.abc import Iterator
@@ -113,14 +114,15 @@ def reconstruct_file(
 
             write_report(Path(path), scratch, [method], settings, progress)
             estimates = estimates if uncertainty else _reported(scratch, measurement)
-        sigmas = stack.enter_context(tempfile.TemporaryFile())  # they wait on disk, so that memory stays flat
+        sigmas = stack.enter_context(tempfile.TemporaryFile(dir=pending.parent))  # on disk, so that memory stays flat
 
         def images() -> Iterator[Array]:
             for index, estimate in enumerate(estimates):
                 if save_dictionary and estimate.learning.atoms is not None and index == len(measurement) // 2:
                     recon.write_dictionary(save_dictionary, estimate.learning.atoms)
                 if estimate.sigma is not None:
-                    np.save(sigmas, estimate.sigma)
+                    np.save(buffer := io.BytesIO(), estimate.sigma)  # straight to a file, it would hide a full disk
+                    sigmas.write(buffer.getbuffer())
                 yield estimate.image
 
         write_frames(pending, images(), len(measurement))

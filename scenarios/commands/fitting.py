@@ -1,5 +1,6 @@
 """Fitting from file to folder."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -62,6 +63,8 @@ def fit_file(
     else:
         series = _echoes_last(read_stack(path, key, is_series=True))
     times = _echo_times(path, series.echo_times_s, series.array.shape, echo_spacing_ms, first_echo_ms, echo_times_ms)
+    if series.kind == "nifti" and _is_gradient_echo(series):
+        logging.getLogger("fewphoton").warning("These are gradient echoes, so the maps show T2*, not T2.")
     inside, masking = read_beside(Path(mask), series, "mask") if mask else (None, series)
     with Output(folder, "fit", [*PAGE_NAMES, *map_names()], [*series.files, *masking.files]).filling() as scratch:
         tissues = None
@@ -75,6 +78,11 @@ def fit_file(
         images = series.array[..., np.argsort(times)]
         write_page(scratch, "T2 and myelin water", map_sections(fitted, images, tissues), map_metrics(maps, tissues))
     return maps
+
+
+def _is_gradient_echo(series: Stack) -> bool:
+    sequence = str(series.header.extra.get("sidecar", {}).get("ScanningSequence", ""))
+    return ("GR" in sequence and "SE" not in sequence) or "_MEGRE" in series.files[0].name
 
 
 def _echoes_last(stack: Stack) -> Stack:

@@ -43,7 +43,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
 
 def _diagnosis(measurement: recon.Measurement) -> dict[str, Any]:
     """The faults of the first frame, and a warning of any frames that say little or nothing."""
-    lacks = ((index, lack) for index, frame in enumerate(measurement) if (lack := lack_of(frame)))
+    lacks = ((index, each) for index, each in enumerate(map(lack_of, measurement)) if each)
     index, lack = next(lacks, (None, None))
     is_blank = index == 0 and lack and lack.is_total
     diagnosis = diagnose(measurement[0]) if checks_for(measurement[0]) and not is_blank else {}

@@ -180,3 +180,8 @@ def test_k_space_is_denoised_as_complex_images():
     image = recon.denoise(measurement, "joint-dl").image
     np.testing.assert_array_equal(recon.reconstruct(measurement, "joint-dl"), image)
     assert np.sqrt(np.mean(np.abs(image - truth) ** 2)) < 0.06
+
+
+def test_joint_wavelet_leaves_a_stack_that_is_all_detail(rng):
+    stack = rng.uniform(0, 255, (32, 32, 3))
+    np.testing.assert_allclose(recon.denoise(stack, "joint-wavelet", sigma=0.1), stack, atol=0.1)

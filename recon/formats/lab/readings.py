@@ -11,7 +11,8 @@ import numpy as np
 
 from recon.formats import ismrmrd
 from recon.formats.arrays import read_array
-from recon.formats.lab import logs
+from recon.formats.lab.logs import reading as logs
+from recon.formats.lab.logs.wanted import TableOptions, Wanted
 from recon.formats.lab.patterns import as_operator
 from recon.formats.libraries import parsing
 from recon.formats.suffixes import is_format
@@ -68,13 +69,13 @@ def import_readings(
         if path and path.stat() and ismrmrd.is_ismrmrd(path):
             return ismrmrd.read(path)
         raise InputError("readings need --patterns; only an ISMRMRD file describes itself")
-    options = logs.TableOptions.checked({"decimal": decimal, "skip_lines": skip_lines, "gaps": gaps})
+    options = TableOptions.checked({"decimal": decimal, "skip_lines": skip_lines, "gaps": gaps})
     source = _read(path, key, options) if path else np.asarray(readings)
     with naming(f"{path or 'readings'} with {patterns if isinstance(patterns, str | os.PathLike) else 'patterns'}"):
         if (by_columns := _PIXEL_ORDERS.get(pixel_order.lower().removesuffix("-major"))) is None:
             raise InputError(unknown_name("pixel order", pixel_order, ["row", "column"]))
         whole_set = as_operator(patterns, shape, block, pairs, by_columns, patterns_key)
-        wanted = _wanted(whole_set, pairs, channel_axis)
+        wanted = Wanted(whole_set, pairs, channel_axis)
         if isinstance(source, tables.Table):
             source = logs.from_table(source, key, wanted, options)
         elif not isinstance(whole_set, MatrixFreeOperator):
@@ -86,7 +87,7 @@ def import_readings(
         return Measurement(values[None], operator, model, None if valid is None else valid.reshape(1, *values.shape))
 
 
-def _read(path: Path, key: str | None, options: logs.TableOptions) -> Array | tables.Table:
+def _read(path: Path, key: str | None, options: TableOptions) -> Array | tables.Table:
     if not is_format(path, "table"):
         return read_array(path, key)
     mark = {"point": ".", "comma": ",", None: None}[options.decimal]
@@ -94,15 +95,6 @@ def _read(path: Path, key: str | None, options: logs.TableOptions) -> Array | ta
         return tables.read(
             path, mark, options.skip_lines, "give --decimal point or --decimal comma for the decimal mark"
         )
-
-
-def _wanted(operator: Operator, pairs: bool, channel_axis: int | None) -> logs.Wanted:
-    blocks = math.prod(operator.reading_shape[1:-1])
-    halves = None
-    if (pairs or (isinstance(operator, TransformOperator) and operator.is_paired)) and blocks == 1:
-        light = operator.forward(np.ones(operator.shape)).ravel()
-        halves = float(light[::2].mean()), float(light[1::2].mean())
-    return logs.Wanted(blocks * operator.reading_shape[-1], blocks, halves, channel_axis)
 
 
 def _without_missing(readings: Array) -> tuple[Array, Array | None]:
@@ -163,6 +155,8 @@ def _hint(shape: tuple[int, ...], blocks: int, most: int, pairs: bool) -> str:
         return "transpose them"
     if len(shape) == 2 and (blocks == 1 or shape[0] == blocks * most):
         return "save them as one row or one column, or give a spectrometer's --channel-axis"
+    if 0 < math.prod(shape) - blocks * most < 4:
+        return "if the first lines are no readings, give --skip-lines; a total at the end must go"
     if blocks == 1 and not pairs and math.prod(shape) <= 2 * most:
         return "if each was followed by its complement, give --pairs"
     return "there must be one reading for each pattern" + " and block" * (blocks > 1)

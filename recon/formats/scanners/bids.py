@@ -9,14 +9,15 @@ import numpy as np
 
 from recon.formats.libraries import parsing
 from recon.formats.scanners import nifti, sidecars
-from recon.formats.scanners.image_types import is_magnitude, is_map
+from recon.formats.scanners.image_types import differences, is_magnitude, is_map
 from recon.formats.stack import Stack
 from recon.formats.suffixes import is_format
 from recon.measurement.basics import InputError, check_size
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 
 _ECHO = re.compile(r"_(echo-?|e)\d+(?=_|$)", re.IGNORECASE)
-_NO_ECHO = re.compile(r"part-(phase|real|imag)|_(ph|real|imaginary)$|mask|map$|_(d|prob)seg$", re.IGNORECASE)
+_NO_ECHO = re.compile(r"part-(phase|real|imag)|_(ph|real|imaginary)$|(mask|map|_dseg|_probseg)$", re.IGNORECASE)
+_OF_THE_SCAN = ("RepetitionTime", "RepetitionTimeExcitation", "InversionTime", "ScanningSequence")
 
 
 def _series_of(file: Path) -> str:
@@ -25,9 +26,10 @@ def _series_of(file: Path) -> str:
 
 
 def _is_echo(file: Path) -> bool:
-    if _NO_ECHO.search(sidecars.stem(file)):
+    sidecar = sidecars.read(file)
+    if _NO_ECHO.search(sidecars.stem(file)) or ("mask" in file.name.lower() and sidecar.echo_times_s is None):
         return False
-    kinds = sidecars.read(file).fields.get("ImageType") or ()
+    kinds = sidecar.fields.get("ImageType") or ()
     return is_magnitude(kinds) and not is_map(kinds)
 
 
@@ -41,9 +43,11 @@ def beside(file: Path) -> list[Path]:
     )
 
 
-def series_among(files: list[Path]) -> list[Path]:
-    """The echoes among a folder's images. Where names number the echoes, other scans are passed over."""
-    files = list(filter(_is_echo, files))
+def series_among(files: list[Path], key: str | None) -> list[Path]:
+    """The echoes among images whose names hold `key`. Where names number the echoes, other scans are passed over."""
+    files = [file for file in files if (not key or f"_{key}_" in f"_{sidecars.stem(file)}_") and _is_echo(file)]
+    if not files:
+        raise InputError("holds no magnitude images" + f" with '{key}' as a part of their names" * bool(key))
     groups = defaultdict(list)
     for file in files:
         groups[_series_of(file)].append(file)
@@ -51,14 +55,12 @@ def series_among(files: list[Path]) -> list[Path]:
     named = {name: each for name, each in groups.items() if name.endswith("_MESE")}
     if len(found := named or numbered) > 1:
         listing = ", ".join(each[0].name for each in list(found.values())[:4])
-        raise InputError(f"holds {len(found)} series; name any one file of the one that you want: {listing}")
+        raise InputError(f"holds {len(found)} series; choose by --key and a part of its name, such as run-2: {listing}")
     return next(iter(found.values()), files)
 
 
 def read(files: list[Path]) -> Stack:
     """[x, y, z, echo], in the order of time."""
-    if not files:
-        raise InputError("holds no magnitude images")
     stacks = []
     for file in files:
         with parsing(file):
@@ -75,6 +77,8 @@ def read(files: list[Path]) -> Stack:
             )
         volumes.append(np.atleast_3d(stack.array)[..., None] if stack.array.ndim < 4 else stack.array)
         times += stack.echo_times_s.tolist()
+        for name in set(differences(first.header.extra["sidecar"], stack.header.extra["sidecar"])) & set(_OF_THE_SCAN):
+            raise InputError(f"{file.name} has another {name} than {files[0].name}, so they are not of one decay")
         if volumes[-1].shape[3] != len(stack.echo_times_s):
             raise InputError(
                 f"{file.name} holds {volumes[-1].shape[3]} echoes, but its sidecar {len(stack.echo_times_s)} times"

@@ -1,12 +1,14 @@
 """A multi-echo DICOM series, from its images' echo times and positions."""
 
 import logging
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from recon.formats.scanners import nifti
 from recon.formats.scanners.dicom_images import Image, images_in
+from recon.formats.scanners.image_types import differences
 from recon.formats.stack import Stack
 from recon.formats.suffixes import is_format
 from recon.measurement.basics import Array, InputError, check_size
@@ -15,6 +17,7 @@ from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 _PREAMBLE = 128
 _SAME_WITHIN_MM = 0.05
 _MOST_PLACES_PER_SLICE = 8  # of a grid that holds uneven slices
+_MOST_STEPS_IN_A_GAP = 4  # the least one; on a finer grid any slices would fit
 
 
 def is_dicom(path: Path) -> bool:
@@ -28,14 +31,16 @@ def read_file(path: Path) -> Stack:
     return read([path])
 
 
-def read(files: list[Path]) -> Stack:
-    """The magnitudes [row, column, slice, echo], with an affine to RAS millimetres."""
+def read(files: list[Path], key: str | None = None) -> Stack:
+    """The magnitudes [row, column, slice, echo], with an affine to RAS millimetres. `key` is a series' number or description."""
     images: list[Image] = []
     size = 0
     for file in files:
-        images += (own := images_in(file))
+        images += (own := [each for each in images_in(file) if key is None or key in each.series])
         size += sum(each.pixels.nbytes for each in own)
         check_size("the series", [size], MAX_ARRAY_BYTES, "bytes")
+    if key is not None and not images:
+        raise InputError(f"holds no series with the number or description '{key}'")
     images = _echoes(images)
     first = images[0]
     across, down = first.orientation.reshape(2, 3)
@@ -56,6 +61,7 @@ def read(files: list[Path]) -> Stack:
     affine = np.eye(4)
     affine[:3] = np.stack([down * first.spacing[0], across * first.spacing[1], through, origin], axis=1)
     header = nifti.placed(np.diag([-1.0, -1, 1, 1]) @ affine)
+    header.extra["sidecar"] = {"ScanningSequence": str(first.scan.get("ScanningSequence", ""))}
     return Stack(array, "nifti", files, header, channel_axis=3, echo_times_s=times / 1e3)
 
 
@@ -70,18 +76,37 @@ def _echoes(images: list[Image]) -> list[Image]:
         if each.echo_time_ms is None:
             raise InputError(f"{each.name} has no EchoTime, so its place in the series is unknown")
         is_parallel = np.allclose(each.orientation, first.orientation, atol=1e-3)
-        repetitions = [one.repetition_ms for one in (first, each) if one.repetition_ms]
-        differences = {
+        unlike = {
             "sizes or orientations": each.pixels.shape != first.pixels.shape or not is_parallel,
             "pixel spacings": not np.allclose(each.spacing[:2], first.spacing[:2], rtol=1e-3),
-            "repetition times": max(repetitions, default=1) > 1.01 * min(repetitions, default=1),
             "scales, since only some have Philips' scale slope": each.is_scaled != first.is_scaled,
         }
-        for what in filter(differences.get, differences):
-            raise InputError(
-                f"holds images of several {what} ({first.name}, {each.name}); put one series in the folder"
-            )
+        for what in [
+            *filter(unlike.get, unlike),
+            *(f"values of {name}" for name in differences(first.scan, each.scan)),
+        ]:
+            raise InputError(f"holds images of several {what} ({first.name}, {each.name}); {_one_of(images)}")
+    _check_one_decay(images)
     return images
+
+
+def _one_of(images: list[Image]) -> str:
+    names = sorted({" ".join(each.series).strip() for each in images})
+    return "put one series in the folder" + f", or choose by --key and a number: {', '.join(names[:12])}" * (
+        len(names) > 1
+    )
+
+
+def _check_one_decay(images: list[Image]) -> None:
+    """Separate scans may make up one decay. But one that stands beside a whole train, under another name, is no part of it."""
+    times = defaultdict(set)
+    for each in images:
+        times[each.series].add(each.echo_time_ms)
+    if len({description for _, description in times}) > 1 and max(map(len, times.values())) > 2:
+        raise InputError(f"holds a multi-echo series and other scans; {_one_of(images)}")
+    if len(times) > 1:
+        numbers = ", ".join(number for number, _ in times)
+        logging.getLogger("fewphoton").warning(f"The echoes come from the series {numbers}, which must share one gain.")
 
 
 def _slices(positions: Array, normal: Array, thickness: float) -> tuple[Array, Array, Array]:
@@ -94,6 +119,8 @@ def _slices(positions: Array, normal: Array, thickness: float) -> tuple[Array, A
     for steps in range(len(levels) - 1, _MOST_PLACES_PER_SLICE * len(levels)):
         places = np.round(shares * steps).astype(int)
         step = span / steps if steps else normal * thickness
+        if steps and _MOST_STEPS_IN_A_GAP * (step @ normal + _SAME_WITHIN_MM) < np.diff(levels).min(initial=np.inf):
+            break
         tolerance = max(2 * _SAME_WITHIN_MM, 0.01 * float(step @ normal))
         if np.abs(origin + places[:, None] * step - positions).max() <= tolerance:
             if empty := steps + 1 - len(levels):

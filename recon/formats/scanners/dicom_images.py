@@ -18,16 +18,25 @@ from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 _PHILIPS_SCALE_SLOPE = 0x2005, 0x0E, "PHILIPS MR IMAGING DD 001"
 _PHILIPS_FRAME = 0x2005, 0x0F, "PHILIPS MR IMAGING DD 005"  # an enhanced file's copy of a classic one's attributes
 _GE_IMAGE_TYPE = 0x0043, 0x2F, "GEMS_PARM_01"  # 0 is magnitude; then phase, real and imaginary
+_MR_IMAGES = ("1.2.840.10008.5.1.4.1.1.4", "1.2.840.10008.5.1.4.1.1.4.1")
+_OF_THE_SCAN = ("PatientID", "StudyInstanceUID", "ScanningSequence", "RepetitionTime", "InversionTime")
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Positions and spacings are in millimetres. `is_scaled` says that Philips' scale slope has been undone."""
+    """Positions and spacings are in millimetres.
+
+    Attributes:
+        series: Its number and description.
+        scan: Attributes that all echoes of one decay share.
+        is_scaled: Whether Philips' scale slope has been undone.
+    """
 
     name: str
     echo_time_ms: float | None
-    repetition_ms: float | None
+    series: tuple[str, str]
+    scan: dict[str, Any]
     position: Array
     orientation: Array
     spacing: Array
@@ -45,7 +54,7 @@ def _images(path: Path) -> Iterator[Image]:
     pydicom = optional("pydicom", "mri")
     data = pydicom.dcmread(path, force=True)
     if "PixelData" not in data:
-        if "Rows" in data and "SpectroscopyData" not in data:
+        if data.file_meta.get("MediaStorageSOPClassUID") in _MR_IMAGES or not len(data):
             raise InputError("is cut short before its pixels")
         return
     if data.get("SamplesPerPixel", 1) > 1 or data.get("Modality", "MR") != "MR":
@@ -78,7 +87,8 @@ def _images(path: Path) -> Iterator[Image]:
         yield Image(
             name=path.name,
             echo_time_ms=None if time in (None, "") else float(time),
-            repetition_ms=float(tags.get("RepetitionTime") or 0) or None,
+            series=(str(tags.get("SeriesNumber") or ""), str(tags.get("SeriesDescription") or "")),
+            scan={name: value for name in _OF_THE_SCAN if (value := tags.get(name))},
             position=np.array(tags.get("ImagePositionPatient") or (0, 0, tags.get("SliceLocation") or 0), float),
             orientation=np.array(tags.get("ImageOrientationPatient") or (1, 0, 0, 0, 1, 0), float),
             spacing=np.array([*(tags.get("PixelSpacing") or (1, 1)), tags.get("SliceThickness") or 1], float),

@@ -21,22 +21,22 @@ def _below(folder: Path) -> Iterator[Path]:
             yield from (Path(parent, name) for name in sorted(names) if name[0] != ".")
 
 
-def read_folder(folder: Path) -> Stack | None:
+def read_folder(folder: Path, key: str | None) -> Stack | None:
     """None if the folder holds no scanner's images, or holds more pictures than those."""
     top = sorted(file for file in folder.iterdir() if file.name[0] != "." and file.is_file())
     if 2 * sum(is_format(file, *PICTURES) for file in top) > len(top) and not any(map(dicom.is_dicom, top)):
         return None
-    if stack := _read(top):
+    if stack := _read(top, key):
         return stack
     files = list(islice(_below(folder), _MOST_FILES + 1))
     check_size("the folder", [len(files)], _MOST_FILES, "files")
-    return _read(files)
+    return _read(files, key)
 
 
-def _read(files: list[Path]) -> Stack | None:
+def _read(files: list[Path], key: str | None) -> Stack | None:
     """NIfTI files with echo times are DICOM that was converted, and so come first."""
     volumes = [file for file in files if is_format(file, "nifti")]
     is_converted = any(sidecars.read(file).echo_times_s is not None for file in volumes)
     if not is_converted and (scans := [file for file in files if file.name != "DICOMDIR" and dicom.is_dicom(file)]):
-        return dicom.read(scans)
-    return bids.read(bids.series_among(volumes)) if volumes else None
+        return dicom.read(scans, key)
+    return bids.read(bids.series_among(volumes, key)) if volumes else None

@@ -1,7 +1,9 @@
-"""What DICOM's ImageType says of an image. dcm2niix copies it into a sidecar."""
+"""What DICOM's attributes say of an image. dcm2niix copies them into a sidecar."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 _NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
 _MAP = re.compile(r"MAP|^[TR][12].*UNSPECIFIED|LOCALIZER|PROJECTION|^MIP|SCREEN SAVE")
@@ -23,3 +25,13 @@ def is_map(kinds: Iterable[str] | str) -> bool:
 
 def is_derived(kinds: Iterable[str] | str) -> bool:
     return _words(kinds)[:1] == ["DERIVED"]
+
+
+def differences(first: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """The attributes that both have, and that differ by more than rounding."""
+
+    def is_same(one: Any, another: Any) -> bool:
+        is_number = isinstance(one, int | float) and isinstance(another, int | float)
+        return math.isclose(one, another, rel_tol=0.01) if is_number else bool(one == another)
+
+    return [name for name in first if name in other and not is_same(first[name], other[name])]

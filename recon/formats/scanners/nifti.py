@@ -21,6 +21,8 @@ def read(path: Path) -> Stack:
     import nibabel
 
     image: Any = nibabel.load(path)
+    if not isinstance(image, nibabel.Nifti1Image):
+        raise InputError("holds values on surfaces or between regions, not on a grid of voxels")
     check_size("the image", (*image.shape, 4), MAX_ARRAY_BYTES, "bytes")
     if image.get_data_dtype().names:
         raise InputError("holds colours; save its values as numbers")

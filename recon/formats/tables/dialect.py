@@ -13,11 +13,13 @@ from recon.measurement.basics import InputError
 Lines = Sequence[tuple[int, str]]  # each with its number in the file
 ONE_COLUMN = "\x1f"  # a separator that no line holds
 
-_GROUP_MARKS = ".,'\u2019 \xa0\u202f"
+_GROUP_MARKS = ".,' "
 _PLAIN = re.compile(r"[-+]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eEdD][-+]?\d+)?")
 _GROUPED = re.compile(rf"[-+]?[1-9]\d{{0,2}}([{_GROUP_MARKS}])\d{{3}}(\1\d{{3}})*(?!\1)(?P<fraction>[.,]\d+)?")
+_BRACKETS = re.compile(r"^(\w+\s*=\s*)?[\[({]+\s*|[\])};\s]+$")  # around an array that a program has printed
+_UNIT = re.compile(r"[\[(].*[\])]")
 _MISSING = re.compile(
-    r"|[-–—?*]+|#{2,}|#(n/?a|nv|div/0!|value!|wert!|num!|ref!|null!|name\?)|err(or)?(:\d+)?|[-+]?(nan|inf(inity)?|∞|1\.#\w+)"
+    r"|[-–—?*]+|#{2,}|#(na|nv|\w/\w|\S{2,12}[!?])|err(or)?(:\d+)?|[-+]?(nan|inf(inity)?|∞|1\.#\w+)"
     r"|<?n/?a>?|null|none|missing|invalid|time ?out|o\.?l|ovl?d|ovfl?|over ?(load|flow|range)?",
     re.IGNORECASE,
 )
@@ -37,6 +39,11 @@ def is_blank(line: str) -> bool:
     return not line.strip(' \t\r\n,;|"\xa0\x1a')
 
 
+def is_rule(line: str) -> bool:
+    """Dashes alone may underline a heading, or say that it has no unit, as well as stand for a value."""
+    return bool(re.fullmatch(r"[-–—=_+\s,;|]+", line))
+
+
 def is_comment(line: str) -> bool:
     text = line.lstrip()
     return text.startswith(("#", "%", "//")) and not is_missing(re.split(r"[\s,;|]", text, maxsplit=1)[0])
@@ -46,9 +53,13 @@ def split(line: str, separator: str) -> list[str]:
     """A space as the separator stands for any run of white space."""
     text = line.strip().replace("\t", " ") if separator == " " else line
     try:
-        return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
+        cells = [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
     except csv.Error:  # a cell beyond its limit, which is no number
         return [text]
+    for at in (0, -1) if cells else ():
+        if (bare := _BRACKETS.sub("", cells[at])) != cells[at] and is_number(bare) and not _UNIT.fullmatch(cells[at]):
+            cells[at] = bare
+    return cells
 
 
 @dataclass(frozen=True)

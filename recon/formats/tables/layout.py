@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from recon.formats.tables import dialect as text
-from recon.formats.tables.dialect import Dialect, Lines, is_blank, is_comment, is_missing, is_number
+from recon.formats.tables.dialect import Dialect, Lines, is_blank, is_comment, is_missing, is_number, is_rule
 from recon.measurement.basics import InputError, check_size
 
 MAX_TABLE_BYTES = 2**30
@@ -27,7 +28,12 @@ def batches(path: Path) -> Iterator[list[str]]:
         while batch := file.readlines(_BATCH_BYTES):
             if "\0" in batch[0]:
                 raise InputError("is not UTF-8 text; save it as CSV UTF-8")
-            yield [line.replace("−", "-") for line in batch]
+            yield [line if line.isascii() else _plain(line) for line in batch]
+
+
+def _plain(line: str) -> str:
+    """With ASCII's digits and signs, and an apostrophe for any other mark between thousands."""
+    return normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u2009\u202f\u2019\ufffd](?=\d{3})", "'", line)).replace("−", "-")
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Layout:
     def headings(self) -> list[list[str]]:
         """The rows above the numbers that could name their columns, the nearest first."""
         rows = []
-        for _, line in reversed(self.above):
+        for line in (line for _, line in reversed(self.above) if not is_rule(line)):
             forms = [line.lstrip().lstrip("#%/"), line] if is_comment(line) else [line]
             parted = (text.split(form, mark) for form in forms for mark in (self.dialect.separator, " "))
             fitting = (cells for cells in parted if len(cells) >= self.width and not any(cells[self.width :]))
@@ -77,6 +83,7 @@ def survey(path: Path, decimal: str | None = None, skip_lines: int | None = None
     rows = [dialect.cells(line) for _, line in body]
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     words = _words([cells for cells in rows if len(cells) == width])
+    words |= _margin(rows, [dialect.cells(line) for _, line in candidates[:100]], width)
     if len(words) == width:
         raise InputError(f"holds no column of numbers; line {body[-1][0]} is '{body[-1][1].strip()[:60]}'")
     is_stamped = 0 in words and all(re.search(r"\d", cells[0]) for cells in rows)
@@ -87,8 +94,12 @@ def survey(path: Path, decimal: str | None = None, skip_lines: int | None = None
         sample = [*head[start - 1 :], *(() if dialect.separator == "," else _first_marked(path, len(head)))]
         parted = [(number, dialect.cells(line)) for number, line in sample if not is_comment(line)]
         decimal = text.find_decimal(parted, dialect.separator, advice or "save it with no marks between thousands")
-    is_headed = any(all(cells) for cells in layout.headings()[:1])
-    could_be_one = dialect.could_be_one_column and not (is_headed and dialect.separator == ",")
+    if scale := next((each for each in layout.above if re.fullmatch(r"\s*1\.0e[-+]\d+ \*\s*", each[1])), None):
+        raise InputError(f"line {scale[0]} scales the values, as MATLAB's display does; save them with writematrix")
+    is_headed = dialect.separator == "," and any(
+        "," in line and READINGS_HEADING.search(line) for _, line in layout.above
+    )
+    could_be_one = dialect.could_be_one_column and not is_headed
     return replace(layout, dialect=Dialect(dialect.separator, decimal, could_be_one))
 
 
@@ -105,12 +116,22 @@ def _words(rows: list[list[str]]) -> frozenset[int]:
     return frozenset(words)
 
 
+def _margin(body: list[list[str]], first_rows: list[list[str]], width: int) -> set[int]:
+    """Columns that are empty in the body, where oscilloscopes write their settings beside the first readings."""
+    empty = {at for at in range(width) if not any(cells[at] for cells in body if len(cells) == width)}
+    for cells in (cells for cells in first_rows if len(cells) == width):
+        is_data = all(is_number(cell) for at, cell in enumerate(cells) if at not in empty)
+        if is_data and len(empty) > 1 and not all(_is_value(cells[at]) for at in empty):
+            return empty
+    return set()
+
+
 def _start(layout: Layout, head: Lines, first_typical: int) -> int:
     """The first line that has a number, or lacks one, where the body has its first; unless a heading soon follows."""
     first = next(at for at in range(layout.width) if at not in layout.words)
     starts: list[int] = []
     for number, line in head:
-        if is_blank(line) or is_comment(line):
+        if is_blank(line) or is_comment(line) or is_rule(line):
             continue
         cells = layout.dialect.cells(line)
         values = [cell for at, cell in enumerate(cells) if at not in layout.words]
@@ -124,11 +145,17 @@ def _start(layout: Layout, head: Lines, first_typical: int) -> int:
         )
         fits = not any(cells[layout.width :]) or number >= first_typical or all(map(is_number, filter(None, cells)))
         is_lacking = is_missing(cells[first]) and not is_corner and (has_number or all(map(is_missing, values)))
-        if fits and (is_number(cells[first]) or is_lacking):
+        # Text beside a number is a title, as in "20 °C", unless that number starts an index.
+        is_title = number < first_typical and cells[first] not in ("0", "1") and not all(map(_is_value, values))
+        if fits and not is_title and (is_number(cells[first]) or is_lacking):
             starts.append(number)
         if len(starts) > _MOST_SETTINGS:
             break
     return starts[0] if starts else first_typical
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_missing(cell)
 
 
 def _is_indexed(layout: Layout, lines: Lines, column: int) -> bool:

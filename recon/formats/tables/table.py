@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from recon.formats.tables.dialect import is_blank, is_comment
+from recon.formats.tables.dialect import is_blank, is_comment, is_rule
 from recon.formats.tables.layout import LONG_LINE, Layout, batches, survey
 from recon.measurement.basics import Array, InputError, unknown_name
 
@@ -48,7 +48,8 @@ class Table:
     def heading(self, column: int) -> str:
         """All that stands above a column of `values`, as far as the nearest two rows."""
         place = self.columns[column]
-        return " ".join(cells[place] for cells in reversed(self.layout.headings()[:2]) if place < len(cells)).strip()
+        rows = reversed(self.layout.headings()[:2])
+        return " / ".join(cells[place] for cells in rows if place < len(cells) and cells[place])
 
     def column(self, key: str) -> int:
         """Of `values`, from a heading or from a number in the file that counts from 1."""
@@ -72,7 +73,7 @@ class Table:
             raise InputError(f"{self.line(texts[0])} is no row of {len(self.columns)} numbers; mend it")
         values = self.values if len(rows) == len(self.values) else self.values[rows]
         filled = np.flatnonzero(~np.isnan(values).all(axis=0))
-        return values[:, filled[0] * (len(rows) > 1) : filled[-1] + 1], rows
+        return values[:, : filled[-1] + 1], rows
 
 
 def read(path: Path, decimal: str | None = None, skip_lines: int | None = None, advice: str = "") -> Table:
@@ -148,8 +149,14 @@ def _pieces(line: str, separator: str) -> Iterator[str]:
 
 def _row(line: str, layout: Layout, number: int) -> tuple[Row, Array]:
     nothing = np.empty(0)
-    if is_blank(line) or is_comment(line):
-        return Row.BLANK if is_blank(line) else Row.COMMENT, nothing
+    if is_blank(line):
+        return Row.BLANK, nothing
+    if is_comment(line):  # one may be a reading that was struck out, or an error in a language that we don't know
+        return Row.TEXT if re.fullmatch(
+            r"[#%/\s]+[-+\d.,;\s]+|#[^\W\da-z]+([,;\t].*)?", line.strip()
+        ) else Row.COMMENT, nothing
+    if is_rule(line):
+        return Row.TEXT, nothing
     dialect = layout.dialect
     parts = []
     for index, piece in enumerate(_pieces(line, dialect.separator)):
@@ -182,12 +189,13 @@ def read_matrix(path: Path, key: str | None = None) -> Array:
     """A table's numbers, [row, column], none of which may be missing; or the column that `key` names."""
     table = read(path)
     values, rows = table.matrix()
+    values = values[:, np.isnan(values).all(axis=0).argmin() :]
     if key is not None:
         values = table.values[rows][:, [table.column(key)]]
     elif min(values.shape) > 3:  # the numbers that pandas and R give rows and columns, unless the picture is a ramp
-        if counts_up(values[0]) and np.ptp(np.diff(values[1])):
+        if counts_up(values[0]) and (np.diff(values[1]) <= 0).any():
             values, rows = values[1:], rows[1:]
-        if counts_up(values[:, 0]) and np.ptp(np.diff(values[:, 1])):
+        if counts_up(values[:, 0]) and (np.diff(values[:, 1]) <= 0).any():
             values = values[:, 1:]
     if len(holes := np.flatnonzero(np.isnan(values).any(axis=1))):
         raise InputError(f"{table.line(rows[holes[0]])} has an empty cell, or text, where a number should be; mend it")

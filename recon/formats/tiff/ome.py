@@ -1,6 +1,7 @@
 """OME's XML, which says what each page of one or more TIFF files holds."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -25,7 +26,7 @@ def read_companion(path: Path) -> Any:
     return tifffile.tiffcomment(path) if is_format(path, "tiff") else path.read_text("utf-8-sig")
 
 
-def for_output(text: str, pixel_type: str) -> bytes:
+def for_output(text: str, pixel_type: str, is_turned: bool) -> bytes:
     """The same metadata for one file that holds all planes, image after image, each in its DimensionOrder."""
     root = ElementTree.fromstring(text)
     namespace = root.tag[1:].partition("}")[0]
@@ -35,6 +36,10 @@ def for_output(text: str, pixel_type: str) -> bytes:
         if not (old := pixels.findall("{*}TiffData")):
             continue
         pixels.set("Type", pixel_type)
+        if is_turned:
+            pixels.attrib = {
+                re.sub("(?<=Size)[XY]", lambda old: "XY"[old[0] == "X"], name): each for name, each in pixels.items()
+            }
         for name in ("SignificantBits", "BigEndian"):
             pixels.attrib.pop(name, None)
         channel = pixels.find("{*}Channel")

@@ -93,6 +93,8 @@ def read(path: Path, lazily: bool = False) -> Stack:
             "axes": axes,
             "rgb": page.photometric == PHOTOMETRIC.RGB or is_decoded_to_rgb,
             "resolution": page.resolution[:: -1 if orientation > 4 else 1],
+            "is_turned": orientation > 4,
+            "extrasamples": page.extrasamples,
             "resolutionunit": page.resolutionunit,
             "extratags": [tag.astuple() for tag in page.tags.values() if tag.code in _KEPT_TAGS],
             "imagej": file.imagej_metadata,
@@ -139,11 +141,13 @@ def _without_alpha(stack: Stack, page: Any) -> Stack:
         return stack
     opaque = np.iinfo(stack.array.dtype).max if stack.array.dtype.kind in "iu" else 1
     colour, alpha = split_alpha(stack.array, opaque, axes.index("S"))
-    # tifffile marks the fourth of any four channels as opacity. That is seldom anything but 0 or 1, and data is.
-    if alpha is not None and stack.header["shaped"] is not None and np.mean((alpha == 0) | (alpha == 1)) < 0.5:
-        return replace(stack, header=stack.header | {"rgb": False})
-    header = stack.header | {"axes": axes if colour.ndim == len(axes) else axes.replace("S", "")}
     is_premultiplied = page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA
+    # tifffile marks the fourth of any four channels as opacity. Real opacity is mostly one value, or is in a picture of bytes.
+    if alpha is not None and page.is_shaped and not is_premultiplied and colour.ndim == len(axes) and opaque != 255:
+        is_plain = (alpha == alpha.min()) | (alpha == alpha.max())
+        if alpha.min() < 0 or alpha.max() > 1 or is_plain.mean() < 0.5:
+            return stack
+    header = stack.header | {"axes": axes if colour.ndim == len(axes) else axes.replace("S", "")}
     return replace(stack, array=colour, header=header, alpha=alpha, is_premultiplied=is_premultiplied)
 
 

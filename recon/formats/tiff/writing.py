@@ -1,6 +1,8 @@
 """TIFF files of floats, so that nothing is lost to rounding."""
 
+import io
 import itertools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,19 @@ _IMAGEJ_LAYOUT = ("ImageJ", "images", "channels", "slices", "frames", "hyperstac
 _CLASSIC_BYTES = 2**32 - 2**25  # beyond this, a file needs BigTIFF's offsets
 
 
+class _Checked(io.BufferedRandom):
+    """Without a descriptor, tifffile can't hand a file to NumPy's `tofile`, which loses the error of its last write."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation
+
+
+def _save(path: Path, pieces: Iterator[Array], shape: tuple[int, ...], dtype: np.dtype[Any], **options: Any) -> None:
+    options["bigtiff"] = math.prod(shape) * dtype.itemsize > _CLASSIC_BYTES and not options.get("imagej")
+    with replacing(path) as scratch, _Checked(io.FileIO(scratch, "w+")) as file:
+        tifffile.imwrite(file, pieces, shape=shape, dtype=dtype, **options)
+
+
 def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
     if like.kind == "tiff":
         axes, is_rgb = like.header["axes"], like.header["rgb"]
@@ -30,16 +45,20 @@ def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
         array = with_alpha(array, like.alpha, 1, axes.index("S") if "S" in axes else None)
         axes += "S" * ("S" not in axes)
         options["extrasamples"] = ["assocalpha" if like.is_premultiplied else "unassalpha"]
+    elif like.kind == "tiff" and "S" in axes and array.shape[axes.index("S")] > 3:
+        options["extrasamples"] = like.header["extrasamples"]
     if "S" in axes:
         options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
-    options |= _carried_over(like.header, axes, array) if like.kind == "tiff" else _named_axes(path, axes)
-    with replacing(path) as scratch:
-        tifffile.imwrite(scratch, array, **options)
+    named = _named_axes(path, axes.replace("I", "Z").replace("Q", "Z") if like.kind == "tiff" else axes)
+    is_carried = like.kind == "tiff" and (like.header["ome"] or not named["ome"])
+    options |= _carried_over(like.header, axes, array) if is_carried else named
+    _save(path, iter(array), array.shape, array.dtype, **options)
 
 
 def _named_axes(path: Path, axes: str) -> dict[str, Any]:
     """An output that is called .ome.tif is one, if OME has such axes."""
     is_ome = path.stem.lower().endswith(".ome") and axes.removesuffix("S").endswith("YX")
+    is_ome &= len(set(axes)) == len(axes) and set(axes) <= set("TZCYXS")
     return {"ome": is_ome, "metadata": {"axes": axes}}
 
 
@@ -47,7 +66,10 @@ def _carried_over(header: dict[str, Any], axes: str, array: Array) -> dict[str, 
     options = {name: header[name] for name in ("resolution", "resolutionunit", "extratags")}
     if header["ome"]:
         pixel_type = "complex" if np.iscomplexobj(array) else "float"
-        return options | {"description": ome.for_output(header["ome"], pixel_type), "metadata": None}
+        return options | {
+            "description": ome.for_output(header["ome"], pixel_type, header["is_turned"]),
+            "metadata": None,
+        }
     if header["imagej"]:
         kept = {name: value for name, value in header["imagej"].items() if name not in _IMAGEJ_LAYOUT}
         if "S" in axes:  # ImageJ has no colour floats, so its facts go into tifffile's own description
@@ -68,6 +90,4 @@ def stream(path: Path, frames: Iterator[Array], shape: tuple[int, ...], dtype: n
     options = _named_axes(path, axes)
     options["planarconfig"] = "contig" if first.ndim == 3 else None
     options["photometric"] = "rgb" if first.shape[2:] == (3,) and dtype.kind != "c" else "minisblack"
-    options["bigtiff"] = bool(np.prod(shape) * dtype.itemsize > _CLASSIC_BYTES)
-    with replacing(path) as scratch:
-        tifffile.imwrite(scratch, itertools.chain([first], frames), shape=shape, dtype=dtype, **options)
+    _save(path, itertools.chain([first], frames), shape, dtype, **options)

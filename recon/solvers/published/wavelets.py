@@ -52,4 +52,4 @@ def _least_risk(lengths: Array, size: int) -> float:
     above = np.arange(len(lengths))[::-1]
     inverses_above = np.cumsum(1 / lengths[::-1])[::-1] - 1 / lengths
     risks = np.cumsum(lengths**2) + above * (lengths**2 + 2 * size) - 2 * (size - 1) * lengths * inverses_above
-    return float(lengths[risks.argmin()])
+    return float(lengths[risks.argmin()]) if risks.min() < 2 * size * len(lengths) else 0.0  # the risk of none

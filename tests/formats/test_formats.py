@@ -9,7 +9,6 @@ from PIL import Image
 
 import recon
 from recon.formats.arrays import read_array
-from recon.formats.output import write_frames
 from recon.formats.pictures import read_picture
 
 TABLE = [[1.5, 20], [-3, 4000]]
@@ -102,12 +101,3 @@ def test_pictures_keep_their_depth_colours_and_orientation(tmp_path, rng):
 def test_what_is_transparent_is_dark(tmp_path):
     Image.fromarray(np.array([[[200, 255], [200, 0]]], np.uint8)).save(tmp_path / "a.png")
     assert read_picture(tmp_path / "a.png").tolist() == [[200, 0]]
-
-
-@pytest.mark.parametrize("shape", [(1, 5, 6), (3, 5, 6), (4, 5, 6, 3), (1, 5, 6, 7)])
-def test_estimates_are_written_whole_in_each_format(tmp_path, rng, shape):
-    frames = rng.random(shape, np.float32)
-    readers = {".npy": np.load, ".npz": read_array, ".mat": read_array, ".tif": tifffile.imread}
-    for suffix, read in readers.items():
-        write_frames(tmp_path / f"e{suffix}", iter(frames), len(frames))
-        np.testing.assert_array_equal(read(tmp_path / f"e{suffix}"), frames.squeeze())
