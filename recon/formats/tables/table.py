@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
@@ -104,23 +103,25 @@ def _padded(values: Array, width: int) -> Array:
 
 def _parsed(lines: list[str], layout: Layout, first_number: int) -> tuple[Array, Array]:
     """Plain lines go through NumPy all at once. Any others are read cell by cell."""
-    kinds = np.zeros(len(lines), np.uint8)
-    with suppress(ValueError):
-        return _plain(lines, layout), kinds
-    rows = []
-    for at, line in enumerate(lines):
-        kinds[at], row = _row(line, layout, first_number + at)
-        rows.append(row)
-    values = np.full((len(rows), max(layout.width - len(layout.words), *map(len, rows))), np.nan)
-    for target, row in zip(values, rows, strict=True):
-        target[: len(row)] = row
+    kinds = np.fromiter(map("\n".__eq__, lines), np.uint8, len(lines)) * np.uint8(Row.BLANK)
+    filled = np.flatnonzero(kinds == Row.NUMBERS)
+    try:
+        rows = _plain(lines if len(filled) == len(lines) else [lines[at] for at in filled], layout)
+    except ValueError:
+        found = [_row(lines[at], layout, first_number + at) for at in filled]
+        kinds[filled] = [kind for kind, _ in found]
+        rows = np.full((len(found), max([layout.width - len(layout.words), *(len(row) for _, row in found)])), np.nan)
+        for target, (_, row) in zip(rows, found, strict=True):
+            target[: len(row)] = row
+    values = np.full((len(lines), rows.shape[1]), np.nan)
+    values[filled] = rows
     return values, kinds
 
 
 def _plain(lines: list[str], layout: Layout) -> Array:
     text = "".join(lines)
     separator, decimal = layout.dialect.separator, layout.dialect.decimal
-    if max(map(len, lines)) >= LONG_LINE or re.search(r"^\s*[#%/]|^\s*$(?!\Z)", text, re.MULTILINE):
+    if not lines or max(map(len, lines)) >= LONG_LINE or re.search(r"^\s*[#%/]|^\s*$(?!\Z)", text, re.MULTILINE):
         raise ValueError
     if layout.is_stamped and re.search(r'^[^\d"]', text, re.MULTILINE):
         raise ValueError
