@@ -79,6 +79,7 @@ def _chosen(variables: Variables, key: str | None, option: str, least_axes: int)
     shapes = {name: each for name, each in variables.items() if isinstance(each, tuple)}
     if key is None:
         names = [name for name, shape in shapes.items() if sum(side > 1 for side in shape) >= least_axes]
+        names = [name for name in names if name.partition(".")[0] in shapes] or names  # a struct's come second
     else:
         names = [key] if key in variables else [each for each in variables if _steps(each) == _steps(key)][:1]
         holders = [

@@ -1,6 +1,7 @@
 """A lab's log gives its readings in their places, or a message whose option settles the doubt."""
 
 import csv
+import itertools
 import re
 
 import numpy as np
@@ -126,6 +127,7 @@ def test_a_lost_reading_keeps_its_place_and_other_lines_take_none(read, lines, l
         ([",".join(changed(WHOLE, 0, "SAT"))], "line 1 .*--gaps", {"gaps": "missing"}, without(COUNTS, 0)),
         ([0, *changed(WHOLE, 9, '""')], "line 1 .*--skip-lines 1", {"skip_lines": 1}, without(COUNTS, 9)),
         ([0, *WHOLE[:20]], "line 1 .*--skip-lines 1", {"skip_lines": 1}, COUNTS[:20]),
+        ([0, *COUNTS[:20] / 1e4], "line 1 .*--skip-lines 1", {"skip_lines": 1}, COUNTS[:20] / 1e4),
         ([0, *WHOLE[:20]], "line 1 .*--skip-lines 0", {"skip_lines": 0}, [0, *COUNTS[:20]]),
         (
             [f"{at};{count / 1e3:.3f}" for at, count in enumerate(COUNTS)],
@@ -189,6 +191,28 @@ def test_a_spectrometers_labels_are_no_channels(read, axis):
     table = np.block([[0, np.arange(450, 550, 10)], [np.arange(1, 33)[:, None], spectra]])
     lines = [",".join(map(str, row)) for row in (table if axis else table.T)]
     np.testing.assert_array_equal(read(lines, channel_axis=axis), spectra.T)
+
+
+@pytest.mark.parametrize("patterns", [3, 4])
+def test_a_few_dim_counts_are_not_taken_for_labels(read, patterns):
+    for seed in range(40):
+        counts = np.random.default_rng(seed).poisson(1, (2, patterns))
+        counts[:, 0] = 0, 1
+        lines = [",".join(map(str, row)) for row in counts]
+        np.testing.assert_array_equal(read(lines, patterns=np.eye(16)[:4], block=4), counts)
+
+
+def test_channels_that_only_rise_are_still_channels(read):
+    ramps = np.outer(np.arange(32) + 0.5, [1, 2, 3])
+    np.testing.assert_array_equal(
+        read([f"{at},{a},{b},{c}" for at, (a, b, c) in enumerate(ramps)], channel_axis=1), ramps.T
+    )
+
+
+def test_pairs_are_known_in_dim_light_and_under_a_background(read):
+    for seed, (light, background) in itertools.product(range(10), [(0.1, 0), (1, 500)]):
+        counts = np.random.default_rng(seed).poisson(light * MIRRORS.sum(axis=1) + background)
+        np.testing.assert_array_equal(read([f"{a} {b} " for a, b in counts.reshape(-1, 2) * 1.0], **PAIRS), counts)
 
 
 def test_the_numbers_that_pandas_adds_are_no_part_of_a_matrix(read, tmp_path):

@@ -64,6 +64,9 @@ def test_a_fourth_channel_of_data_is_not_opacity_and_thumbnails_are_no_pages():
         file.write(cube, photometric="rgb")
         file.write(cube[::2, ::2], photometric="rgb", subfiletype=1, metadata=None)
     np.testing.assert_array_equal(passed("a.tif"), cube)
+    for dark in (np.moveaxis(cube // 16, 2, 0).astype(np.uint8), (cube * (cube > 1500)).astype(np.uint16)):
+        tifffile.imwrite("b.tif", dark, photometric="rgb", planarconfig="separate" if len(dark) == 4 else "contig")
+        np.testing.assert_array_equal(passed("b.tif"), dark)
 
 
 @pytest.mark.parametrize("options", [{"imagej": True}, {"metadata": None, "compression": "zlib"}])
@@ -191,6 +194,8 @@ def test_a_field_of_a_struct_is_replaced_and_all_else_keeps_its_bytes():
     before, after = (scipy.io.loadmat(name, simplify_cells=True) for name in ("a.mat", "b.mat"))
     assert after["study"]["scan"]["im"].dtype == np.float32
     np.testing.assert_equal(after["study"], before["study"])
+    scipy.io.savemat("c.mat", {"cube": DEEP, "notes": {"roi": np.eye(3)}})
+    np.testing.assert_array_equal(passed("c.mat"), DEEP)
     assert scipy.io.whosmat("b.mat") == scipy.io.whosmat("a.mat")
     with pytest.raises(
         recon.InputError, match=r"study\.scan is a struct; its arrays are .*study\.scan\.im \(10 x 12 x 3\)"

@@ -38,11 +38,13 @@ class Table:
     kinds: Array
     columns: Array
 
+    def text(self, row: int) -> str:
+        lines = (line for batch in batches(self.path) for line in batch)
+        return next(islice(lines, self.layout.start + int(row) - 1, None)).strip()
+
     def line(self, row: int) -> str:
         """A row's number in the file, and how it starts, for a message."""
-        number = self.layout.start + int(row)
-        text = next(islice((line for batch in batches(self.path) for line in batch), number - 1, None)).strip()
-        return f"line {number} ({repr(text[:40]) if text else 'empty'})"
+        return f"line {self.layout.start + row} ({repr(text[:40]) if (text := self.text(row)) else 'empty'})"
 
     def heading(self, column: int) -> str:
         """All that stands above a column of `values`, as far as the nearest two rows."""

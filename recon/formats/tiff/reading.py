@@ -142,13 +142,20 @@ def _without_alpha(stack: Stack, page: Any) -> Stack:
     opaque = np.iinfo(stack.array.dtype).max if stack.array.dtype.kind in "iu" else 1
     colour, alpha = split_alpha(stack.array, opaque, axes.index("S"))
     is_premultiplied = page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA
-    # tifffile marks the fourth of any four channels as opacity. Real opacity is mostly one value, or is in a picture of bytes.
-    if alpha is not None and page.is_shaped and not is_premultiplied and colour.ndim == len(axes) and opaque != 255:
-        is_plain = (alpha == alpha.min()) | (alpha == alpha.max())
-        if alpha.min() < 0 or alpha.max() > 1 or is_plain.mean() < 0.5:
-            return stack
+    if page.is_shaped and not is_premultiplied and colour.ndim == len(axes) and not _is_opacity(alpha, axes, opaque):
+        return stack
     header = stack.header | {"axes": axes if colour.ndim == len(axes) else axes.replace("S", "")}
     return replace(stack, array=colour, header=header, alpha=alpha, is_premultiplied=is_premultiplied)
+
+
+def _is_opacity(alpha: Array | None, axes: str, opaque: float) -> bool:
+    """tifffile marks the last of any four planes or channels so. Real opacity is in a picture of bytes, or is mostly flat."""
+    if alpha is None:
+        return True
+    if not axes.endswith("S") or alpha.min() < 0 or alpha.max() > 1:
+        return False
+    is_flat = alpha.min() == alpha.max() > 0 or (alpha.max() == 1 and np.mean((alpha == 0) | (alpha == 1)) >= 0.5)
+    return bool(opaque == 255 or is_flat)
 
 
 def _with_axes(stack: Stack) -> Stack:

@@ -13,6 +13,7 @@ LEAST_ROWS = 16  # in a shorter table, a column may rise or repeat by chance
 _BOOKKEEPING_HEADING = re.compile(r"time|date|gate|expos|dwell|elaps|durat|temp|humid|wavel|index", re.IGNORECASE)
 _PAIR_WITHIN = 1.5  # the factor by which the two halves' light may differ from what the patterns predict
 _SPREAD_WITHIN = 3
+_CHANCE = 4  # standard deviations
 
 
 def names_bookkeeping(heading: str) -> bool:
@@ -51,16 +52,22 @@ def _is_a_pair(halves: Array, wanted: Wanted) -> bool:
     halves, light = halves[is_whole], light[is_whole]
     if not len(halves):
         return False
-    levels = np.abs(halves.mean(axis=0)) * light.mean(axis=0)[::-1]
     contrast = light[:, 0] - light[:, 1]
     is_stark = np.abs(contrast) > 0.5 * light.sum(axis=1)  # such as all on and all off, whatever the scene
-    found = (np.sign(contrast) * (halves[:, 0] - halves[:, 1]) - 0.5 * np.abs(halves.sum(axis=1)))[is_stark]
-    spreads = halves[~is_stark].std(axis=0) if np.count_nonzero(~is_stark) >= LEAST_ROWS else np.ones(2)
-    return bool(
-        levels.max() <= _PAIR_WITHIN * levels.min()
-        and spreads.max() <= _SPREAD_WITHIN * spreads.min()
-        and found.sum() >= 0
-    )
+    usual, stark = halves[~is_stark], halves[is_stark]
+    sums = halves.sum(axis=1)
+    noise = _CHANCE * float((usual if len(usual) else halves).sum(axis=1).std()) + 1e-6 * np.abs(sums).max()
+    levels = np.abs(halves.mean(axis=0)) * light.mean(axis=0)[::-1] / light.mean()
+    spreads = usual.std(axis=0) if len(usual) >= LEAST_ROWS else np.zeros(2)
+    if levels.max() > _PAIR_WITHIN * levels.min() + noise / len(halves) ** 0.5:
+        return False
+    if spreads.max() > _SPREAD_WITHIN * spreads.min() + 1e-6 * np.abs(sums).max():
+        return False
+    if not len(stark):
+        return True
+    lead = np.mean(np.sign(contrast[is_stark]) * (stark[:, 0] - stark[:, 1]))
+    adds_up = abs(sums[is_stark].mean() - np.median(sums)) <= noise  # a background hides the contrast, but not this
+    return bool(lead > 0.5 * abs(sums[is_stark].mean()) or (adds_up and lead >= -noise))
 
 
 def of_one_detector(
@@ -86,8 +93,9 @@ def of_one_detector(
         )
     if wanted.is_paired and len(kept) == 2 and _is_a_pair(values[:, kept], wanted):
         return kept
-    if len(kept) > 1 or could_be_one:
-        listing = ", ".join(names[at] for at in (filled if could_be_one else kept)[:8])
+    may_be_dark = wanted.is_paired and len(filled) == 2 and not np.nan_to_num(values[:, filled]).any(axis=0).all()
+    if len(kept) > 1 or could_be_one or may_be_dark:
+        listing = ", ".join(names[at] for at in (kept if len(kept) > 1 else filled)[:8])
         raise InputError(
             f"columns {listing} could each be the readings; {choose}. If all are, save them as one column, "
             "or give a spectrometer's --channel-axis"
@@ -98,8 +106,16 @@ def of_one_detector(
 def of_a_spectrometer(values: Array, headings: list[str]) -> list[int]:
     """All after the bookkeeping. A steady column without a heading, or an empty one, may be a dead channel."""
     last = np.flatnonzero(~np.isnan(values).all(axis=0))[-1]
-    is_data = (not _is_bookkeeping(column, name, True) for column, name in zip(values.T, headings, strict=True))
-    first = next((at for at, each in enumerate(is_data) if each), 0)
+    forms = [re.sub(r"\d+", "0", heading) for heading in headings]
+    is_orderly = _is_bookkeeping(values[:, last], "")  # as all channels are, of a ramp or of a scene without noise
+
+    def is_channel(at: int) -> bool:
+        if names_bookkeeping(headings[at]) or counts_up(values[:, at]):
+            return False
+        is_one_of_many = bool(forms[at]) and forms[at] == forms[last]
+        return is_orderly or is_one_of_many or not _is_bookkeeping(values[:, at], headings[at], True)
+
+    first = next(filter(is_channel, range(last + 1)), 0)
     return [at for at in range(first, last + 1) if at == first or not names_bookkeeping(headings[at])]
 
 

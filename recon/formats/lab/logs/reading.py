@@ -11,6 +11,9 @@ from recon.formats.lab.logs.wanted import TableOptions, Wanted
 from recon.formats.tables.table import Row, Table, counts_up
 from recon.measurement.basics import Array, InputError
 
+_LEAST_LABELS = 8  # fewer numbers may be evenly spaced by chance
+_FAR_ABOVE = 5
+
 
 def from_array(values: Array, wanted: Wanted) -> Array:
     """An array of a few long columns is a log too."""
@@ -27,7 +30,9 @@ def from_array(values: Array, wanted: Wanted) -> Array:
 def from_table(table: Table, key: str | None, wanted: Wanted, options: TableOptions) -> Array:
     rows = np.flatnonzero(table.kinds == Row.NUMBERS)
     is_by_block = wanted.blocks > 1 and len(table.columns) > 1 and len(rows) <= wanted.blocks + 1
-    is_one_row = len(rows) == 1 or (len(rows) == 2 and counts_up(table.values[rows[0]]) and len(table.columns) > 3)
+    is_one_row = len(rows) == 1 or (
+        len(rows) == 2 and counts_up(table.values[rows[0]]) and len(table.columns) >= _LEAST_LABELS
+    )
     if key is None and (is_one_row or is_by_block or wanted.channel_axis in (0, -2)):
         return _along_rows(table, wanted, options)
     if options.skip_lines is None and is_headed_by_numbers(table, rows, wanted):
@@ -65,14 +70,12 @@ def from_table(table: Table, key: str | None, wanted: Wanted, options: TableOpti
 def _along_rows(table: Table, wanted: Wanted, options: TableOptions) -> Array:
     """A table with a row for each block or channel, less a row and a column that only number them."""
     values = table.matrix()[0].astype(float)
-    if len(values) > 1 and values.shape[1] > 2 and (counts_up(values[0]) or counts_up(values[0, 1:])):
+    is_spare_row = len(values) == wanted.blocks + 1 if wanted.channel_axis is None else values.shape[1] >= _LEAST_LABELS
+    if is_spare_row and options.skip_lines is None and (counts_up(values[0]) or counts_up(values[0, 1:])):
         values = values[1:]
     first = values[:, 0]
-    rises = len(values) > 1 and (np.diff(first) > 0).all()
-    is_even = rises and len(values) > 2 and np.allclose(np.diff(first, 2), 0, atol=1e-3)
-    is_spare = values.shape[1] == wanted.each + 1 and (rises or np.isnan(first).all() or not first.any())
     if values.shape[1] > 1 and (
-        choosing.names_bookkeeping(table.heading(0)) or is_even or is_spare or counts_up(first)
+        choosing.names_bookkeeping(table.heading(0)) or _starts_with_labels(values, wanted.each)
     ):
         return values[:, 1:]
     is_empty = len(values) > 1 and np.isnan(first).all() and values.shape[1] < wanted.each
@@ -82,3 +85,15 @@ def _along_rows(table: Table, wanted: Wanted, options: TableOptions) -> Array:
     if is_word and options.gaps == "missing":
         return np.pad(values, [(0, 0), (table.columns[0], 0)], constant_values=np.nan)
     return values[:, 1:] if is_empty and options.gaps == "skip" else values
+
+
+def _starts_with_labels(values: Array, patterns: int) -> bool:
+    """Whether the first column numbers the rows, or gives their wavelengths. A few small counts may only look like that."""
+    first = values[:, 0]
+    rises = len(values) > 1 and bool((np.diff(first) > 0).all())
+    if values.shape[1] > patterns:
+        return rises or not np.nan_to_num(first).any()
+    if counts_up(first) and np.median(np.nan_to_num(np.abs(values[:, 1:]))) > _FAR_ABOVE * len(first):
+        return True
+    is_even = rises and len(values) >= _LEAST_LABELS and np.allclose(np.diff(first, 2), 0, atol=1e-3)
+    return is_even and values.shape[1] < patterns and not (np.diff(values[:, 1]) > 0).all()

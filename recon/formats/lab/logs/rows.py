@@ -24,13 +24,14 @@ def is_headed_by_numbers(table: Table, rows: Array, wanted: Wanted) -> bool:
     if not len(top):
         return False
     is_numbered = np.array_equal(top, np.arange(len(top))) and not counts_up(np.array([top[0], *below[:2, 0]]))
+    is_numbered = is_numbered and "." not in table.text(rows[0])
     is_count = top[0] == len(rows) - 1 and np.isnan(top[1:]).all()
     if not (is_numbered or is_count or (wanted.channel_axis is not None and _is_a_scale(top, below))):
         return False
     counts = [wanted.count, *[wanted.count // 2] * (len(top) > 1 and wanted.is_paired)]
     if len(rows) - 1 in counts:
         return True
-    if is_numbered and np.nanmedian(np.abs(below[:, -1])) < _DIM:
+    if is_numbered and np.nanmedian(np.abs(below[:, -1])) < _DIM and not np.nan_to_num(below % 1).any():
         return False
     is_complete = len(rows) in counts and rows[-1] - rows[0] < len(rows)
     if is_complete and not (is_numbered and wanted.blocks == 1 and wanted.light[0] >= _MULTIPLEXED):
