@@ -23,11 +23,11 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 import recon
 from camera_sim import SinglePixelCamera
-from recon.diagnosis.verdicts import diagnose
 from recon.formats.output import write_frames
 from recon.formats.stacks import read_stack
 from recon.measurement.operators.grid import Grid
 from recon.metrics import psnr
+from recon.solvers.auto.cameras import diagnose
 from scenarios.pictures import squared
 
 

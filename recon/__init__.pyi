@@ -12,6 +12,8 @@ from .measurement import streaming as streaming
 from .measurement import write as write
 from .measurement.io.dictionaries import read_dictionary as read_dictionary
 from .measurement.io.dictionaries import write_dictionary as write_dictionary
+from .photometry import RegionSums as RegionSums
+from .photometry import region_sums as region_sums
 from .relaxometry.fitting import Maps as Maps
 from .relaxometry.fitting import fit as fit
 from .solve import reconstruct as reconstruct

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from recon.diagnosis.findings import Findings
 from recon.measurement import Noise, Operator
 from recon.measurement.basics import Array, as_users_see
 
@@ -33,7 +34,7 @@ class Estimate:
         image: In the scene's units: [y, x], with frames first and channels last if there are several.
         noise: The noise model, with what the solver had to estimate filled in.
         operator: Likewise, where the solver had to estimate part of it, such as coil sensitivities.
-        source_levels: [measurement], if the source was found to drift: its brightness over that at the start.
+        findings: The faults that were found and undone. `findings.mends` names them.
         sigma: Like `image`, each value's standard deviation, if `uncertainty` was asked for.
     """
 
@@ -41,8 +42,13 @@ class Estimate:
     noise: Noise
     learning: Learning = field(default_factory=Learning)
     operator: Operator | None = None
-    source_levels: Array | None = None
+    findings: Findings = field(default_factory=Findings)
     sigma: Array | None = None
+
+    @property
+    def source_levels(self) -> Array | None:
+        """[measurement]: the light over its usual level, if drift or an uneven throughput was found."""
+        return self.findings.levels
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.image, dtype, copy=copy)

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from recon.diagnosis.information import lack_of
 from recon.estimate import Estimate
-from recon.measurement import FourierOperator, InputError, Measurement, Setup
+from recon.measurement import FourierOperator, Frame, InputError, Measurement, Setup
 from recon.measurement.basics import Progress, ticker, unknown_name
 from recon.solvers import needs
 from recon.solvers.options import Options
@@ -25,6 +25,7 @@ class _Method:
     solver: str
     objection: Callable[[Setup], str | None] = lambda _: None
     options: tuple[str, ...] = ()
+    undoes_blur: bool = False
 
 
 _SPARSE = ("penalty", "iterations")
@@ -33,12 +34,12 @@ LEARNERS = ("poisson-dl", "joint-dl", "ksvd")  # of dictionaries
 _DENOISER = "denoisers:solve"
 _SCANS = "scans:solve"
 METHODS = {
-    "auto": _Method("auto.cameras:solve"),
+    "auto": _Method("auto.cameras:solve", options=("mend",), undoes_blur=True),
     "linear": _Method("linear:solve"),
     "poisson-dl": _Method("published.poisson_dl:solve", needs.counted_patches, _LEARNED),
     "spiral-dct": _Method("published.spiral:solve_dct", needs.counted_patches, _SPARSE),
     "spiral-haar": _Method("published.spiral:solve_haar", partial(needs.counted_patches, dyadic=True), _SPARSE),
-    "spiral-tv": _Method("published.spiral:solve_tv", needs.counted, _SPARSE),
+    "spiral-tv": _Method("published.spiral:solve_tv", needs.counted, _SPARSE, undoes_blur=True),
     "joint-dl": _Method(_DENOISER, needs.every_pixel, (*_SPARSE, "channels")),
     "ksvd": _Method(_DENOISER, needs.every_pixel, ("iterations", "channels")),
     "kronecker": _Method(_DENOISER, needs.every_pixel, ("penalty", "channels")),
@@ -68,6 +69,7 @@ def check_options(methods: Sequence[str], values: dict[str, Any]) -> Options:
 
 def check_fit(method: str, measurement: Measurement) -> None:
     """Refuse a method that can't take this measurement, naming those that can."""
+    measurement = measurement.unblurred()
     setups = [Setup(measurement.operator, measurement.noise), *measurement.changes.values()]
     objections = {name: next(filter(None, map(each.objection, setups)), None) for name, each in METHODS.items()}
     if isinstance(measurement.operator, FourierOperator) and not needs.has_all_readings(measurement):
@@ -95,12 +97,15 @@ def solve_frames(
 
     def finished() -> Iterator[Estimate]:
         told = {False, True} if quiet else set()
+        has_spoken = False
         for index, (frame, estimate) in enumerate(zip(measurement, estimates, strict=True)):
             lack = lack_of(frame)
             if lack and lack.is_total not in told:
                 told.add(lack.is_total)
                 fate = " Frames like it are NaN." if lack.is_total else ""
                 logging.getLogger("fewphoton").warning(f"In frame {index}, {lack.reason}.{fate}")
+            if method == "auto" and options.mend and not (quiet or has_spoken or lack):
+                has_spoken = _say_what_is_amiss(index, frame, estimate, len(measurement))
             if lack and lack.is_total:
                 unknown = np.full_like(estimate.image, np.nan)
                 estimate = replace(estimate, image=unknown, sigma=unknown.real if uncertainty else None)
@@ -114,7 +119,22 @@ def solve_frames(
     return finished()
 
 
+def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, count: int) -> bool:
+    """Returns whether there was anything to say. The order of the readings is checked in the first frame alone."""
+    if (index and not estimate.findings.mends) or isinstance(frame.setup.operator, FourierOperator):
+        return False
+    from recon.solvers.auto.cameras import diagnose
+
+    warnings = diagnose(frame, estimate.findings)["warnings"]
+    for warning in warnings:
+        logging.getLogger("fewphoton").warning(f"Frame {index}, and maybe others. " * (count > 1) + warning)
+    return bool(warnings)
+
+
 def _solved(measurement: Measurement, method: str, options: Options, progress: Progress | None) -> Iterator[Estimate]:
+    if not METHODS[method].undoes_blur and (plain := measurement.unblurred()) is not measurement:
+        pairs = zip(_solved(plain, method, options, progress), plain, strict=True)
+        return (replace(estimate, operator=frame.setup.operator) for estimate, frame in pairs)
     check_fit(method, measurement)
     solver = _SCANS if isinstance(measurement.operator, FourierOperator) else METHODS[method].solver
     if method == "auto" and measurement.noise.spectrum is not None and needs.has_all_readings(measurement):

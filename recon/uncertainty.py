@@ -54,7 +54,7 @@ def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Arr
     second, second_misfit = _replicate(frame, setup, image, 1, solve)
     error = (np.abs(first - image) ** 2 + np.abs(second - image) ** 2) / 2
     later = np.abs(_replicate(frame, setup, first, 2, solve)[0] - first) ** 2  # how fast the errors shrink, once more
-    misfit = _misfit(replace(frame, setup=setup), image, Findings(levels=estimate.source_levels))
+    misfit = _misfit(replace(frame, setup=setup), image, Findings(drift=estimate.source_levels))
     detail = np.abs(image - gaussian_filter(image, 1, axes=(1, 2))) ** 2
 
     def logs(squares: Array) -> Array:

@@ -3,17 +3,20 @@
 import numpy as np
 
 from camera_sim.scenes.charts import CHARTS, chart
+from camera_sim.scenes.targets import TARGETS, target
 from recon.measurement.basics import Array, check_size, stream
 from recon.measurement.basics.errors import MAX_IMAGE_VALUES
 
 PHOTOGRAPHS = ("camera", "astronaut", "cat", "coffee", "coins", "moon")
-GENERATED = {"leaves": 1, "colour-leaves": 3, "cube": 31}  # with their channels
+GENERATED = {"leaves": 1, "colour-leaves": 3, "cube": 31} | dict.fromkeys(TARGETS, 1)  # with their channels
 
 
 def generated(name: str, size: int, variant: int) -> Array:
     from camera_sim.scenes.leaves import dead_leaves
 
     check_size("the scene", (size, size, GENERATED[name]), MAX_IMAGE_VALUES)
+    if name in TARGETS:
+        return target(name, size, stream(variant, "scene"))
     return dead_leaves(size, GENERATED[name], stream(variant, "scene"))
 
 

@@ -12,12 +12,21 @@ from camera_sim.camera import Camera, Mode
 from camera_sim.scenes.light import Scene, Still, as_scene
 from camera_sim.single_pixel.detectors import Detector, Photodiode, count_quickly, counter
 from camera_sim.single_pixel.gating import gated_readings
-from recon.measurement import BlockOperator, Measurement, Operator, PixelOperator, PoissonNoise, Setup
+from recon.measurement import (
+    BlockOperator,
+    Measurement,
+    Operator,
+    PixelOperator,
+    PoissonNoise,
+    Setup,
+    TransformOperator,
+)
 from recon.measurement.basics import Array, InputError, Sides, check_size, stream, stream_key
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES, MAX_FRAMES
 from recon.measurement.basics.settings import Count, Fraction, Natural, NonNegative, Positive, Real, one_of, setting
 from recon.measurement.instrument import Batches
 from recon.measurement.operators import Blurred, RandomPatterns, Shape, orders
+from recon.measurement.operators.blur import checked_psf, gaussian_psf
 from recon.measurement.operators.grid import Grid
 
 _RANDOM_BITS = {"bernoulli": 1, "uniform": 8}
@@ -29,6 +38,7 @@ _HEADROOM = 1000  # in the counts' type, for light that may grow
 Photons = Annotated[Positive, Field(le=1e12)]
 _Folded = BeforeValidator(lambda name: orders.folded(str(name)))
 PatternName = Annotated[str, one_of("patterns", *_RANDOM_BITS, *orders.NAMES), _Folded]
+Psf = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(lambda picture: checked_psf(picture).tolist())]
 _NAMED = ", ".join(f"`{name}`" for name in orders.NAMES)
 
 
@@ -60,6 +70,16 @@ class SinglePixelCamera(Camera):
     dark_phase_s: NonNegative = setting(44e-6, "While the mirrors change, before each gate.", le=1e4)
     contrast: Real | None = setting(None, "Light of a mirror that is on / off. Infinite by default.", gt=1)
     blur_px: NonNegative = setting(0.0, "Sigma of the optics' Gaussian blur.", le=100)
+    psf: Psf | None = setting(None, "In place of `blur_px`: a measured point-spread function, [y, x], or its file.")
+    psf_known: bool | None = setting(
+        None,
+        "Whether the lab knows the blur, so that the file states it. By default true of `psf`, and not of `blur_px`.",
+    )
+    coarse_throughput: Positive = setting(
+        1.0,
+        "The light of the coarsest Hadamard or Fourier patterns over that of fine ones, which diffract some away.",
+        le=10,
+    )
     drift: Real = setting(0.0, "The source's change over each frame, as a fraction of its start.", gt=-1, le=10)
     detector: Annotated[str, one_of("detector", "counter", "spectrometer", "photodiode")] = setting(
         "counter", "`counter`; `spectrometer`, which counts all channels behind the same patterns; or `photodiode`."
@@ -82,6 +102,10 @@ class SinglePixelCamera(Camera):
             self._count(self._block**2)
         if self.pairs and self.patterns in _RANDOM_BITS:
             raise ValueError("pairs are for the named patterns; for random ones in pairs, use hadamard-scrambled")
+        if self.psf and self.blur_px:
+            raise ValueError("psf and blur_px both state the blur; give only one")
+        if self.coarse_throughput != 1 and (self._block or self.patterns in _DEFAULT_RATIOS):
+            raise ValueError("coarse_throughput is for Hadamard or Fourier patterns that cover the whole image")
         if self.dead_time_s >= self.gate_s:
             raise ValueError(f"dead_time_s must be shorter than gate_s, {self.gate_s:g}; both are in seconds")
         if self.dead_time_s if self.detector == "photodiode" else self.photodiode:
@@ -91,6 +115,21 @@ class SinglePixelCamera(Camera):
     @property
     def _block(self) -> int | None:
         return self.block or (_DEFAULT_BLOCK if self.patterns in _RANDOM_BITS else None)
+
+    def _behind_optics(self, operator: Operator) -> Operator:
+        if not (self.psf or self.blur_px):
+            return operator
+        return Blurred(operator, np.array(self.psf) if self.psf else gaussian_psf(self.blur_px))
+
+    def _as_stated(self, operator: Operator) -> Operator:
+        is_known = bool(self.psf) if self.psf_known is None else self.psf_known
+        return self._behind_optics(operator) if is_known else operator
+
+    def _throughput(self, optics: Operator) -> Array | float:
+        """Of each pattern. It falls off with the number of edges, where light is diffracted out of the detector's reach."""
+        if self.coarse_throughput == 1 or not isinstance(optics, TransformOperator):
+            return 1.0
+        return np.asarray(1 + (self.coarse_throughput - 1) / np.sqrt(np.where(optics.rows, orders.fineness(optics), 1)))
 
     def _count(self, pixels: int) -> int:
         """Measurements of a block."""
@@ -152,17 +191,20 @@ class SinglePixelCamera(Camera):
         period = patterns * (dark + gate)
         light = light.paced(period / _CLOCK_HZ, self.frames)
         background = longer * (self.efficiency * self.background_photons + self.dark_counts)
-        lens = Blurred(optics, self.blur_px)
+        lens = self._behind_optics(optics)
+        throughput = self._throughput(optics)
 
         def signal(flux: Array) -> Array:
-            rates = optics.forward(flux := lens.apply(flux))
+            rates = optics.forward(flux := lens.apply(flux) if isinstance(lens, Blurred) else flux)
             if self.contrast:
                 totals = peak / light.full_scale * grid.cut(flux).sum(axis=2)
                 rates += (totals.reshape(*rates.shape[:-1], 1) - rates) / self.contrast
-            return rates
+            return rates * throughput
 
         steady = np.maximum(signal(light.flux), 0) + background if isinstance(light, Still) and not self.drift else None
-        detector = self._detector(peak * self._most_pixels_on(grid), background, steady, gate, longer)
+        detector = self._detector(
+            peak * self._most_pixels_on(grid) * float(np.max(throughput)), background, steady, gate, longer
+        )
 
         def capture(number: int, start: int) -> tuple[Array, Array]:
             rng = stream(seed, "counts", 0, number)
@@ -174,7 +216,8 @@ class SinglePixelCamera(Camera):
 
         timing = {"exposure_s": gate / _CLOCK_HZ, "frame_rate_hz": _CLOCK_HZ / period}
         settings = {**timing, "ratio": patterns / grid.pixels, "patterns": self.patterns}
-        setup = Setup(optics if detector.gain == 1 else optics.scaled(detector.gain), detector.noise, settings)
+        stated = self._as_stated(optics if detector.gain == 1 else optics.scaled(detector.gain))
+        setup = Setup(stated, detector.noise, settings)
         return Mode(setup, fractions.Fraction(_CLOCK_HZ), period, 0, detector.dtype, capture, isinstance(light, Still))
 
     def _most_pixels_on(self, grid: Grid) -> float:
@@ -197,7 +240,8 @@ class SinglePixelCamera(Camera):
 
     def batches(self, shape: tuple[int, ...], seed: int) -> Batches | None:
         """Only for plain Poisson counts through the stated operator."""
-        if self.detector == "photodiode" or self.contrast or self.blur_px or self.drift or self.dead_time_s:
+        flaws = self.contrast, self.blur_px, self.psf, self.drift, self.dead_time_s, self.coarse_throughput != 1
+        if self.detector == "photodiode" or any(flaws):
             return None
         mode = self.mode(Still(np.ones(shape)), seed)
         operator = mode.setup.operator
@@ -216,8 +260,8 @@ class SinglePixelCamera(Camera):
         grid = self._grid(light.shape)
         per_pixel = self._count(grid.pixels) * grid.size / operator.shape.pixels
         noise = PoissonNoise(self.efficiency * self.background_photons * per_pixel + self.dark_counts)
-        counts = noise.sample(Blurred(operator, self.blur_px), light.mean(0, 0), stream(seed, "ordinary counts"))
-        return Measurement(counts[None], operator, noise)
+        counts = noise.sample(self._behind_optics(operator), light.mean(0, 0), stream(seed, "ordinary counts"))
+        return Measurement(counts[None], self._as_stated(operator), noise)
 
     def baselines(self, picture: Array, seed: int) -> dict[str, Measurement]:
         return {"ordinary camera": self.acquire_ordinary(Still(picture, full_scale=1.0), seed)}

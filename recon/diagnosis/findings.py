@@ -1,8 +1,9 @@
-"""What screening looks at, and what it finds."""
+"""What screening looks at, and the faults that it may find."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from recon.measurement import GaussianNoise, Noise
 from recon.measurement.basics import Array
 
 
@@ -14,22 +15,53 @@ class Readings(NamedTuple):
     variance: Array | None
 
 
+class Throughput(NamedTuple):
+    """[measurement]: each pattern's light over the usual. `foreseen` follows from its fineness; `own` also heeds its pair's sum."""
+
+    foreseen: Array
+    own: Array
+    scatter: float  # the variance of the truth about what is foreseen
+
+
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """What `screen` found.
+    """A set of faults, each of which has its mend.
 
     Attributes:
         wild: Marks readings that are to be left out.
-        levels: [measurement], the source over its value at the start.
+        drift: [measurement], the source over its value at the start.
         background: In each reading, beyond the stated one.
         dispersion: The noise's variance over the stated one, if they differ. Where none is stated, over 1.
-        from_pairs: Whether the dispersion comes from the sums of pairs, which hold none of the scene's detail.
-        needs_trial: Whether an even texture would give the same dispersion, so that only a solve can tell.
+        analogue_sigma: If the readings are no counts at all: the most that their noise can be.
     """
 
     wild: Array | None = None
-    levels: Array | None = None
-    background: float = 0.0
+    drift: Array | None = None
+    throughput: Throughput | None = None
+    background: float | None = None
     dispersion: float | None = None
-    from_pairs: bool = False
-    needs_trial: bool = False
+    analogue_sigma: float | None = None
+
+    @property
+    def mends(self) -> tuple[str, ...]:
+        """The names of the faults that are there."""
+        return tuple(name for name, value in vars(self).items() if value is not None)
+
+    def without(self, name: str) -> "Findings":
+        return replace(self, **{name: None})
+
+    def of_the_readings(self) -> "Findings":
+        """Without those that a revised noise model already holds."""
+        return Findings(self.wild, self.drift, self.throughput)
+
+    @property
+    def levels(self) -> Array | None:
+        """[measurement]: what multiplies the light."""
+        if self.throughput is None:
+            return self.drift
+        return self.throughput.own * (1 if self.drift is None else self.drift)
+
+    def noise(self, stated: Noise) -> Noise:
+        if self.analogue_sigma is None:
+            return stated.revised(self.background or 0.0, self.dispersion)
+        return GaussianNoise(self.analogue_sigma, float(stated.background) + (self.background or 0.0))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +26,24 @@ _FLOORS = (0.3, 0.6, 1)  # of the typical coefficient, that the finest are tried
 _PEAKS = (0, 0.1, 0.3, 1, 3)  # of the largest, that the coarsest are tried at
 
 
+class Mismatch(NamedTuple):
+    """The likely cause; and where that is a slip, the reading that belongs to each pattern, so that it can be tried."""
+
+    cause: str
+    order: Array | None = None
+
+
+def _moved(count: int, place: int, by: int) -> Array:
+    index = np.arange(count)
+    return np.clip(np.where(index < place, index, index - by), 0, count - 1)
+
+
 def _slip(signal: Array, roughness: Roughness, margin: float) -> tuple[int, int] | None:
     """A place from which the readings fit far better when they are moved along, and by how many."""
     count = signal.shape[-1]
 
     def moved(place: int, by: int) -> float:
-        index = np.arange(count)
-        return roughness(signal[..., np.clip(np.where(index < place, index, index - by), 0, count - 1)])
+        return roughness(signal[..., _moved(count, place, by)])
 
     step = -(-count // 8)
     best, place, by = min((moved(place, by), place, by) for by in _SLIPS for place in range(0, count, step))
@@ -44,11 +56,12 @@ def _slip(signal: Array, roughness: Roughness, margin: float) -> tuple[int, int]
     return (place, by) if best < margin * before else None
 
 
-def _slipped(place: int, by: int, what: str | None = None) -> str:
-    return f"{what or _SLIPS[by]} near reading {place + 1:,}, so the later ones belong to other patterns"
+def _slipped(count: int, place: int, by: int, what: str | None = None) -> Mismatch:
+    cause = f"{what or _SLIPS[by]} near reading {place + 1:,}, so the later ones belong to other patterns"
+    return Mismatch(cause, _moved(count, place, by))
 
 
-def of_blocks(operator: BlockOperator, readings: Readings) -> str | None:
+def of_blocks(operator: BlockOperator, readings: Readings) -> Mismatch | None:
     signal, _, variance = readings
     count = signal.shape[2]
     blocks = slice(None, max(1, SAMPLED_READINGS // count))
@@ -69,7 +82,7 @@ def of_blocks(operator: BlockOperator, readings: Readings) -> str | None:
 
     chance = 1 - fit.responses.shape[2] / (count - 1)
     if slip := _slip(signal, unexplained, min(0.85, 1 - 6 / math.sqrt(signal[lit].size))):
-        return _slipped(*slip)
+        return _slipped(count, *slip)
     is_noise = variance is not None and signal.var(axis=1).mean() < 2 * variance[0, blocks].mean()
     if is_noise or unexplained(signal) < chance - 4 * math.sqrt(2 * (1 - chance) / signal[lit].size):
         return None
@@ -77,8 +90,10 @@ def of_blocks(operator: BlockOperator, readings: Readings) -> str | None:
     if _brightest(levels, signal) > 1.5 * _brightest(levels, np.roll(signal, 7, axis=1)):
         return None
     if unexplained(signal[:, ::-1]) < 0.8 * chance:
-        return "the readings are in reverse order"
-    return "no smooth picture explains them; the patterns may be others, or in another order, or --shape may be wrong"
+        return Mismatch("the readings are in reverse order")
+    return Mismatch(
+        "no smooth picture explains them; the patterns may be others, or in another order, or --shape may be wrong"
+    )
 
 
 def _brightest(levels: Array, centred: Array) -> float:
@@ -87,17 +102,17 @@ def _brightest(levels: Array, centred: Array) -> float:
     return float(np.sum(np.max(pulls, axis=1) ** 2 / (np.sum(centred**2, axis=1) + 1e-300)))
 
 
-def of_transform(operator: TransformOperator, readings: Readings) -> str | None:
+def of_transform(operator: TransformOperator, readings: Readings) -> Mismatch | None:
     signal = readings.signal.sum(axis=0)
     return _of_pairs(operator, signal) if operator.is_paired else _of_singles(operator, signal)
 
 
-def _of_pairs(operator: TransformOperator, signal: Array) -> str | None:
+def _of_pairs(operator: TransformOperator, signal: Array) -> Mismatch | None:
     even = len(signal) // 2 * 2
     if slip := _slip(signal, _unpaired, 0.6):  # sums can't tell one reading too many from one too few
-        return _slipped(*slip, "a trigger was dropped or doubled")
+        return _slipped(len(signal), *slip, "a trigger was dropped or doubled")
     if _unpaired(signal[:even].reshape(2, -1).T.ravel()) < _unpaired(signal) / 4:
-        return "all patterns come first and all complements after them; interleave the readings"
+        return Mismatch("all patterns come first and all complements after them; interleave the readings")
     if operator.basis == "raster":
         return None
     coefficients = signal[:even:2] - signal[1:even:2]
@@ -105,13 +120,15 @@ def _of_pairs(operator: TransformOperator, signal: Array) -> str | None:
         return cause
     is_structured = np.quantile(np.abs(coefficients), _LARGEST) > 8 * np.median(np.abs(coefficients)) > 0
     if is_structured and _unpaired(signal) > _UNPAIRED_ABOVE:
-        return "neighbouring readings don't add up to the same, so they may not be pairs"
+        return Mismatch("neighbouring readings don't add up to the same, so they may not be pairs")
     return None
 
 
-def _of_singles(operator: TransformOperator, signal: Array) -> str | None:
+def _of_singles(operator: TransformOperator, signal: Array) -> Mismatch | None:
     if _unpaired(signal) < _PAIRED_BELOW:
-        return "neighbouring readings add up to the same, so they are complementary pairs; import them with --pairs"
+        return Mismatch(
+            "neighbouring readings add up to the same, so they are complementary pairs; import them with --pairs"
+        )
     coefficients = signal - np.median(signal)
     fine = fineness(operator)
     if cause := _other_order(operator, coefficients, fine):
@@ -123,7 +140,7 @@ def _of_singles(operator: TransformOperator, signal: Array) -> str | None:
         return math.exp(_surprise(values, fine, (0.6,), (0.3, 1)) / min(len(signal), _MOST_COEFFICIENTS))
 
     slip = _slip(coefficients, surprise, math.exp(-_DECISIVE / len(signal) - 0.012))
-    return _slipped(*slip) if slip else None
+    return _slipped(len(signal), *slip) if slip else None
 
 
 def _unpaired(values: Array) -> float:
@@ -141,12 +158,14 @@ def _is_ordered(operator: TransformOperator) -> bool:
     return operator.basis == "hadamard" and operator.positions is None and operator.size == operator.shape.pixels
 
 
-def _other_order(operator: TransformOperator, coefficients: Array, fine: Array) -> str | None:
+def _other_order(operator: TransformOperator, coefficients: Array, fine: Array) -> Mismatch | None:
     if not _is_ordered(operator):
         return None
     sets = {name: named_patterns(name, operator.shape.with_channels(1), len(coefficients)) for name in ORDERED_HADAMARD}
     best, name = min((_surprise(coefficients, fineness(each)), name) for name, each in sets.items())
-    return f"their sizes suggest the order {name}" if best < _surprise(coefficients, fine) - _DECISIVE else None
+    return (
+        Mismatch(f"their sizes suggest the order {name}") if best < _surprise(coefficients, fine) - _DECISIVE else None
+    )
 
 
 def _surprise(coefficients: Array, fine: Array, floors: Choices = _FLOORS, peaks: Choices = _PEAKS) -> float:

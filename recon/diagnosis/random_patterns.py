@@ -1,7 +1,7 @@
 """Screening random patterns, by what a smooth picture leaves unexplained."""
 
 import itertools
-import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +10,19 @@ import scipy
 from recon.diagnosis import statistics
 from recon.diagnosis.findings import Findings, Readings
 from recon.diagnosis.smooth_fit import SmoothFit
-from recon.diagnosis.statistics import SAMPLED_READINGS, SIGNIFICANT, WILD, if_few, spread_of
+from recon.diagnosis.statistics import SAMPLED_READINGS, SIGNIFICANT, WILD, spread_of
 from recon.measurement import BlockOperator
 from recon.measurement.basics import Array, slices
 
-_LEAST_VARIANCE = 10.0  # dimmer counts are too coarse to judge their scatter
 _MEDIAN_EFFICIENCY = 0.37  # a scale from a median is worth this share of its samples
 _MOST_ROUNDS = 30
 
 
-def screen_blocks(operator: BlockOperator, readings: Readings) -> Findings:
+def suspect_blocks(operator: BlockOperator, readings: Readings) -> Iterator[Findings]:
+    yield _screen(operator, readings)
+
+
+def _screen(operator: BlockOperator, readings: Readings) -> Findings:
     signal, valid, variance = readings
     channels, blocks, count = signal.shape
     if channels > operator.patterns.shape[0]:
@@ -35,16 +38,16 @@ def screen_blocks(operator: BlockOperator, readings: Readings) -> Findings:
         fit = SmoothFit.of(operator, *at)
         rest, mended, wild[at] = _without_wild(fit, signal[at], valid[at], np.median(stated[at], axis=1, keepdims=True))
         expected = stated[at][picked].mean(axis=1)
-        bright = expected > _LEAST_VARIANCE
+        bright = expected > statistics.LEAST_VARIANCE
         ratios.append(np.sum(rest[picked] ** 2, axis=1)[bright] / freedom / expected[bright])
         pooled = len(expected) if operator.shared else 1  # blocks that are alike err alike behind the same patterns
         rest, mended = (each[picked].reshape(-1, pooled, count).mean(axis=1) for each in (rest, mended))
         equations.append(_equations(SmoothFit(fit.responses[picked]), rest, mended, curves, np.mean(signal[at] ** 2)))
     if not len(rows := np.concatenate(equations)):
-        return Findings(if_few(wild))
+        return Findings(wild if wild.any() else None)
     background, levels = _faults(operator, rows, curves, signal[valid].mean())
     dispersion = _floor(np.concatenate(ratios), freedom) if levels is None else None
-    return Findings(if_few(wild), levels, background, dispersion, needs_trial=True)
+    return Findings(wild if wild.any() else None, levels, None, background or None, dispersion)
 
 
 def _screen_summed(operator: BlockOperator, readings: Readings) -> Findings:
@@ -52,9 +55,9 @@ def _screen_summed(operator: BlockOperator, readings: Readings) -> Findings:
     signal, valid, variance = readings
     shared = np.asarray(valid.all(axis=0, keepdims=True))
     total = None if variance is None else variance.sum(axis=0, keepdims=True)
-    found = screen_blocks(operator, Readings(signal.sum(axis=0, keepdims=True), shared, total))
+    found = _screen(operator, Readings(signal.sum(axis=0, keepdims=True), shared, total))
     wild = None if found.wild is None else np.broadcast_to(found.wild, valid.shape)
-    return replace(found, wild=wild, background=found.background / len(signal))
+    return replace(found, wild=wild, background=found.background and found.background / len(signal))
 
 
 def _equations(fit: SmoothFit, rest: Array, mended: Array, curves: Array, power: float) -> Array:
@@ -114,5 +117,6 @@ def _floor(ratios: Array, freedom: int) -> float | None:
     shares = np.array([0.15, 0.5])
     low, middle = np.quantile(ratios, shares) / (scipy.special.chdtri(freedom, 1 - shares) / freedom)
     if len(ratios) < 32:
-        return float(ratios.mean()) if ratios.mean() < 1 - SIGNIFICANT * math.sqrt(2 / freedom / len(ratios)) else None
-    return float(low) if middle < 1.2 * low else None
+        low = middle = ratios.mean()
+    is_like_noise = low < 1 or (len(ratios) >= 32 and middle < 1.2 * low)
+    return float(low) if is_like_noise and statistics.differs(low, _MEDIAN_EFFICIENCY * freedom * len(ratios)) else None

@@ -1,10 +1,7 @@
-"""Wild readings, a drifting source, a background and excess noise. Each is reported only where chance can't explain it.
+"""Finding a frame's faults. Cheap statistics suggest them, and each is then put on trial."""
 
-Complementary pairs show all four exactly, in their sums. Otherwise the scene's detail has to be told from noise, by
-being absent from the finest patterns or the plainest blocks.
-"""
-
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,37 +10,39 @@ import numpy as np
 
 from recon.diagnosis import mismatch
 from recon.diagnosis.findings import Findings, Readings
-from recon.diagnosis.random_patterns import screen_blocks
+from recon.diagnosis.pairs import suspect_pairs
+from recon.diagnosis.random_patterns import suspect_blocks
+from recon.diagnosis.singles import suspect_singles
 from recon.diagnosis.smooth_fit import SmoothFit
-from recon.diagnosis.whole_image import screen_pairs, screen_single
+from recon.diagnosis.steadiness import suspect_steadiness
+from recon.diagnosis.trial import Predict, Trial
 from recon.measurement import BlockOperator, Frame, TransformOperator
 from recon.measurement.basics import Array
 
-_EXCESS = 1.4  # the least dispersion that is taken for excess noise where detail could be its cause
 _LEAST_PATTERNS = 64
-_LEAST_COUNT = 10  # in the mean reading, for its scatter to be judged
 
 
 class Checks(NamedTuple):
     """How one kind of patterns is examined: for faults, and for readings that don't belong to it."""
 
-    screen: Callable[[Readings], Findings]
-    mismatch: Callable[[Readings], str | None]
+    suspect: Callable[[Readings], Iterator[Findings]]
+    mismatch: Callable[[Readings], mismatch.Mismatch | None]
 
 
 def checks_for(frame: Frame) -> Checks | None:
-    """None if this frame's patterns or noise allow no diagnosis."""
-    operator = frame.setup.operator
+    """None if this frame's patterns and noise allow no diagnosis."""
+    operator = frame.setup.operator.unblurred
     if not frame.setup.noise.is_independent or np.iscomplexobj(frame.readings):
         return None
     if isinstance(operator, BlockOperator) and SmoothFit.suits(operator):
-        return Checks(partial(screen_blocks, operator), partial(mismatch.of_blocks, operator))
-    if not isinstance(operator, TransformOperator) or len(operator.rows) < _LEAST_PATTERNS:
-        return None
-    if not operator.is_paired and (operator.basis == "raster" or operator.signed):
-        return None
-    screen = screen_pairs if operator.is_paired else screen_single
-    return Checks(partial(screen, operator), partial(mismatch.of_transform, operator))
+        return Checks(partial(suspect_blocks, operator), partial(mismatch.of_blocks, operator))
+    is_mixing = isinstance(operator, TransformOperator) and (
+        operator.is_paired or not (operator.basis == "raster" or operator.signed)
+    )
+    if not isinstance(operator, TransformOperator) or not is_mixing or len(operator.rows) < _LEAST_PATTERNS:
+        return Checks(suspect_steadiness, lambda _: None) if frame.setup.noise.is_assumed else None
+    suspect = suspect_pairs if operator.is_paired else suspect_singles
+    return Checks(partial(suspect, operator), partial(mismatch.of_transform, operator))
 
 
 def readings_of(frame: Frame) -> Readings:
@@ -54,22 +53,44 @@ def readings_of(frame: Frame) -> Readings:
     return Readings(signal, valid, variance)
 
 
-def screen(frame: Frame) -> Findings:
+def suspicions(frame: Frame) -> list[Findings]:
+    """Rival accounts of what is amiss, the plainest first."""
     if not (checks := checks_for(frame)):
-        return Findings()
+        return []
     noise = frame.setup.noise
     readings = readings_of(frame)
     if readings.valid.mean() < 0.5 or not readings.signal.any():
+        return []
+    is_paired = getattr(frame.setup.operator.unblurred, "is_paired", False)
+    accounts = []
+    for faults in checks.suspect(readings):
+        if noise.revised(1.0, 2.0) is noise:  # the model has no place for them
+            faults = replace(faults, background=None, dispersion=None)
+        if not (noise.is_assumed or is_paired):  # only pairs can overrule a noise that the file states
+            faults = faults.without("dispersion")
+        elif not is_paired and (faults.dispersion or 1) < 1:
+            sigma = math.sqrt(float(np.mean(faults.noise(noise).variance(readings.signal), where=readings.valid)))
+            accounts.append(replace(faults, dispersion=None, analogue_sigma=sigma))
+        accounts.append(faults)
+    return [each for each in accounts if each.mends]
+
+
+def find_faults(frame: Frame, predict: Predict) -> Findings:
+    """The faults that earn their place."""
+    if not (accounts := suspicions(frame)):
         return Findings()
-    found = checks.screen(readings)
-    if noise.revised(found.background, found.dispersion) is noise:  # the model has no place for them
-        return Findings(found.wild, found.levels)
-    is_open = noise.is_assumed and readings.signal[readings.valid].mean() > _LEAST_COUNT * noise.quantum
-    is_clear = found.from_pairs or (is_open and not 1 / _EXCESS < (found.dispersion or 1) < _EXCESS)
-    return found if is_clear else replace(found, dispersion=None)
+    suspects = np.zeros(frame.readings.shape, bool)
+    for each in accounts:
+        suspects |= False if each.wild is None else each.wild
+    trial = Trial(frame, predict, suspects)
+    best = trial.pruned(accounts[0])
+    for rival in accounts[1:]:
+        if trial.prefers(rival, best):
+            best = trial.pruned(rival)
+    return best
 
 
-def find_mismatch(frame: Frame, source_levels: Array | None) -> str | None:
+def find_mismatch(frame: Frame, source_levels: Array | None, predict: Predict) -> str | None:
     """Why the readings don't belong to their patterns, if they don't."""
     checks = checks_for(frame)
     signal, valid, variance = readings_of(frame)
@@ -77,4 +98,10 @@ def find_mismatch(frame: Frame, source_levels: Array | None) -> str | None:
         return None
     signal = signal if source_levels is None else signal / source_levels
     signal = np.where(valid, signal, np.median(signal, axis=-1, keepdims=True))
-    return checks.mismatch(Readings(signal, valid, variance))
+    if not (found := checks.mismatch(Readings(signal, valid, variance))):
+        return None
+    if found.order is None:
+        return found.cause
+    is_own = np.diff(found.order, prepend=-1) != 0  # a reading that was moved leaves a gap
+    moved = replace(frame, readings=frame.readings[..., found.order], valid=frame.used[..., found.order] & is_own)
+    return found.cause if Trial(frame, predict).is_beaten_by(Trial(moved, predict)) else None

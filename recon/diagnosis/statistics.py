@@ -1,20 +1,26 @@
-"""Robust statistics that the checks share."""
+"""Robust statistics with which faults are suspected. Their limits only save the time of a trial, which alone accepts a fault."""
 
 import numpy as np
 
 from recon.measurement.basics import Array
 
-SIGNIFICANT = 6.0  # standard errors
-WILD = 8.0  # standard deviations
+SIGNIFICANT = 5.0  # standard errors
+WILD = 6.0  # standard deviations
+LEAST_VARIANCE = 3.0  # dimmer counts are too coarse to judge their scatter
 SAMPLED_READINGS = 2**15
 _MEDIAN_TO_SIGMA = 1.4826
+_LEAST_CHANGE = 0.1
 _TERM_COST = 6.0  # in chi-square, that each further term of a regression must gain
-_MOST_WILD = 0.05  # of the readings; more than this is a wrong model, not a few accidents
 
 
 def spread_of(values: Array, axis: int | None = None) -> Array:
     """A standard deviation about 0 that wild values don't move."""
     return np.asarray(_MEDIAN_TO_SIGMA * np.median(np.abs(values), axis=axis, keepdims=axis is not None))
+
+
+def differs(ratio: float, samples: float) -> bool:
+    """Whether a ratio of variances is further from 1 than chance would put it, and far enough to matter."""
+    return ratio > 0 and abs(np.log(ratio)) > _LEAST_CHANGE + SIGNIFICANT * np.sqrt(2 / samples)
 
 
 def drift_curves(count: int, terms: int) -> Array:
@@ -53,5 +59,14 @@ def running_median(values: Array) -> Array:
     return np.interp(np.arange(len(values)), [part.mean() for part in parts], medians)
 
 
-def if_few(wild: Array) -> Array | None:
-    return wild if 0 < wild.sum() <= _MOST_WILD * wild.size else None
+def in_pairs(values: Array) -> Array:
+    """[channel, pair, half]"""
+    return values[:, : values.shape[1] // 2 * 2].reshape(len(values), -1, 2)
+
+
+def coarseness_curves(down: Array, across: Array) -> Array:
+    """[measurement, term]: functions that fall off with a pattern's frequencies, the likeliest first."""
+    both = [1 / np.sqrt((1 + down) * (1 + across))]
+    for scale in (1.5, 6, 0.5, 24):
+        both += [np.exp(-down / scale), np.exp(-across / scale), np.exp(-(down + across) / scale)]
+    return np.column_stack(both)

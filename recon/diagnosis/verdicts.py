@@ -5,33 +5,41 @@ from typing import Any
 
 import numpy as np
 
-from recon.diagnosis.screening import find_mismatch, screen
+from recon.diagnosis.findings import Findings
+from recon.diagnosis.screening import find_mismatch
+from recon.diagnosis.trial import Predict
 from recon.measurement import Frame
 
 _WIDER = "an analogue detector's gain, or a noisy source"
 _NARROWER = "dead time, averaging or scaling"
 
 
-def diagnose(frame: Frame) -> dict[str, Any]:
+def diagnosis(frame: Frame, found: Findings, predict: Predict) -> dict[str, Any]:
     """What is amiss in a frame. `warnings` holds a sentence for each thing; the other keys are there only if they apply."""
-    found = screen(frame)
+    tame = frame if found.wild is None else replace(frame, valid=frame.used & ~found.wild)
+    if cause := find_mismatch(tame, found.drift, predict):
+        return {"fits_patterns": False, "warnings": [f"The readings don't fit the patterns: {cause}."]}
     facts = dict[str, Any]()
     warnings = []
-    if found.wild is not None:
-        frame = replace(frame, valid=~found.wild if frame.valid is None else frame.valid & ~found.wild)
-    if cause := find_mismatch(frame, found.levels):
-        return {"fits_patterns": False, "warnings": [f"The readings don't fit the patterns: {cause}."]}
-    if found.levels is not None:
-        facts["drift"] = drift = float(found.levels[-1] - 1)
-        change = f"by {drift:+.2%} over the run, within a range of {np.ptp(found.levels):.2%}"
+    if found.drift is not None:
+        facts["drift"] = drift = float(found.drift[-1] - 1)
+        change = f"by {drift:+.2%} over the run, within a range of {np.ptp(found.drift):.2%}"
         warnings.append(f"The source drifts: {change}. auto corrects it.")
     if found.dispersion and frame.setup.noise.quantum:
         facts["dispersion"] = found.dispersion
         cause = _WIDER if found.dispersion > 1 else _NARROWER
-        if found.dispersion > 1 and not found.from_pairs:
-            cause += "; without pairs, a scene of even, fine texture looks the same"
         finding = f"their variance is {found.dispersion:.3g} times the stated one"
-        warnings.append(f"The counts aren't Poisson: {finding}. The likely cause is {cause}.")
+        warnings.append(f"The counts aren't Poisson: {finding}. The likely cause is {cause}. auto weighs them so.")
+    if found.analogue_sigma is not None:
+        facts["is_analogue"] = True
+        warnings.append(
+            "The readings aren't photon counts: they scatter less than counts must. auto takes them for a converter's codes, and finds their noise."
+        )
+    if found.throughput:
+        facts["throughput"] = spread = float(found.throughput.own.max() / found.throughput.own.min())
+        warnings.append(
+            f"The patterns pass unequal shares of the light, by up to {spread:.3g} times. auto evens them out."
+        )
     if found.wild is not None:
         facts["wild_readings"] = int(found.wild.sum())
         first = np.flatnonzero(found.wild)[0] + 1

@@ -1,7 +1,7 @@
 """The measurement: readings, with the operator that made them and their noise."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -117,6 +117,15 @@ class Measurement:
         for index in range(len(self)):
             setup = self.changes.get(index, setup)
             yield self._frame(index, setup)
+
+    def unblurred(self) -> "Measurement":
+        """The same readings, as those of the blurred scene."""
+        changes = {at: replace(setup, operator=setup.operator.unblurred) for at, setup in self.changes.items()}
+        return (
+            self
+            if self.operator.unblurred is self.operator
+            else replace(self, operator=self.operator.unblurred, changes=changes)
+        )
 
     @property
     def _first_setup(self) -> Setup:

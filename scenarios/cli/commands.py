@@ -102,6 +102,7 @@ def import_(
     background: float = option(0.0, "B", "The mean reading with the scene dark."),
     key: str | None = option(None, "NAME", "The readings' variable or column, among several."),
     patterns_key: str | None = option(None, "NAME", "The patterns' variable, among several."),
+    psf: Path | None = option(None, "FILE", "The optics' point-spread function, which auto then undoes."),
     decimal: str | None = option(None, "point|comma", "A table's decimal mark, where it can't be told."),
     skip_lines: int | None = option(None, "N", "A table's lines above its first reading, likewise.", min=0),
     gaps: str | None = option(None, "missing|skip", "What its lines with no number are, likewise."),
@@ -109,7 +110,7 @@ def import_(
 ) -> None:
     """Turn a lab's readings into a measurement file."""
     options: dict[str, Any] = dict(block=block, pairs=pairs, pixel_order=pixel_order, channel_axis=channel_axis)
-    options |= dict(noise=noise, sigma=sigma, background=background, dead_share=dead_share)
+    options |= dict(noise=noise, sigma=sigma, background=background, dead_share=dead_share, psf=psf)
     options |= dict(key=key, patterns_key=patterns_key, decimal=decimal, skip_lines=skip_lines, gaps=gaps)
     with progress_bar() as progress:
         scenarios.import_files(readings, patterns, sides_of(shape), output, report, progress, **options)
@@ -125,11 +126,15 @@ def reconstruct(
     options: SolverOptions = None,
     save_dictionary: Path | None = option(None, "FILE.h5", "Save the learned atoms."),
     uncertainty: Annotated[bool, Option("--uncertainty", help="Also write standard deviations, to OUT-sigma.")] = False,
+    regions: Path | None = option(None, "LABELS", "A picture of labels. Each region's light goes to OUT-regions.csv."),
 ) -> None:
     """Recover the image from a measurement file."""
     keys = solver_options(options)
     with progress_bar() as progress:
-        scenarios.reconstruct_file(file, output, method, effort, report, progress, save_dictionary, uncertainty, **keys)
+        extras = save_dictionary, uncertainty, regions
+        mends = scenarios.reconstruct_file(file, output, method, effort, report, progress, *extras, **keys)
+    if method.strip().lower() == "auto":
+        show([("mended", ", ".join(mends).replace("_sigma", " noise") or "nothing")])
 
 
 @app.command()

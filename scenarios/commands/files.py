@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ from recon.measurement.io.outputs import Output, with_parts
 from recon.measurement.io.reader import streaming_truth
 from recon.solve import LEARNERS, check_method, check_options, solve_frames
 from recon.solvers.options import Options
+from scenarios.commands.regions import RegionTable, regions_path
 
 
 def import_files(
@@ -41,6 +43,7 @@ def import_files(
     from recon.formats.lab import dmd
 
     inputs = [readings, *(dmd.files_of(Path(patterns)) if patterns else ())]
+    inputs += [options["psf"]] if isinstance(options.get("psf"), str | os.PathLike) else []
     refuse_inputs(output, inputs)
     measurement = recon.import_readings(readings, patterns, shape, **options)
     if report is None:
@@ -82,26 +85,33 @@ def reconstruct_file(
     progress: Progress | None = None,
     save_dictionary: PathLike | None = None,
     uncertainty: bool = False,
+    regions: PathLike | None = None,
     **options: Any,
-) -> None:
+) -> list[str]:
     """Reconstruct a measurement file, frame by frame, into the format that `output`'s suffix names.
+
+    Returns the names of the faults that were mended in any frame.
 
     Args:
         report: A folder that also gets the report.
         save_dictionary: A file for the atoms that the method learns.
         uncertainty: Also write each value's standard deviation, to `sigma_path(output)`.
+        regions: A picture of labels. The light in each region is written to a table, OUT-regions.csv.
         options: As for `recon.reconstruct`.
     """
     method = check_method(method)
     settings = check_options([method], options | {"effort": effort})
-    inputs = [path, *settings.files()]
+    inputs = [path, *settings.files(), *filter(None, [regions])]
     output = Path(output)
     parts = [sigma_path(output)] if uncertainty else []
+    parts += [regions_path(output)] if regions else []
     if save_dictionary:
         _check_dictionary(Path(save_dictionary), method, inputs)
     with recon.streaming(path) as measurement, ExitStack() as stack:
         refuse_inputs(output, inputs)
         check_output(output, len(measurement), measurement.operator.shape, 1 + uncertainty)
+        table = RegionTable(Path(regions), measurement) if regions else None
+        mends: set[str] = set()
         estimates = solve_frames(measurement, method, settings, progress, uncertainty, quiet=report is not None)
         if report is not None:
             with streaming_truth(path) as truth:
@@ -112,8 +122,8 @@ def reconstruct_file(
         if report is not None:
             from scenarios.report.reconstruction import write_report
 
-            write_report(Path(path), scratch, [method], settings, progress)
-            estimates = estimates if uncertainty else _reported(scratch, measurement)
+            mends.update(write_report(Path(path), scratch, [method], settings, progress)["mends"])
+            estimates = estimates if uncertainty or table else _reported(scratch, measurement)
         sigmas = stack.enter_context(tempfile.TemporaryFile(dir=pending.parent))  # on disk, so that memory stays flat
 
         def images() -> Iterator[Array]:
@@ -123,12 +133,18 @@ def reconstruct_file(
                 if estimate.sigma is not None:
                     np.save(buffer := io.BytesIO(), estimate.sigma)  # straight to a file, it would hide a full disk
                     sigmas.write(buffer.getbuffer())
+                if table:
+                    table.add(index, estimate)
+                mends.update(estimate.findings.mends)
                 yield estimate.image
 
         write_frames(pending, images(), len(measurement))
         if uncertainty:
             sigmas.seek(0)
             write_frames(sigma_path(pending), (np.load(sigmas) for _ in range(len(measurement))), len(measurement))
+        if table:
+            table.write(regions_path(pending))
+    return sorted(mends)
 
 
 def _check_dictionary(path: Path, method: str, inputs: list[Any]) -> None:
@@ -185,4 +201,4 @@ def export(
                 f"{path} is a camera's, whose patterns go into a folder; {output.suffix} is for scans"
             )
         else:
-            dmd.write(output, measurement.operator, scale, mirrors, format, [Path(path)])
+            dmd.write(output, measurement.operator.unblurred, scale, mirrors, format, [Path(path)])

@@ -9,7 +9,6 @@ import numpy as np
 import recon
 from recon.diagnosis.information import lack_of
 from recon.diagnosis.screening import checks_for
-from recon.diagnosis.verdicts import diagnose
 from recon.measurement.basics import PathLike, dimensions
 from recon.measurement.io.reader import read_counters, streaming_truth
 
@@ -43,6 +42,8 @@ def inspect(path: PathLike) -> dict[str, Any]:
 
 def _diagnosis(measurement: recon.Measurement) -> dict[str, Any]:
     """The faults of the first frame, and a warning of any frames that say little or nothing."""
+    from recon.solvers.auto.cameras import diagnose
+
     lacks = ((index, each) for index, each in enumerate(map(lack_of, measurement)) if each)
     index, lack = next(lacks, (None, None))
     is_blank = index == 0 and lack and lack.is_total

@@ -17,7 +17,7 @@ _COLUMNS = "label, name, density, t1_ms and t2_ms (or t1_s and t2_s)"
 _SYNONYMS = {"pd": "density", "protondensity": "density", "tissue": "name"}
 
 
-def read_labels(path: Path, key: str | None) -> Array:
+def read_labels(path: Path, key: str | None, option: str = "scene.key") -> Array:
     """A label map. In a picture with a palette, the labels are the indices, not the colours."""
     if is_format(path, "png", "picture"):
         from PIL import Image
@@ -25,7 +25,7 @@ def read_labels(path: Path, key: str | None) -> Array:
         with Image.open(path) as picture:
             if picture.mode in ("P", "1"):
                 return np.array(picture, np.uint8)
-    return read_plain(path, key, "scene.key")
+    return read_plain(path, key, option)
 
 
 def read_tissues(path: Path) -> dict[int, Tissue]:

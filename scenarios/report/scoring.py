@@ -53,7 +53,7 @@ class Outcome:
 
     def metrics(self) -> dict[str, Any]:
         facts = {"reduced_chi_square": self.chi_square, "residuals": self.fit, "solver_seconds": self.seconds}
-        return {**self.scores, **facts, **self.estimate.learning.chosen}
+        return {**self.scores, **facts, "mends": list(self.estimate.findings.mends), **self.estimate.learning.chosen}
 
 
 def try_method(

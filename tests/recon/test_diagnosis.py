@@ -7,9 +7,9 @@ import pytest
 
 import recon
 from camera_sim import SinglePixelCamera
-from recon.diagnosis.verdicts import diagnose
 from recon.measurement import PoissonNoise
 from recon.metrics import psnr
+from recon.solvers.auto.cameras import diagnose
 from scenarios.pictures import builtin
 
 CAMERAS = {

@@ -20,6 +20,7 @@ from recon.formats.tables import table as tables
 from recon.measurement import GaussianNoise, Measurement, Noise, Operator, PoissonNoise, TransformOperator
 from recon.measurement.basics import Array, InputError, PathLike, dimensions, naming, unknown_name
 from recon.measurement.operators import MatrixFreeOperator
+from recon.measurement.operators.blur import Blurred, checked_psf
 
 _PIXEL_ORDERS = {"row": False, "c": False, "column": True, "f": True}
 _OVERLOAD = 9.9e37  # and beyond: what SCPI instruments send for infinity, and for no number
@@ -43,6 +44,7 @@ def import_readings(
     decimal: str | None = None,
     skip_lines: int | None = None,
     gaps: str | None = None,
+    psf: PathLike | Array | None = None,
 ) -> Measurement:
     """Make a measurement from files or arrays for which readings = patterns @ pixels + background.
 
@@ -63,6 +65,7 @@ def import_readings(
         decimal: Of a text table, "point" or "comma". Like the next two, it is needed only where a message asks for it.
         skip_lines: The lines of a table above its first reading.
         gaps: Whether a table's lines with no number are "missing" readings, or to "skip".
+        psf: The picture of a point through the optics, in the image's pixels. `auto` undoes its blur.
     """
     path = Path(readings) if isinstance(readings, str | os.PathLike) else None
     if patterns is None:
@@ -84,6 +87,7 @@ def import_readings(
         operator = _operator_of(values, whole_set)
         values = values.reshape(operator.reading_shape)
         model = _noise_model(noise, sigma, background, dead_share, values, operator)
+        operator = operator if psf is None else Blurred(operator, _read_psf(psf))
         return Measurement(values[None], operator, model, None if valid is None else valid.reshape(1, *values.shape))
 
 
@@ -95,6 +99,16 @@ def _read(path: Path, key: str | None, options: TableOptions) -> Array | tables.
         return tables.read(
             path, mark, options.skip_lines, "give --decimal point or --decimal comma for the decimal mark"
         )
+
+
+def _read_psf(psf: PathLike | Array) -> Array:
+    if not isinstance(psf, str | os.PathLike):
+        return checked_psf(psf)
+    from recon.formats.stacks import read_plain
+
+    picture = read_plain(Path(psf))
+    with naming(psf):
+        return checked_psf(picture)
 
 
 def _without_missing(readings: Array) -> tuple[Array, Array | None]:

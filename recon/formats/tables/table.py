@@ -110,7 +110,7 @@ def _parsed(lines: list[str], layout: Layout, first_number: int) -> tuple[Array,
     try:
         rows = _plain(lines if len(filled) == len(lines) else [lines[at] for at in filled], layout)
     except ValueError:
-        found = [_row(lines[at], layout, first_number + at) for at in filled]
+        found = [_row(lines[at], layout, first_number + int(at)) for at in filled]
         kinds[filled] = [kind for kind, _ in found]
         rows = np.full((len(found), max([layout.width - len(layout.words), *(len(row) for _, row in found)])), np.nan)
         for target, (_, row) in zip(rows, found, strict=True):

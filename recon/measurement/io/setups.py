@@ -10,7 +10,7 @@ import numpy as np
 from recon.measurement.basics import Array, InputError, unknown_name
 from recon.measurement.io import hdf5
 from recon.measurement.noise import Noise
-from recon.measurement.operators import Mosaic, Operator, RandomPatterns
+from recon.measurement.operators import Blurred, Mosaic, Operator, RandomPatterns
 from recon.measurement.record import Setup
 
 STORED_VALUES = 2**24  # larger random pattern sets are stored as their recipe
@@ -42,8 +42,10 @@ def load_setup(parent: h5py.Group, previous: Setup | None = None) -> Setup:
 
 
 def operator_from(stored: Mapping[str, Any]) -> Operator:
-    """The inverse of `Operator.stored`. A mosaic is stored as an attribute of the operator behind it."""
+    """The inverse of `Operator.stored`. A blur and a mosaic are stored as parts of the operator behind them."""
     values = dict(stored)
+    if (psf := values.pop("psf", None)) is not None:
+        return Blurred(operator_from(values), np.asarray(psf))
     if (mosaic := values.pop("mosaic", None)) is None:
         return Operator.restored(values)
     if values["shape"][0] != 3:

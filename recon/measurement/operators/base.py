@@ -94,6 +94,11 @@ class Operator(Stored, ABC):
     def adjoint(self, readings: Array) -> Array:
         """A^H y, from [..., *reading_shape] to [..., *shape]."""
 
+    @property
+    def unblurred(self) -> "Operator":
+        """The patterns alone, without any optics before them."""
+        return self
+
     def normal(self) -> Callable[[Array], Array]:
         """A^H A, as a function of one image."""
         return lambda image: self.adjoint(self.forward(image))

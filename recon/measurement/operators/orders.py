@@ -35,14 +35,26 @@ def pieces(sides: tuple[int, ...]) -> Array:
     return np.outer(down, across).ravel()
 
 
+def frequencies(operator: TransformOperator) -> tuple[Array, Array]:
+    """How often each pattern changes its sign, down and across."""
+    sides = operator.shape[1:]
+    if operator.basis == "fourier":
+        cycles = np.unravel_index(operator.rows // 2, sides)
+        down, across = (2 * np.minimum(each, side - each) for each, side in zip(cycles, sides, strict=True))
+    elif operator.positions is not None:
+        down, across = ((side - 1) * (operator.rows > 0) for side in sides)
+    else:
+        width = power_of_two(sides[1])
+        down, across = (
+            pieces((1, side))[each] - 1 for each, side in zip(divmod(operator.rows, width), sides, strict=True)
+        )
+    return down, across
+
+
 def fineness(operator: TransformOperator) -> Array:
     """For each pattern, about how many times a picture's coefficient there is smaller than its mean."""
-    if operator.basis == "hadamard":
-        is_scrambled = operator.positions is not None
-        return np.full(len(operator.rows), operator.size) if is_scrambled else pieces(operator.shape[1:])[operator.rows]
-    frequencies = np.unravel_index(operator.rows // 2, operator.shape[1:])
-    down, across = (np.minimum(each, side - each) for each, side in zip(frequencies, operator.shape[1:], strict=True))
-    return np.asarray((1 + 2 * down) * (1 + 2 * across))
+    down, across = frequencies(operator)
+    return np.asarray((1 + down) * (1 + across))
 
 
 def bin_side(pixels: int, bins: int) -> int:

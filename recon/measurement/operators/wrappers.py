@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from recon.measurement.basics import Array, InputError
-from recon.measurement.basics.errors import check_number
 from recon.measurement.operators.base import Operator, Shape
 
 MOSAICS = ("rggb", "bggr", "grbg", "gbrg")
@@ -139,22 +138,3 @@ class Mosaic(Wrapper):
 
     def stored(self) -> dict[str, Any]:
         return self.inner.stored() | {"shape": self.shape, "mosaic": self.name}
-
-
-@dataclass(frozen=True, eq=False)
-class Blurred(Wrapper):
-    """A Gaussian blur. The image is mirrored at its edges, so no light is lost."""
-
-    sigma_px: float
-
-    kind = "blurred"
-
-    def _check(self) -> None:
-        check_number("sigma_px", self.sigma_px)
-
-    def apply(self, image: Array) -> Array:
-        if not self.sigma_px:
-            return image
-        from scipy.ndimage import gaussian_filter
-
-        return np.asarray(gaussian_filter(image, self.sigma_px, axes=(-2, -1)))

@@ -24,7 +24,7 @@ class Schedule:
     """Falls geometrically from above a linear estimate's error to far below it."""
 
     def __init__(self, data: WeightedReadings, start: Array, effort: Effort) -> None:
-        self.data, self.effort = data, effort
+        self.data, self.start, self.effort = data, start, effort
         self._sampled = min(1.0, max(1, int(np.count_nonzero(data.valid))) / start.size)
         noise = data.variance(start)
         steps = 2 * effort.gradient_steps

@@ -105,12 +105,14 @@ class FrameByFrame:
         return np.stack(steps, axis=1)
 
 
-def conjugate_gradients(apply: Linear, solution: Array, residual: Array, scaling: Values, steps: int) -> Array:
+def conjugate_gradients(
+    apply: Linear, solution: Array, residual: Array, scaling: Values, steps: int, tolerance: float = _TOLERANCE
+) -> Array:
     """Improve `solution` of apply(x) = b in place, given its residual. `scaling` is a diagonal preconditioner."""
     direction = scaling * residual
     size = first_size = _dot(residual, direction)
     for _ in range(steps):
-        if size <= _TOLERANCE**2 * first_size:
+        if size <= tolerance**2 * first_size:
             break
         response = apply(direction)
         length = size / _dot(direction, response)

@@ -31,7 +31,8 @@ class Likelihood(WeightedReadings):
     def __init__(self, frame: Frame, findings: Findings | None = None, unit: float | None = None) -> None:
         self.frame = frame
         self.findings = findings = findings or Findings()
-        noise = frame.setup.noise.revised(findings.background, findings.dispersion)
+        noise = findings.noise(frame.setup.noise)
+        self.is_light = frame.setup.noise.is_light
         self.pixel_gain = np.asarray(noise.pixel_gain, np.float32)
         self.operator = PixelGains.around(frame.setup.operator, self.pixel_gain)
         self.valid = frame.used if findings.wild is None else frame.used & ~findings.wild
@@ -90,7 +91,8 @@ class Likelihood(WeightedReadings):
         noise = self.noise
         mean = self.forward(np.maximum(smoothed(image, self._window), 0)) if noise.follows_signal else np.zeros(())
         mean = mean * np.float64(self.reading_unit)
-        own = np.maximum(noise.variance(mean), self._least_variance) / self.reading_unit**2
+        levels = 1.0 if self.findings.levels is None else self.findings.levels
+        own = np.maximum(noise.variance(mean * levels), self._least_variance) / (levels * self.reading_unit) ** 2
         shared = noise.pixel_variance(image * self.unit)
         shared = None if shared is None else np.asarray(shared / self.unit**2, np.float32)
         return Variances(np.asarray(own, np.float32), shared)

@@ -1,0 +1,105 @@
+"""Scenes on a black background, where it matters that light is never negative.
+
+The non-local prior suits anything with a shape. Two kinds of scene have better priors of their own: a few points, and
+flat patches of one brightness. Each is solved too, and gets a share of the result by how well it suits the readings.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from recon.measurement.basics import Array
+from recon.priors.base import Prior
+from recon.priors.total_variation import TotalVariation
+from recon.solvers.admm import Stage, admm
+from recon.solvers.terms.data_steps import DataStep, FrameByFrame, conjugate_gradients
+from recon.solvers.terms.likelihood import Likelihood
+
+_LEAST_NEGATIVE = 0.05  # of an estimate's pixels. Noise puts about half of a black region below 0
+_BLACK = 0.005  # of the brightest value
+_PROJECTION = Stage(np.array(1.0), step_size=0.3, relaxation=1.6)
+_PROJECTION_STEPS = 12
+_ROUNDS, _GRADIENT_STEPS = 24, 12  # of `as_points`
+_POWER = 1.25  # of a pixel's brightness, in its variance. 1 is the l1 norm, and 2 favours few points the most
+_SPREAD = 0.1  # the brightest pixel's variance, over its square
+_SMOOTHEST_POINTS = 0.93  # a smoother estimate is never of points, so they aren't tried
+_FLAT_PRIOR = TotalVariation(strength=0.3)
+# The log-odds of each share, as weights of its `evidence`. `benchmarks/targets.py fit` finds them, on generated scenes.
+POINTS_WEIGHTS = (-3.0, -13.7, -1.1, -1.5)
+PATCHES_WEIGHTS = (-10.7, -3.9, -2.0)
+
+
+class Rival(NamedTuple):
+    image: Array
+    evidence: list[float]
+
+    def share(self, weights: tuple[float, ...]) -> float:
+        return float(1 + np.tanh(np.dot(weights, self.evidence) / 2)) / 2
+
+
+def has_black(image: Array) -> bool:
+    top = float(image.max())
+    return top > 0 and bool(np.mean(image < 0) > _LEAST_NEGATIVE or np.mean(image < _BLACK * top) > 0.5)
+
+
+def never_negative(data: Likelihood, image: Array, variance: Array) -> Array:
+    """The nearest image that fits the readings and is nowhere below 0. Clipping alone would add light to the dark."""
+    step_size = _PROJECTION.step_size
+
+    def prior(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
+        return np.maximum((noisy + step_size * image[:, None]) / (1 + step_size), 0)
+
+    stages = [_PROJECTION._replace(variance=variance)] * _PROJECTION_STEPS
+    *_, last = admm(FrameByFrame([DataStep(data, 8)]), prior, stages, np.maximum(image, 0)[:, None])
+    return last.estimate[:, 0]
+
+
+def as_points(data: Likelihood) -> Array:
+    """Reweighted least squares: each pixel may vary the more, the brighter it was. The faint ones fade to nothing."""
+    image = np.maximum(data.level(data.target, 9), 0)
+    first = DataStep(data, _GRADIENT_STEPS)
+    for _ in range(2):
+        wide = (30 * float(image.mean())) ** 2 + 1e-12
+        image = image + first.change(data.misfit(image), wide, data.variance(image), data.valid)
+    for index in range(_ROUNDS):
+        image = np.maximum(image, 0)
+        top = float(image.max()) + 1e-12
+        variance = np.asarray(_SPREAD * top**2 * ((image / top) ** _POWER + 1e-9 + 0.01 * 0.3**index), np.float32)
+        weights = data.informative(image) / (data.variance(image).readings + np.float32(1e-7))
+
+        def normal(each: Array, weights: Array = weights, variance: Array = variance) -> Array:
+            return data.adjoint(weights * data.forward(each)) + each / variance
+
+        residual = data.adjoint(weights * data.misfit(image)) - image / variance
+        image = conjugate_gradients(normal, image, residual, variance, _GRADIENT_STEPS, tolerance=1e-3)
+    return np.maximum(image, 0)
+
+
+def rivals(data: Likelihood, shaped: Array, solve: Callable[[Prior], Array]) -> tuple[Rival | None, Rival]:
+    """The scene as points and as patches, each with its evidence against the non-local estimate, `shaped`."""
+    noise = data.variance(shaped)
+    variance = noise.readings + (0 if noise.pixels is None else data.operator.propagate(noise.pixels) / data.norm**2)
+
+    def misfit(image: Array) -> float:
+        return 1 + float(
+            np.sum(data.misfit(image) ** 2 / (variance + 1e-12), where=data.informative(image), dtype=float)
+        )
+
+    flat = data.with_light_kept(solve(_FLAT_PRIOR))
+    two_levels = np.minimum(flat, np.abs(np.quantile(flat, 0.95) - flat)).mean() / (flat.mean() + 1e-12)
+    patches = Rival(flat, [1, np.clip(np.log(misfit(flat) / misfit(shaped)), -2, 2), np.log(1e-3 + two_levels)])
+    along = np.sum(shaped[:, 1:] * shaped[:, :-1]) + np.sum(shaped[..., 1:] * shaped[..., :-1])
+    smoothness = float(along / (2 * np.sum(shaped**2) + 1e-30))
+    if smoothness > _SMOOTHEST_POINTS:
+        return None, patches
+    sparse = data.with_light_kept(as_points(data))
+    count = 1 + np.count_nonzero(sparse > 0.01 * sparse.max())
+    cost = np.arcsinh((misfit(sparse) - misfit(shaped)) / count)
+    return Rival(sparse, [1, smoothness, cost, np.log(count / np.count_nonzero(data.valid))]), patches
+
+
+def blended(shaped: Array, points: Rival | None, patches: Rival, weights: tuple[float, ...] = ()) -> Array:
+    weights = weights or POINTS_WEIGHTS + PATCHES_WEIGHTS
+    image = shaped + patches.share(weights[len(POINTS_WEIGHTS) :]) * (patches.image - shaped)
+    return image + points.share(weights[: len(POINTS_WEIGHTS)]) * (points.image - image) if points else image
