@@ -27,7 +27,7 @@ from recon.formats.output import write_frames
 from recon.formats.stacks import read_stack
 from recon.measurement.operators.grid import Grid
 from recon.metrics import psnr
-from recon.solvers.auto.cameras import diagnose
+from recon.solvers.auto.mending import diagnose
 from scenarios.pictures import squared
 
 

@@ -24,7 +24,7 @@ from mri_sim import CpmgScanner, phantom
 from recon.measurement import GaussianNoise, PoissonNoise
 from recon.metrics import psnr
 from recon.solvers.auto import black
-from recon.solvers.auto.cameras import diagnose
+from recon.solvers.auto.mending import diagnose
 from recon.solvers.terms.likelihood import Likelihood
 from scenarios.pictures import PHOTOGRAPHS, builtin
 
@@ -250,7 +250,7 @@ def fit():
         cases = list(filter(None, pool.map(_rivals, range(20_000, 20_720))))
 
     def loss(weights):
-        """A loss against the non-local estimate counts twice, since nobody expects one."""
+        """A loss against the non-local estimate counts half as much again, since nobody expects one."""
         errors = np.array(
             [
                 [np.mean((image - scene) ** 2) for image in (black.blended(*each, tuple(weights)), each[0])]
@@ -258,10 +258,10 @@ def fit():
             ]
         )
         change_db = 10 * np.log10(errors[:, 0] / errors[:, 1])
-        return np.mean(change_db + change_db.clip(0)) + 3e-4 * weights @ weights
+        return np.mean(change_db + change_db.clip(0) / 2) + 1e-4 * weights @ weights
 
     start = black.POINTS_WEIGHTS + black.PATCHES_WEIGHTS
-    print(len(cases), "cases:", optimize.minimize(loss, start, method="L-BFGS-B", options={"eps": 1e-2}).x.round(1))
+    print(len(cases), "cases:", optimize.minimize(loss, start, method="Powell", options={"ftol": 1e-3}).x.round(1))
 
 
 if __name__ == "__main__":

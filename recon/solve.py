@@ -95,6 +95,8 @@ def solve_frames(
         raise InputError(f"there is nothing to reconstruct: {lack and lack.reason}")
     estimates = _solved(measurement, method, options, progress)
 
+    plain = options.model_copy(update={"mend": False})  # for readings that we have drawn ourselves
+
     def finished() -> Iterator[Estimate]:
         told = {False, True} if quiet else set()
         has_spoken = False
@@ -112,7 +114,7 @@ def solve_frames(
             elif uncertainty:
                 from recon.uncertainty import uncertainty as error_bars
 
-                sigma = error_bars(frame, estimate, lambda drawn: next(_solved(drawn, method, options, None)))
+                sigma = error_bars(frame, estimate, lambda drawn: next(_solved(drawn, method, plain, None)))
                 estimate = replace(estimate, sigma=sigma)
             yield estimate
 
@@ -123,7 +125,7 @@ def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, count: int)
     """Returns whether there was anything to say. The order of the readings is checked in the first frame alone."""
     if (index and not estimate.findings.mends) or isinstance(frame.setup.operator, FourierOperator):
         return False
-    from recon.solvers.auto.cameras import diagnose
+    from recon.solvers.auto.mending import diagnose
 
     warnings = diagnose(frame, estimate.findings)["warnings"]
     for warning in warnings:
@@ -184,7 +186,7 @@ def reconstruct(
         method: One of `METHODS`; docs/methods.md describes them.
         effort: "fast", "normal" or "best"; only `auto` has a use for it.
         progress: Called with a step's name and the share of it that is done.
-        uncertainty: Also find each value's standard deviation, `sigma`. That takes about four times as long.
+        uncertainty: Also find each value's standard deviation, `sigma`. That takes about three times as long.
         options: The other keys of a scenario's `[solver]` table, such as `penalty`.
     """
     estimates = list(reconstruct_frames(measurement, method, effort, progress, uncertainty, **options))

@@ -1,4 +1,11 @@
-"""Error bars from the readings alone, by a bootstrap: measure the estimate again, and see what the solver gets wrong."""
+"""Error bars from the readings alone, for any solver. The variance of each pixel has two parts.
+
+What the solver gets wrong: the estimate is measured and solved again, and so is that result. Each is smoother than the
+last, and so is easier. The errors shrink from one to the next, and the same factor leads back to the scene's own.
+
+What the prior has removed: the readings' misfit is traced back to the pixels. Where it is stronger than in those two
+solves, which lost nothing but noise, the scene has something that the estimate lacks.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,72 +17,97 @@ from recon.diagnosis.findings import Findings
 from recon.estimate import Estimate, as_image
 from recon.measurement import Frame, Measurement, Setup
 from recon.measurement.basics import Array, as_planes, stream
+from recon.solvers.terms.data_steps import DataStep
 from recon.solvers.terms.likelihood import Likelihood
 
-# The estimate lacks the detail that the solver lost, so it is easier than the scene, and its errors are too small.
-# A product of powers makes up for that. benchmarks/uncertainty.py fits them on scikit-image's pictures.
-_POWERS = {  # by `is_coarse_first`
-    False: (0.65, 0.33, 0.04, 0.15, 0.1, 0.14, -0.1, 0.05, -0.16, 0.5, 0.27),
-    True: (0.61, 0.26, -0.11, 0.03, 0.56, 0.11, 0.08, 0.22, -0.26, 0.2, 0.07),
-}
-# Below this size, pictures from coarse-first patterns err less than those powers say, by a power of the size.
-_SMALL_PIXELS = 128**2
-_SIZE_POWER = 0.18
-_NEAR_PX, _WIDE_PX = 1.2, 5.0
-_MOVES = (((1, 2), (3, 5)), ((1,), (5, 2)), ((2,), (7, -1)))  # axes to flip, and a shift
 Solve = Callable[[Measurement], Estimate]
+_SPOT_PX, _NEAR_PX, _WIDE_PX = 1.0, 3.0, 5.0  # the widths over which squares are averaged
+_SPOT_GAIN = 4.0  # smoothing over a spot's own width halves its peak, and so quarters its square
+_MOST_GROWTH = 6.0  # of the errors, from one solve back to the one before
+_SURE = 3.0  # times the noise's power: a spot that stands out this far is there
+_HIDDEN = (3 / 5) ** 2  # of that power: in the dark a spot of 3 standard deviations may be lost, and must lie within 5
+_LEAST_SQUARES = 1e3  # the variance that a misfit is traced back with, over the image's mean square
+_GRADIENT_STEPS = 16
 
 
-def _replicate(frame: Frame, setup: Setup, image: Array, number: int, solve: Solve) -> tuple[Array, Array]:
+def _mean(values: Array, width_px: float) -> Array:
+    return np.asarray(gaussian_filter(values, width_px, axes=(1, 2)))
+
+
+def _moves(shape: tuple[int, ...], number: int, may_turn: bool) -> Array:
+    """For each pixel, the one that it takes its value from. Each square of the image is transposed, then all is flipped and shifted."""
+    places = np.arange(shape[0] * shape[1]).reshape(shape)
+    side = min(shape)
+    for start in range(0, (max(shape) - side + 1) * may_turn, side):
+        square = places[start : start + side] if shape[0] > side else places[:, start : start + side]
+        square[...] = square.T.copy()
+    axes, shift = (((0,), (1, 2)), ((0, 1), (-2, -1)))[number]
+    return np.roll(np.flip(places, axes), shift, (0, 1)).ravel()
+
+
+def _replicate(frame: Frame, image: Array, number: int, solve: Solve) -> tuple[Array, Array]:
     """The estimate of `image` from new readings, and their misfit.
 
-    The image is flipped and shifted for it, since as it is, it has nothing in the patterns' blind spots.
+    The image is moved for it, since as it is, it has nothing in the patterns' blind spots. A scan's object isn't
+    turned, because the coils are known only where it lies.
     """
-    axes, shift = _MOVES[number]
-    moved = np.roll(np.flip(image, axes), shift, (1, 2))
-    readings = setup.noise.sample(setup.operator, moved, stream(0, "bootstrap", number))
-    again = replace(frame, readings=readings, setup=setup)
-    found = as_planes(solve(Measurement.of([again])).image)
-    found, misfit = (np.flip(np.roll(each, -np.array(shift), (1, 2)), axes) for each in (found, _misfit(again, found)))
+    setup = frame.setup
+    sources = _moves(image.shape[1:], number, may_turn="coil" not in setup.operator.reading_axes)
+    moved = image.reshape(len(image), -1)[:, sources].reshape(image.shape)
+    again = replace(frame, readings=setup.noise.sample(setup.operator, moved, stream(0, "bootstrap", number)))
+    estimate = solve(Measurement.of([again]))
+    found = as_planes(estimate.image)
+    misfit = _misfit(replace(again, setup=Setup(estimate.operator or setup.operator, setup.noise)), found)
+    found, misfit = (
+        each.reshape(len(image), -1)[:, np.argsort(sources)].reshape(image.shape) for each in (found, misfit)
+    )
     return np.abs(found) * np.exp(1j * np.angle(image)) if np.iscomplexobj(image) else found, misfit
 
 
 def _misfit(frame: Frame, image: Array, findings: Findings | None = None) -> Array:
-    """The square of what the readings hold beyond an image, traced back to the pixels."""
-    data = Likelihood(frame, findings, 1.0)
-    return np.abs(data.adjoint(data.detail_of(data.misfit(image) * data.valid) * data.valid)) ** 2
+    """What least squares would add to an image, beyond its local level."""
+    data = Likelihood(frame, findings)
+    image = (image / data.unit).astype(data.target.dtype)
+    variance = _LEAST_SQUARES * float(np.mean(np.abs(image) ** 2)) + 1e-12
+    misfit = data.detail_of(data.misfit(image) * data.valid)
+    return (
+        DataStep(data, _GRADIENT_STEPS).change(misfit, variance, data.variance(image), data.informative(image))
+        * data.unit
+    )
 
 
-def bootstrap_terms(frame: Frame, estimate: Estimate, solve: Solve) -> tuple[Array, Array]:
-    """The replicates' squared error around each pixel, and the logarithms of what corrects it, [term, channel, y, x]."""
-    image = as_planes(estimate.image)
-    setup = Setup(estimate.operator or frame.setup.operator, estimate.noise)
-    first, first_misfit = _replicate(frame, setup, image, 0, solve)
-    second, second_misfit = _replicate(frame, setup, image, 1, solve)
-    error = (np.abs(first - image) ** 2 + np.abs(second - image) ** 2) / 2
-    later = np.abs(_replicate(frame, setup, first, 2, solve)[0] - first) ** 2  # how fast the errors shrink, once more
-    misfit = _misfit(replace(frame, setup=setup), image, Findings(drift=estimate.source_levels))
-    detail = np.abs(image - gaussian_filter(image, 1, axes=(1, 2))) ** 2
+def _wrong(first: Array, second: Array) -> Array:
+    """From the squared errors of the two solves."""
+    least = 0.01 * first.mean(axis=(1, 2), keepdims=True) + 1e-300
+    growth = np.clip((_mean(first, _WIDE_PX) + least) / (_mean(second, _WIDE_PX) + least), 1, _MOST_GROWTH)
+    midway = (first + second) / 2  # half a step further from the scene than the first
+    return np.asarray((0.6 * _mean(midway, _SPOT_PX) + 0.4 * _mean(midway, _NEAR_PX)) * growth**1.5)
 
-    def logs(squares: Array) -> Array:
-        """Of its mean near each pixel, further around, and overall."""
-        squares = squares.astype(float)
-        overall = np.broadcast_to(squares.mean(axis=(1, 2), keepdims=True), squares.shape)
-        near, wide = (gaussian_filter(squares, size, axes=(1, 2)) for size in (_NEAR_PX, _WIDE_PX))
-        return np.log(np.stack([near, wide, overall]) + 0.01 * overall + 1e-300)
 
-    own = logs(error)
-    shrinking = np.clip(own - logs(later), -1, 2)
-    excess = np.clip(logs(misfit) - logs((first_misfit + second_misfit) / 2), -1, 2)
-    bias = logs(np.abs(first + second - 2 * image) ** 2 / 4) - own  # higher where both replicates err alike
-    texture = np.clip(logs(detail) - own, -5, 5)
-    terms = [np.ones(image.shape), own[0] - own[1], own[2] - own[1], *shrinking[1:], *excess[1:], *texture[:2]]
-    return np.exp(own[1]), np.stack([*terms, *bias[1:]])
+def _removed(image: Array, own: Array, others: list[Array]) -> Array:
+    """From the misfit of the real readings, and of the replicates': in single pixels, and in spots of a few."""
+    power = np.abs(image).astype(float) ** 2
+    most = (
+        _mean(power, _NEAR_PX) + power.mean(axis=(1, 2), keepdims=True) + 1e-300
+    )  # no more can hide than there is light
+    removed = np.zeros(image.shape)
+    for width, gain in ((0, 1.0), (_SPOT_PX, _SPOT_GAIN)):
+        real, *drawn = (np.abs(_mean(each, width)).astype(float) ** 2 for each in (own, *others))
+        noise = _mean(np.mean(drawn, axis=0), _WIDE_PX)
+        spread = np.maximum(_mean(real, _WIDE_PX) - noise, 0)
+        removed += gain * spread * most / (spread + most)
+    is_dark = 1 / (1 + 10 * _mean(power, _NEAR_PX) / (power.mean(axis=(1, 2), keepdims=True) + 1e-300))
+    hidden = _HIDDEN * is_dark * noise * most / (noise + most)
+    return np.asarray(removed + _SPOT_GAIN * np.maximum(_mean(real, _SPOT_PX) - _SURE * noise, hidden))
 
 
 def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
-    """A standard deviation for each value of the estimate: 90 % of true values lie within 1.645 of them."""
-    variance, terms = bootstrap_terms(frame, estimate, solve)
-    coarse_first = frame.setup.operator.is_coarse_first
-    scale = min(variance[0].size / _SMALL_PIXELS, 1) ** _SIZE_POWER if coarse_first else 1
-    return as_image(scale * np.sqrt(variance) * np.exp(np.tensordot(_POWERS[coarse_first], terms, 1)))
+    """A standard deviation for each value of the estimate: about 90 % of true values lie within 1.645 of them."""
+    image = as_planes(estimate.image)
+    faults = estimate.findings.of_the_readings()
+    frame = replace(frame, setup=Setup(estimate.operator or frame.setup.operator, estimate.noise))
+    tame = frame if faults.wild is None else replace(frame, valid=frame.used & ~faults.wild)
+    first, first_misfit = _replicate(tame, image, 0, solve)
+    second, second_misfit = _replicate(tame, first, 1, solve)
+    wrong = _wrong(*(np.abs(each).astype(float) ** 2 for each in (first - image, second - first)))
+    return as_image(np.sqrt(wrong + _removed(image, _misfit(frame, image, faults), [first_misfit, second_misfit])))

@@ -58,7 +58,9 @@ def suspect_singles(operator: TransformOperator, readings: Readings) -> Iterator
         dispersion = dispersion if is_like_noise and statistics.differs(dispersion, len(finest)) else None
     levels = statistics.levels_of(curves, drift / (light - 2 * background or math.inf))
     yield Findings(wild if wild.any() else None, levels, None, background / len(wild) or None, dispersion)
-    if operator.is_coarse_first and (throughput := _throughput(operator, halves, good, np.hypot(floor, excess / fine))):
+    if operator.is_coarse_first and (
+        throughput := _throughput(operator, halves, np.asarray(good), np.hypot(floor, excess / fine))
+    ):
         yield Findings(throughput=throughput)
 
 

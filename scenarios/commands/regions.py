@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class RegionTable:
         from scenarios.config.tissue_tables import read_labels
 
         self._measurement = measurement
-        self._rows: list[dict[str, float]] = []
+        self._rows: list[dict[str, Any]] = []
         with parsing(labels):
             self._labels = checked_labels(
                 read_labels(labels, None, "a file that holds the labels alone"), measurement[0]
@@ -31,7 +32,7 @@ class RegionTable:
     def add(self, index: int, estimate: recon.Estimate) -> None:
         found = recon.region_sums(self._measurement[index], estimate, self._labels)
         for at in np.ndindex(found.sum.shape):
-            row = {
+            row: dict[str, Any] = {
                 "label": found.label[at[0]],
                 "pixels": found.pixels[at[0]],
                 "sum": found.sum[at],

@@ -42,7 +42,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
 
 def _diagnosis(measurement: recon.Measurement) -> dict[str, Any]:
     """The faults of the first frame, and a warning of any frames that say little or nothing."""
-    from recon.solvers.auto.cameras import diagnose
+    from recon.solvers.auto.mending import diagnose
 
     lacks = ((index, each) for index, each in enumerate(map(lack_of, measurement)) if each)
     index, lack = next(lacks, (None, None))

@@ -9,7 +9,7 @@ import recon
 from camera_sim import SinglePixelCamera
 from recon.measurement import PoissonNoise
 from recon.metrics import psnr
-from recon.solvers.auto.cameras import diagnose
+from recon.solvers.auto.mending import diagnose
 from scenarios.pictures import builtin
 
 CAMERAS = {

@@ -52,8 +52,8 @@ OPERATORS = {
     "matrix": MatrixFreeOperator((2, 5, 7), aslinearoperator(RNG.normal(size=(9, 35)))),
     "mosaic": Mosaic(SHARED, "grbg"),
     "gains": PixelGains(BLOCKS, RNG.uniform(0.5, 1.5, BLOCKS.shape)),
-    "blurred mosaic": Blurred(Mosaic(SHARED, "rggb"), 1.2),
-    "blurred scan": Blurred(POINTS, 0.8),
+    "blurred mosaic": Blurred(Mosaic(SHARED, "rggb"), RNG.random((3, 4))),
+    "blurred scan": Blurred(POINTS, RNG.random((21, 2))),
 }
 
 
@@ -125,6 +125,8 @@ def test_a_footprint_is_an_image(operator):
     assert operator.footprint(np.ones(operator.reading_shape)).shape == operator.shape
 
 
-@pytest.mark.parametrize("name", ["pixels", "blocks", "scrambled", "raster", "coils and points", "mosaic"])
+@pytest.mark.parametrize(
+    "name", ["pixels", "blocks", "scrambled", "raster", "coils and points", "mosaic", "blurred mosaic"]
+)
 def test_what_is_stored_restores_the_operator(name):
     np.testing.assert_array_equal(dense(operator_from(OPERATORS[name].stored())), dense(OPERATORS[name]))

@@ -4,30 +4,34 @@ The non-local prior suits anything with a shape. Two kinds of scene have better 
 flat patches of one brightness. Each is solved too, and gets a share of the result by how well it suits the readings.
 """
 
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, smoothed
 from recon.priors.base import Prior
 from recon.priors.total_variation import TotalVariation
-from recon.solvers.admm import Stage, admm
+from recon.solvers.admm import DataTerm, Stage, admm
+from recon.solvers.auto.efforts import Effort
 from recon.solvers.terms.data_steps import DataStep, FrameByFrame, conjugate_gradients
 from recon.solvers.terms.likelihood import Likelihood
 
 _LEAST_NEGATIVE = 0.05  # of an estimate's pixels. Noise puts about half of a black region below 0
 _BLACK = 0.005  # of the brightest value
-_PROJECTION = Stage(np.array(1.0), step_size=0.3, relaxation=1.6)
-_PROJECTION_STEPS = 12
+_FIRST, _LAST = 12.0, 0.8  # the second pass's variances, over the last of the first pass
+_LIT = 0.2  # of the typical brightness: from here on a pixel is free to change
+_LEAST_FREEDOM = 0.02  # of a black pixel, so that a faint object can still appear
 _ROUNDS, _GRADIENT_STEPS = 24, 12  # of `as_points`
 _POWER = 1.25  # of a pixel's brightness, in its variance. 1 is the l1 norm, and 2 favours few points the most
 _SPREAD = 0.1  # the brightest pixel's variance, over its square
 _SMOOTHEST_POINTS = 0.93  # a smoother estimate is never of points, so they aren't tried
 _FLAT_PRIOR = TotalVariation(strength=0.3)
 # The log-odds of each share, as weights of its `evidence`. `benchmarks/targets.py fit` finds them, on generated scenes.
-POINTS_WEIGHTS = (-3.0, -13.7, -1.1, -1.5)
-PATCHES_WEIGHTS = (-10.7, -3.9, -2.0)
+POINTS_WEIGHTS = (-5.6, -9.2, -1.5, -2.7)
+PATCHES_WEIGHTS = (-7.4, -10.5, 7.7)
 
 
 class Rival(NamedTuple):
@@ -43,16 +47,35 @@ def has_black(image: Array) -> bool:
     return top > 0 and bool(np.mean(image < 0) > _LEAST_NEGATIVE or np.mean(image < _BLACK * top) > 0.5)
 
 
-def never_negative(data: Likelihood, image: Array, variance: Array) -> Array:
-    """The nearest image that fits the readings and is nowhere below 0. Clipping alone would add light to the dark."""
-    step_size = _PROJECTION.step_size
+def _typical(image: Array) -> float:
+    """The brightness at which the light lies, however much of the picture is black."""
+    return float(np.sum(image**2, dtype=float) / (np.sum(image, dtype=float) or 1)) or 1.0
 
-    def prior(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
-        return np.maximum((noisy + step_size * image[:, None]) / (1 + step_size), 0)
 
-    stages = [_PROJECTION._replace(variance=variance)] * _PROJECTION_STEPS
-    *_, last = admm(FrameByFrame([DataStep(data, 8)]), prior, stages, np.maximum(image, 0)[:, None])
-    return last.estimate[:, 0]
+def _freedom(image: Array) -> Array:
+    return np.clip(smoothed(image, 3) / np.float32(_LIT * _typical(image)), _LEAST_FREEDOM, 1)
+
+
+@dataclass(frozen=True)
+class _WhereLit:
+    """A data term that leaves black pixels nearly as they are."""
+
+    term: DataTerm
+
+    def step(self, guess: Array, variance: Array, estimate: Array) -> Array:
+        return self.term.step(guess, variance * _freedom(estimate)[0], estimate)
+
+
+def never_negative(data: Likelihood, image: Array, variance: Array, prior: Prior, effort: Effort) -> Array:
+    """A second pass, in which light stays out of the black and never goes below 0. Clipping alone would add light there."""
+
+    def clipped(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
+        return np.maximum(noisy + _freedom(guide) * (prior(noisy, variance, guide, iteration) - noisy), 0)
+
+    factors = np.geomspace(_FIRST, _LAST, effort.iterations // 2 + 1, dtype=np.float32)
+    stages = [Stage(each * variance, effort.last_step_size, relaxation=1.5) for each in factors]
+    term = _WhereLit(FrameByFrame([DataStep(data, 2 * effort.gradient_steps)]))
+    return deque(admm(term, clipped, stages, np.maximum(image, 0)[:, None]), maxlen=1)[0].estimate[:, 0]
 
 
 def as_points(data: Likelihood) -> Array:
@@ -76,6 +99,11 @@ def as_points(data: Likelihood) -> Array:
     return np.maximum(image, 0)
 
 
+def _greyness(image: Array) -> float:
+    """The logarithm of how far the pixels are from being either black or of one brightness."""
+    return float(np.log(1e-3 + np.minimum(image, np.abs(_typical(image) - image)).mean() / (image.mean() + 1e-12)))
+
+
 def rivals(data: Likelihood, shaped: Array, solve: Callable[[Prior], Array]) -> tuple[Rival | None, Rival]:
     """The scene as points and as patches, each with its evidence against the non-local estimate, `shaped`."""
     noise = data.variance(shaped)
@@ -87,8 +115,7 @@ def rivals(data: Likelihood, shaped: Array, solve: Callable[[Prior], Array]) -> 
         )
 
     flat = data.with_light_kept(solve(_FLAT_PRIOR))
-    two_levels = np.minimum(flat, np.abs(np.quantile(flat, 0.95) - flat)).mean() / (flat.mean() + 1e-12)
-    patches = Rival(flat, [1, np.clip(np.log(misfit(flat) / misfit(shaped)), -2, 2), np.log(1e-3 + two_levels)])
+    patches = Rival(flat, [1, _greyness(flat), _greyness(shaped)])
     along = np.sum(shaped[:, 1:] * shaped[:, :-1]) + np.sum(shaped[..., 1:] * shaped[..., :-1])
     smoothness = float(along / (2 * np.sum(shaped**2) + 1e-30))
     if smoothness > _SMOOTHEST_POINTS:

@@ -1,0 +1,54 @@
+"""One pass of `auto` over a run of a camera's frames: its schedules, its data term and its prior."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from recon.measurement.basics import Array
+from recon.priors.base import Blend, Prior
+from recon.priors.channels import InPrincipalComponents
+from recon.priors.total_variation import TotalVariation
+from recon.solvers.admm import DataTerm, State, admm
+from recon.solvers.auto import black
+from recon.solvers.auto.efforts import Effort
+from recon.solvers.auto.schedule import WINDOW, Schedule, stages
+from recon.solvers.terms.data_steps import DataStep, FrameByFrame
+from recon.solvers.terms.mosaic import Demosaicing
+from recon.solvers.terms.weighted import WeightedReadings
+
+_FLAT_SHARE = 0.2  # more of this, or of its strength, helps in bright light and blurs in dim light
+_FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
+
+
+def schedules_of(run: Sequence[WeightedReadings], effort: Effort) -> list[Schedule]:
+    return [Schedule(data, data.level(data.target, WINDOW), effort) for data in run]
+
+
+def iterate(schedules: Sequence[Schedule], prior: Prior) -> Iterator[State]:
+    effort = schedules[0].effort
+    term = FrameByFrame([data_term(each.data, effort) for each in schedules])
+    return admm(term, prior, stages(schedules, effort), np.stack([each.start for each in schedules], axis=1))
+
+
+def last_of(states: Iterator[State]) -> Array:
+    return deque(states, maxlen=1)[0].estimate[:, 0]
+
+
+def data_term(data: WeightedReadings, effort: Effort, shown: Array | None = None) -> DataTerm:
+    term = DataStep(data, effort.gradient_steps, shown)
+    filters = data.operator.filters
+    return term if filters is None else Demosaicing(term, filters, effort.relaxation, effort.iterations // 2)
+
+
+def prior_for(run: Sequence[WeightedReadings], effort: Effort) -> Prior:
+    """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
+    prior = InPrincipalComponents(effort.prior)
+    if len(run) > 1 or run[0].operator.shape.channels > 1:
+        return prior
+    blend = Blend(prior, _FLAT_PRIOR, _FLAT_SHARE)
+
+    def chosen(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
+        return (prior if black.has_black(guide) else blend)(noisy, variance, guide, iteration)  # that is weighed later
+
+    return chosen
