@@ -16,7 +16,7 @@ from scipy.ndimage import gaussian_filter
 from recon.diagnosis.findings import Findings
 from recon.estimate import Estimate, as_image
 from recon.measurement import Frame, Measurement, Setup
-from recon.measurement.basics import Array, as_planes, stream
+from recon.measurement.basics import Array, InputError, as_planes, stream
 from recon.solvers.terms.data_steps import DataStep
 from recon.solvers.terms.likelihood import Likelihood
 
@@ -106,6 +106,8 @@ def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
     image = as_planes(estimate.image)
     faults = estimate.findings.of_the_readings()
     frame = replace(frame, setup=Setup(estimate.operator or frame.setup.operator, estimate.noise))
+    if not frame.setup.operator.is_known:
+        raise InputError("this method doesn't find the coils' sensitivities, which error bars need; use auto")
     tame = frame if faults.wild is None else replace(frame, valid=frame.used & ~faults.wild)
     first, first_misfit = _replicate(tame, image, 0, solve)
     second, second_misfit = _replicate(tame, first, 1, solve)

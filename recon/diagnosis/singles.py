@@ -43,10 +43,15 @@ def suspect_singles(operator: TransformOperator, readings: Readings) -> Iterator
     curves = statistics.drift_curves(len(flat), min(8, len(flat) // 32))
     light, error, drift = _light(total, flat, curves, by_fineness, 1 / np.hypot(floor, excess / fine))
     background = 0.0
+    is_too_bright = False  # the all-on reading, for any scene
     if (good & is_on).any():  # half the light and the background, twice, less all the light and the background
         first = int(np.flatnonzero(good & is_on)[0])
         background = light - total[first]
-        if abs(background) < SIGNIFICANT * math.hypot(error, 1.5 * floor):
+        chance = SIGNIFICANT * math.hypot(error, 1.5 * floor)
+        is_too_bright = background < -chance
+        if (
+            min(abs(background), abs(total[first] - background)) < chance
+        ):  # or all light is in the one pixel that is always on
             background = 0.0
         elif not _can_be_light(operator, total - background, others, first):
             background = 0.0
@@ -58,7 +63,7 @@ def suspect_singles(operator: TransformOperator, readings: Readings) -> Iterator
         dispersion = dispersion if is_like_noise and statistics.differs(dispersion, len(finest)) else None
     levels = statistics.levels_of(curves, drift / (light - 2 * background or math.inf))
     yield Findings(wild if wild.any() else None, levels, None, background / len(wild) or None, dispersion)
-    if operator.is_coarse_first and (
+    if is_too_bright and (
         throughput := _throughput(operator, halves, np.asarray(good), np.hypot(floor, excess / fine))
     ):
         yield Findings(throughput=throughput)
@@ -85,8 +90,11 @@ def _outliers(readings: Readings, fine: Array) -> Array:
 def _plain_picture(operator: TransformOperator, swings: Array, light: float) -> Array:
     """From each reading less half of the light."""
     single = replace(operator, shape=operator.shape.with_channels(1), gain=1.0, signed=True)
-    picture = single.adjoint((2 * swings * (operator.rows > 0) / np.bincount(operator.rows)[operator.rows])[None])[0]
-    return np.asarray((1 + (operator.basis == "fourier")) * picture + light)
+    weights = (operator.rows > 0) / np.bincount(operator.rows)[operator.rows]
+    if operator.basis == "fourier":  # a fringe has half of a square wave's power, except at the finest frequency
+        down, across = (each % side for each, side in zip(frequencies(operator), operator.shape.space, strict=True))
+        weights = weights * np.where(down + across, 2, 1)
+    return np.asarray(single.adjoint((2 * swings * weights)[None])[0] + light)
 
 
 def _is_negative(picture: Array, where: Array | bool, mean: float, noise: float = 0.0) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from recon.diagnosis.screening import find_faults
 from recon.estimate import Estimate, as_image
-from recon.measurement import GaussianNoise, Measurement
+from recon.measurement import GaussianNoise, Measurement, TransformOperator
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.priors.channels import InPrincipalComponents
 from recon.solvers.admm import admm
@@ -83,7 +83,7 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
             _find_noise(data, effort, partial(tick, 0))
     effort = effort.for_run(len(run))
     schedules = schedules_of(problems, effort)
-    for state in iterate(schedules, prior_for(problems, effort)):
+    for state in iterate(schedules, prior_for(schedules)):
         tick((state.iteration + 1) / effort.iterations)
     images = [data.restore(state.estimate[:, at]) for at, data in enumerate(problems)]
     if not _is_on_black(run, images):
@@ -95,10 +95,11 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
 
 def _with_periods_kept(data: Likelihood, image: Array) -> Array:
     """A faint grating may lie in one coarse-first pattern, and look like noise in every patch. Such a reading stands out."""
-    if not data.operator.is_coarse_first or data.operator.unblurred is not data.operator or not data.noise.is_known:
+    operator = data.operator
+    if not isinstance(operator, TransformOperator) or not operator.is_coarse_first or not data.noise.is_known:
         return image
     noise = data.variance(image)
-    misfit = data.detail_of(data.misfit(image) * data.valid) * data.informative(image)
+    misfit = data.detail_of(data.misfit(image) * data.valid) * data.informative(image) * (operator.rows > 0)
     limit = _STANDS_OUT**2 * np.maximum(noise.readings, np.mean(misfit**2, axis=-1, keepdims=True))
     if not (kept := np.where(misfit**2 > limit, misfit, 0)).any():
         return image
@@ -136,7 +137,7 @@ def _find_noise(data: Likelihood, effort: Effort, keep_alive: Callable[[], None]
     watch.update(start)
     schedule = Schedule(data, start, effort)
     term = FrameByFrame([data_term(data, effort, watch.shown)])
-    for state in admm(term, prior_for([data], effort), stages([schedule], effort), start[:, None]):
+    for state in admm(term, prior_for([schedule]), stages([schedule], effort), start[:, None]):
         if state.iteration < effort.iterations - 1:
             watch.update(state.estimate[:, 0])
             schedule.measure_noise()

@@ -19,8 +19,8 @@ def predicted(frame: Frame, findings: Findings) -> Array:
     """The mean signal of every reading, by a quick solve of the valid ones."""
     data = Likelihood(frame, findings)
     problem = in_components(data)
-    effort = EFFORTS["fast"]
-    image = problem.restore(last_of(iterate(schedules_of([problem], effort), prior_for([problem], effort))))
+    schedules = schedules_of([problem], EFFORTS["fast"])
+    image = problem.restore(last_of(iterate(schedules, prior_for(schedules))))
     if data.is_light:
         image = np.maximum(image, 0)
         image += data.level(data.misfit(image))

@@ -17,7 +17,7 @@ from recon.solvers.terms.data_steps import DataStep, FrameByFrame
 from recon.solvers.terms.mosaic import Demosaicing
 from recon.solvers.terms.weighted import WeightedReadings
 
-_FLAT_SHARE = 0.2  # more of this, or of its strength, helps in bright light and blurs in dim light
+_FLAT_SHARE = 0.25  # where the error is all unmeasured detail. Where it is noise, total variation only blurs
 _FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
 
 
@@ -41,12 +41,12 @@ def data_term(data: WeightedReadings, effort: Effort, shown: Array | None = None
     return term if filters is None else Demosaicing(term, filters, effort.relaxation, effort.iterations // 2)
 
 
-def prior_for(run: Sequence[WeightedReadings], effort: Effort) -> Prior:
+def prior_for(schedules: Sequence[Schedule]) -> Prior:
     """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
-    prior = InPrincipalComponents(effort.prior)
-    if len(run) > 1 or run[0].operator.shape.channels > 1:
+    prior = InPrincipalComponents(schedules[0].effort.prior)
+    if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return prior
-    blend = Blend(prior, _FLAT_PRIOR, _FLAT_SHARE)
+    blend = Blend(prior, _FLAT_PRIOR, _FLAT_SHARE * schedules[0].unmeasured_share)
 
     def chosen(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         return (prior if black.has_black(guide) else blend)(noisy, variance, guide, iteration)  # that is weighed later
