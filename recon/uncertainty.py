@@ -23,6 +23,7 @@ from recon.solvers.terms.likelihood import Likelihood
 Solve = Callable[[Measurement], Estimate]
 _SPOT_PX, _NEAR_PX, _WIDE_PX = 1.0, 3.0, 5.0  # the widths over which squares are averaged
 _SPOT_GAIN = 4.0  # smoothing over a spot's own width halves its peak, and so quarters its square
+_SHARPNESS = (1, 2, 4)  # bounds of the classes of pixels, by their squared detail over that around them
 _MOST_GROWTH = 6.0  # of the errors, from one solve back to the one before
 _SURE = 3.0  # times the noise's power: a spot that stands out this far is there
 _HIDDEN = (3 / 5) ** 2  # of that power: in the dark a spot of 3 standard deviations may be lost, and must lie within 5
@@ -76,12 +77,23 @@ def _misfit(frame: Frame, image: Array, findings: Findings | None = None) -> Arr
     )
 
 
-def _wrong(first: Array, second: Array) -> Array:
+def _wrong(image: Array, first: Array, second: Array) -> Array:
     """From the squared errors of the two solves."""
     least = 0.01 * first.mean(axis=(1, 2), keepdims=True) + 1e-300
     growth = np.clip((_mean(first, _WIDE_PX) + least) / (_mean(second, _WIDE_PX) + least), 1, _MOST_GROWTH)
     midway = (first + second) / 2  # half a step further from the scene than the first
-    return np.asarray((0.6 * _mean(midway, _SPOT_PX) + 0.4 * _mean(midway, _NEAR_PX)) * growth**1.5)
+    around = _around(midway) + 1e-6 * least
+    # Averaging spreads the error of a point or an edge over its neighbours. Pixels that are as sharp take it back together.
+    detail = np.abs(image - _mean(image, _SPOT_PX)).astype(float) ** 2
+    kinds = np.digitize(detail / (_around(detail) + 1e-300), _SHARPNESS).ravel()
+    factors = (np.bincount(kinds, midway.ravel()) + around.mean()) / (
+        np.bincount(kinds, around.ravel()) + around.mean()
+    )
+    return np.asarray(around * factors[kinds].reshape(image.shape) * growth**1.5)
+
+
+def _around(values: Array) -> Array:
+    return 0.6 * _mean(values, _SPOT_PX) + 0.4 * _mean(values, _NEAR_PX)
 
 
 def _removed(image: Array, own: Array, others: list[Array]) -> Array:
@@ -111,5 +123,5 @@ def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
     tame = frame if faults.wild is None else replace(frame, valid=frame.used & ~faults.wild)
     first, first_misfit = _replicate(tame, image, 0, solve)
     second, second_misfit = _replicate(tame, first, 1, solve)
-    wrong = _wrong(*(np.abs(each).astype(float) ** 2 for each in (first - image, second - first)))
+    wrong = _wrong(image, *(np.abs(each).astype(float) ** 2 for each in (first - image, second - first)))
     return as_image(np.sqrt(wrong + _removed(image, _misfit(frame, image, faults), [first_misfit, second_misfit])))

@@ -14,7 +14,6 @@ from recon.diagnosis.statistics import SAMPLED_READINGS, SIGNIFICANT, WILD, spre
 from recon.measurement import BlockOperator
 from recon.measurement.basics import Array, slices
 
-_MEDIAN_EFFICIENCY = 0.37  # a scale from a median is worth this share of its samples
 _MOST_ROUNDS = 30
 
 
@@ -88,7 +87,7 @@ def _faults(operator: BlockOperator, rows: Array, curves: Array, mean: float) ->
 def _without_wild(fit: SmoothFit, signal: Array, valid: Array, stated: Array) -> tuple[Array, Array, Array]:
     """The residuals and the readings, once wild and missing ones are replaced by their fit; and which were wild."""
     _, count, functions = fit.responses.shape
-    limit = max(WILD, -scipy.special.stdtrit(_MEDIAN_EFFICIENCY * (count - functions), 1e-8))
+    limit = max(WILD, -scipy.special.stdtrit(statistics.MEDIAN_EFFICIENCY * (count - functions), 1e-8))
     alone = max(WILD, -scipy.special.stdtrit(count - functions - 1, 1e-11))
     free = np.maximum(1 - fit.leverage, 0.05)
     mended = np.where(valid, signal, np.median(signal, axis=1, keepdims=True))
@@ -119,4 +118,8 @@ def _floor(ratios: Array, freedom: int) -> float | None:
     if len(ratios) < 32:
         low = middle = ratios.mean()
     is_like_noise = low < 1 or (len(ratios) >= 32 and middle < 1.2 * low)
-    return float(low) if is_like_noise and statistics.differs(low, _MEDIAN_EFFICIENCY * freedom * len(ratios)) else None
+    return (
+        float(low)
+        if is_like_noise and statistics.differs(low, statistics.MEDIAN_EFFICIENCY * freedom * len(ratios))
+        else None
+    )

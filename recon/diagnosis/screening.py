@@ -20,6 +20,7 @@ from recon.measurement import BlockOperator, Frame, TransformOperator
 from recon.measurement.basics import Array
 
 _LEAST_PATTERNS = 64
+_NO_COUNTS = 0.5  # a dispersion below this is far from any counter's; and without pairs it is only an upper bound
 
 
 class Checks(NamedTuple):
@@ -71,6 +72,8 @@ def suspicions(frame: Frame) -> list[Findings]:
         elif not is_paired and (faults.dispersion or 1) < 1:
             sigma = math.sqrt(float(np.mean(faults.noise(noise).variance(readings.signal), where=readings.valid)))
             accounts.append(replace(faults, dispersion=None, analogue_sigma=sigma))
+            if (faults.dispersion or 1) < _NO_COUNTS:
+                continue
         accounts.append(faults)
     return [each for each in accounts if each.mends]
 

@@ -7,6 +7,7 @@ from recon.measurement.basics import Array
 SIGNIFICANT = 5.0  # standard errors
 WILD = 6.0  # standard deviations
 LEAST_VARIANCE = 3.0  # dimmer counts are too coarse to judge their scatter
+MEDIAN_EFFICIENCY = 0.37  # a scale from a median is worth this share of its samples
 SAMPLED_READINGS = 2**15
 _MEDIAN_TO_SIGMA = 1.4826
 _LEAST_CHANGE = 0.1

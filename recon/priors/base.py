@@ -24,7 +24,7 @@ class Blend:
 
     first: Prior
     second: Prior
-    share: float
+    share: Array | float
 
     def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         first = self.first(noisy, variance, guide, iteration)

@@ -14,7 +14,7 @@ import numpy as np
 
 from recon.diagnosis.screening import find_faults
 from recon.estimate import Estimate, as_image
-from recon.measurement import GaussianNoise, Measurement, TransformOperator
+from recon.measurement import GaussianNoise, Measurement
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.priors.channels import InPrincipalComponents
 from recon.solvers.admm import admm
@@ -23,17 +23,17 @@ from recon.solvers.auto.blind import NoiseWatch
 from recon.solvers.auto.efforts import EFFORTS, Effort
 from recon.solvers.auto.mending import predicted
 from recon.solvers.auto.passes import data_term, iterate, last_of, prior_for, schedules_of
+from recon.solvers.auto.restoring import restored
 from recon.solvers.auto.schedule import WINDOW, Schedule, stages
 from recon.solvers.auto.tracking import Tracker
 from recon.solvers.options import Options
 from recon.solvers.terms.components import in_components
-from recon.solvers.terms.data_steps import DataStep, FrameByFrame
+from recon.solvers.terms.data_steps import FrameByFrame
 from recon.solvers.terms.likelihood import Likelihood
 from recon.solvers.terms.weighted import WeightedReadings
 
 _MOST_RUN_VALUES = 2**22  # of the frames that are solved together, which bounds memory
 _SEEN_WINDOW = 5  # pixels, over which those that weren't read are made up for
-_STANDS_OUT = 5.0  # standard deviations
 
 
 def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
@@ -52,7 +52,7 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort, mend: bool 
         else:
             can_follow = effort.follow and run[-1].noise.is_known
             images = _solve_run(run, effort, partial(part_of, tick, done / len(run), 1 / len(run)))
-            images = [_with_periods_kept(data, image) for data, image in zip(run, images, strict=True)]
+            images = [restored(data, image) for data, image in zip(run, images, strict=True)]
             tracker = Tracker(run[-1], images[-1]) if can_follow else None
         done += len(run)
         tick(done)
@@ -91,19 +91,6 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
     variance = schedules[0].variance(1.0)[None]
     shaped = black.never_negative(run[0], images[0], variance, InPrincipalComponents(effort.prior), effort)
     return [_with_rivals(run[0].with_light_kept(shaped), schedules[0])]
-
-
-def _with_periods_kept(data: Likelihood, image: Array) -> Array:
-    """A faint grating may lie in one coarse-first pattern, and look like noise in every patch. Such a reading stands out."""
-    operator = data.operator
-    if not isinstance(operator, TransformOperator) or not operator.is_coarse_first or not data.noise.is_known:
-        return image
-    noise = data.variance(image)
-    misfit = data.detail_of(data.misfit(image) * data.valid) * data.informative(image) * (operator.rows > 0)
-    limit = _STANDS_OUT**2 * np.maximum(noise.readings, np.mean(misfit**2, axis=-1, keepdims=True))
-    if not (kept := np.where(misfit**2 > limit, misfit, 0)).any():
-        return image
-    return image + DataStep(data, 8).change(kept, 1e3 * float(limit.max()), noise, data.valid)
 
 
 def _is_on_black(run: list[Likelihood], images: list[Array]) -> bool:

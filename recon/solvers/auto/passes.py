@@ -8,6 +8,7 @@ import numpy as np
 from recon.measurement.basics import Array
 from recon.priors.base import Blend, Prior
 from recon.priors.channels import InPrincipalComponents
+from recon.priors.nonlocal_filter.matching import PATCH, REACH
 from recon.priors.total_variation import TotalVariation
 from recon.solvers.admm import DataTerm, State, admm
 from recon.solvers.auto import black
@@ -18,6 +19,7 @@ from recon.solvers.terms.mosaic import Demosaicing
 from recon.solvers.terms.weighted import WeightedReadings
 
 _FLAT_SHARE = 0.25  # where the error is all unmeasured detail. Where it is noise, total variation only blurs
+_CUT_OFF_SHARE = 0.35  # more, where a patch has no neighbours to be grouped with
 _FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
 
 
@@ -41,12 +43,26 @@ def data_term(data: WeightedReadings, effort: Effort, shown: Array | None = None
     return term if filters is None else Demosaicing(term, filters, effort.relaxation, effort.iterations // 2)
 
 
+def _cut_off(shape: tuple[int, ...]) -> Array:
+    """[y, x]: how much of the search for like patches lies beyond the picture's edges."""
+    within = []
+    for side in shape[1:]:
+        last = max(0, side - PATCH)
+        corners = np.clip(np.arange(side) - PATCH // 2, 0, last)
+        within.append((np.minimum(corners + REACH, last) - np.maximum(corners - REACH, 0) + 1) / (2 * REACH + 1))
+    return np.asarray(1 - np.outer(*within), np.float32)
+
+
 def prior_for(schedules: Sequence[Schedule]) -> Prior:
     """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
     prior = InPrincipalComponents(schedules[0].effort.prior)
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return prior
-    blend = Blend(prior, _FLAT_PRIOR, _FLAT_SHARE * schedules[0].unmeasured_share)
+    blend = Blend(
+        prior,
+        _FLAT_PRIOR,
+        _FLAT_SHARE * schedules[0].unmeasured_share + _CUT_OFF_SHARE * _cut_off(schedules[0].start.shape),
+    )
 
     def chosen(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         return (prior if black.has_black(guide) else blend)(noisy, variance, guide, iteration)  # that is weighed later
