@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -44,28 +43,16 @@ def suspect_pairs(operator: TransformOperator, readings: Readings) -> Iterator[F
         _by_reading(good & ~plain, count), drift, None, background, None if is_usual else dispersion or None
     )
     yield found
-    if operator.basis != "raster":
-        noise = scatter if stated is None else float(np.mean(stated[plain]))
-        noise *= len(sums) / usual**2
-        if throughput := _throughput(
-            operator, shares, np.asarray(good.all(axis=0)), noise, bool(set(found.mends) - {"background"})
-        ):
-            foreseen = throughput.foreseen[: 2 * len(shares) : 2]
-            away = sums - foreseen * np.median(sums / foreseen, axis=1, keepdims=True)
-            is_gross = np.abs(away) > 0.5 * np.abs(sums - away)  # an error, where throughput alone would scatter less
-            wild = _by_reading(good & is_gross & _outliers(away, sums, stated), count)
-            yield replace(
-                found,
-                wild=wild,
-                drift=None,
-                throughput=throughput,
-                dispersion=None if stated is not None else found.dispersion and _floor(sums, plain),
-            )
-
-
-def _floor(sums: Array, good: Array) -> float:
-    """With no stated noise, the scatter from one sum to the next is the best guide to it."""
-    return float(spread_of(np.diff(sums)[good[:, 1:]])) ** 2 / 4
+    if operator.basis == "raster":
+        return
+    noise = (scatter if stated is None else float(np.mean(stated[plain]))) * len(sums) / usual**2
+    is_amiss = found.wild is not None or drift is not None or not (is_usual or stated is None)
+    if throughput := _throughput(operator, shares, np.asarray(good.all(axis=0)), noise, is_amiss):
+        foreseen = throughput.foreseen[: 2 * len(shares) : 2]
+        away = sums - foreseen * np.median(sums / foreseen, axis=1, keepdims=True)
+        is_gross = np.abs(away) > 0.5 * np.abs(sums - away)  # an error, where throughput alone would scatter less
+        wild = _by_reading(good & is_gross & _outliers(away, sums, stated), count)
+        yield Findings(wild, None, throughput, background)
 
 
 def _outliers(away: Array, sums: Array, stated: Array | None) -> Array:

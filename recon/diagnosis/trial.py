@@ -56,7 +56,8 @@ class Trial:
     def pruned(self, faults: Findings) -> Findings:
         """Without each mend that doesn't earn its place beside the others."""
         for name in reversed(faults.mends):
-            if not self.prefers(faults, faults.without(name)):
+            is_estimate = name == "dispersion" and not self._frame.setup.noise.is_known  # it overrules nothing
+            if not is_estimate and not self.prefers(faults, faults.without(name)):
                 faults = faults.without(name)
         return faults
 

@@ -92,6 +92,13 @@ def test_a_converters_codes_are_solved_as_if_they_were_declared(scene, rng, came
     assert psnr(found.image, scene) > psnr(told.image, scene) - 0.5
 
 
+def test_pairs_give_an_unknown_noise_without_calling_it_a_fault(scene, rng):
+    operator = SinglePixelCamera(**PAIRS).operator((1, 64, 64), 0)
+    readings = rng.normal(operator.forward(scene[None]), 3)[None]
+    estimate = recon.reconstruct(recon.Measurement(readings, operator, GaussianNoise()), effort="fast")
+    assert (estimate.noise.sigma, estimate.findings.mends) == (pytest.approx(3, rel=0.07), ())
+
+
 def test_reconstruct_says_what_it_mends_unless_that_is_turned_off(fewphoton, caplog):
     fewphoton(
         "simulate",

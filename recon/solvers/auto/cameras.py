@@ -58,7 +58,8 @@ def solve_with(measurement: Measurement, tick: Tick, effort: Effort, mend: bool 
         tick(done)
         for data, image in zip(run, images, strict=True):
             scene = data.noise.corrected((data.with_light_kept(image) if data.is_light else image) * data.unit)
-            yield Estimate(as_image(scene), data.noise, findings=data.findings)
+            findings = data.findings if data.frame.setup.noise.is_known else data.findings.without("dispersion")
+            yield Estimate(as_image(scene), data.noise, findings=findings)
 
 
 def _runs(measurement: Measurement, effort: Effort, mend: bool) -> Iterator[list[Likelihood]]:
