@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from recon.estimate import Estimate
-from recon.measurement import Frame, Setup
+from recon.measurement import Frame, Setup, TransformOperator
 from recon.measurement.basics import Array, InputError, as_planes, check_size, dimensions, smoothed
 from recon.solvers.terms.data_steps import conjugate_gradients
 from recon.solvers.terms.likelihood import Likelihood
 
 _MOST_REGIONS = 10_000
 _WINDOW = 5  # pixels. What varies within it is detail, and the rest is the local level
-_GRADIENT_STEPS = 200
+_GRADIENT_STEPS = 400
 _NOISE_TIMES = (
     400.0  # a pixel may differ from the estimate by this many times the noise's variance, so nothing is shrunk
 )
@@ -76,17 +76,27 @@ def region_sums(frame: Frame, estimate: Estimate, labels: Any) -> RegionSums:
     sums, sigmas = np.full((2, len(names), len(image)), np.nan)
     if np.isfinite(image).all():
         mended = Frame(frame.readings, Setup(frame.setup.operator, estimate.noise), frame.valid)
-        meter = _Meter(Likelihood(mended, estimate.findings.of_the_readings()), image)
+        meter = _Meter(Likelihood(mended, estimate.findings.of_the_readings()), image, _if_saturated(frame, estimate))
         for at, channel in np.ndindex(sums.shape):
-            region = np.zeros(image.shape, np.float32)
+            region = np.zeros(image.shape)
             region[channel] = labels == names[at]
             sums[at, channel], sigmas[at, channel] = meter.light_in(region)
     return RegionSums(names, pixels, *(each[:, 0] if len(image) == 1 else each for each in (sums, sigmas)))
 
 
+def _if_saturated(frame: Frame, estimate: Estimate) -> Array | float:
+    """Without pairs, a background that was found could as well be an all-on reading that fell short."""
+    operator = frame.setup.operator.unblurred
+    if not estimate.findings.background or not isinstance(operator, TransformOperator) or operator.is_paired:
+        return 0.0
+    return estimate.findings.background * (1 + (operator.rows == 0))
+
+
 class _Meter:
-    def __init__(self, data: Likelihood, image: Array) -> None:
+    def __init__(self, data: Likelihood, image: Array, doubt: Array | float) -> None:
+        """`doubt` is what the readings' signal would gain by another account of their faults."""
         self._data = data
+        self._doubt = doubt / data.reading_unit
         self._image = image = (image / data.unit).astype(np.float32)
         self._misfit = data.misfit(image) * (used := data.informative(image))
         # The weights rest on the local mean, so that they don't follow each reading's own noise.
@@ -99,23 +109,27 @@ class _Meter:
         self._detail = detail + detail.mean()
         self._level = float(np.mean(image**2))
 
-    def _solved(self, pull: Array) -> Array:
-        data = self._data
+    def _forward(self, image: Array) -> Array:
+        """In double precision, which a blur needs."""
+        return self._data.operator.forward(image) / self._data.norm
 
-        def normal(each: Array) -> Array:
-            return data.adjoint(self._weights * data.forward(each)) + each / np.float32(self._room)
+    def _adjoint(self, readings: Array) -> Array:
+        return self._data.operator.adjoint(readings) / self._data.norm
 
-        return conjugate_gradients(normal, np.zeros_like(pull), pull.copy(), 1.0, _GRADIENT_STEPS, tolerance=1e-4)
+    def _normal(self, image: Array) -> Array:
+        return self._adjoint(self._weights * self._forward(image)) + image / self._room
 
     def light_in(self, region: Array) -> tuple[float, float]:
         """The sum and its standard deviation."""
-        data = self._data
-        combination = self._weights * data.forward(self._solved(region))
-        seen = data.adjoint(combination)
-        unseen = (region - seen).astype(float)
-        total = np.sum(region * self._image, dtype=float) + np.sum(combination * self._misfit, dtype=float)
-        variance = np.sum(combination.astype(float) ** 2 * self._noise.readings) + np.sum(unseen**2 * self._detail)
-        variance += self._level * _WINDOW**2 * np.sum(smoothed(unseen, _WINDOW) ** 2)
+        solved = conjugate_gradients(self._normal, np.zeros_like(region), region.copy(), 1.0, _GRADIENT_STEPS, 1e-4)
+        combination = self._weights * self._forward(solved)
+        seen = self._adjoint(combination)
+        unseen = region - seen
+        total = np.sum(region * self._image) + np.sum(combination * self._misfit)
+        variance = np.sum(combination**2 * self._noise.readings) + np.sum(unseen**2 * self._detail)
+        # Where a whole patch is unseen, and not just a scatter of its detail, its level is unknown too.
+        patches = _WINDOW**2 * np.sum(smoothed(unseen, _WINDOW) ** 2) - 2 * np.sum(unseen**2)
+        variance += self._level * max(0.0, patches) + np.sum(combination * self._doubt) ** 2
         if self._noise.pixels is not None:
-            variance += np.sum(seen.astype(float) ** 2 * self._noise.pixels)
-        return float(total * data.unit), float(np.sqrt(variance) * data.unit)
+            variance += np.sum(seen**2 * self._noise.pixels)
+        return float(total * self._data.unit), float(np.sqrt(variance) * self._data.unit)

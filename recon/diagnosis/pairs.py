@@ -71,9 +71,12 @@ def _all_off_level(operator: TransformOperator, readings: Readings, sums: Array)
     dark = (operator.rows == 0) & (operator.signs < 0) & readings.valid
     if operator.basis == "raster" or not dark.any():
         return None
-    level = float(readings.signal[dark].mean())
+    levels = np.mean(readings.signal, axis=1, where=dark | ~dark.any(axis=1, keepdims=True))
+    level = float(levels.mean())
     scatter = float(spread_of(np.diff(sums))) ** 2 / 4
     variance = scatter if readings.variance is None else float(readings.variance[dark].mean())
+    if np.ptp(levels) > 2 * SIGNIFICANT * math.sqrt(variance):  # only what all channels share can be taken from all
+        level = float(levels[np.abs(levels).argmin()])
     return (
         level if SIGNIFICANT * math.sqrt(variance / dark.sum()) / 2 < abs(level) < np.median(np.abs(sums)) / 2 else None
     )

@@ -8,7 +8,7 @@ import numpy as np
 from recon.diagnosis.findings import Findings
 from recon.diagnosis.screening import find_mismatch
 from recon.diagnosis.trial import Predict
-from recon.measurement import Frame
+from recon.measurement import Frame, TransformOperator
 
 _WIDER = "an analogue detector's gain, or a noisy source"
 _NARROWER = "dead time, averaging or scaling"
@@ -38,7 +38,7 @@ def diagnosis(frame: Frame, found: Findings, predict: Predict) -> dict[str, Any]
     if found.throughput:
         facts["throughput"] = spread = float(found.throughput.own.max() / found.throughput.own.min())
         warnings.append(
-            f"The patterns pass unequal shares of the light, by up to {spread:.3g} times. auto evens them out."
+            f"The patterns pass unequal shares of the light, by up to {spread - 1:.1%}, or the source wavers. auto evens them out."
         )
     if found.wild is not None:
         facts["wild_readings"] = int(found.wild.sum())
@@ -49,4 +49,7 @@ def diagnosis(frame: Frame, found: Findings, predict: Predict) -> dict[str, Any]
         facts["unstated_background"] = found.background
         finding = f"a background of {found.background:.4g} beyond the stated one"
         warnings.append(f"Each reading holds {finding}. auto removes it.")
+        operator = frame.setup.operator.unblurred
+        if isinstance(operator, TransformOperator) and not operator.is_paired and found.background > 0:
+            warnings[-1] += " A saturated all-on reading would look the same; if it may be, mark that one as missing."
     return facts | {"warnings": warnings}

@@ -1,6 +1,7 @@
 """A user's phantom: a label map, and a table with one row for each pool of water."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,12 @@ _SYNONYMS = {"pd": "density", "protondensity": "density", "tissue": "name"}
 
 def read_labels(path: Path, key: str | None, option: str = "scene.key") -> Array:
     """A label map. In a picture with a palette, the labels are the indices, not the colours."""
-    if is_format(path, "png", "picture"):
-        from PIL import Image
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        raise InputError("JPEG changes values at every edge, so it can't hold labels; save them as PNG")
+    if is_format(path, "png", "picture", "tiff"):
+        from PIL import Image, UnidentifiedImageError
 
-        with Image.open(path) as picture:
+        with suppress(UnidentifiedImageError), Image.open(path) as picture:  # some TIFFs are beyond Pillow
             if picture.mode in ("P", "1"):
                 return np.array(picture, np.uint8)
     return read_plain(path, key, option)

@@ -99,6 +99,33 @@ def test_pairs_give_an_unknown_noise_without_calling_it_a_fault(scene, rng):
     assert (estimate.noise.sigma, estimate.findings.mends) == (pytest.approx(3, rel=0.07), ())
 
 
+@pytest.mark.parametrize("patterns", ["hadamard-natural", "raster"])
+def test_a_scenes_large_readings_are_not_taken_for_an_unknown_noise(rng, patterns):
+    scene = 100 + 600 * (np.hypot(Y - 12, X - 18) < 7)
+    operator = SinglePixelCamera(patterns=patterns, ratio=1, peak=1).operator((1, 32, 32), 0)
+    measurement = recon.Measurement(rng.normal(operator.forward(1.0 * scene[None]), 5)[None], operator, GaussianNoise())
+    assert recon.reconstruct(measurement).noise.sigma < 8
+    auto, linear = scores(measurement, scene)
+    assert auto > linear - 0.3
+
+
+def test_one_channels_background_is_not_taken_from_the_others(scene):
+    measurement = SinglePixelCamera(**PAIRS, detector="spectrometer", photons_per_pixel=1e6).acquire(
+        np.dstack([scene] * 2)
+    )
+    measurement.readings[0, 0] += 30_000
+    assert "unstated_background" not in diagnose(measurement[0])
+
+
+def test_sigma_allows_for_a_saturated_all_on_reading_that_passes_for_a_background(scene):
+    measurement = SinglePixelCamera(patterns="hadamard", ratio=1, photons_per_pixel=1e6).acquire(
+        scene := 1 + scene[:32, :32], 1
+    )
+    measurement.readings[..., 0] = 0.95 * measurement.readings[..., 0]
+    found = recon.region_sums(measurement[0], recon.reconstruct(measurement), labels := 1 + Y // 16)
+    assert (np.abs(found.sum - ndimage.sum_labels(scene, labels, [1, 2])) < 3 * found.sigma).all()
+
+
 def test_reconstruct_says_what_it_mends_unless_that_is_turned_off(fewphoton, caplog):
     fewphoton(
         "simulate",

@@ -3,18 +3,42 @@
 import numpy as np
 
 from recon.measurement.basics import Array, stream
+from recon.solvers.terms.data_steps import DataStep
 from recon.solvers.terms.likelihood import Likelihood
+from recon.solvers.terms.weighted import Variances
 
 _HELD_SHARE = 1 / 8
 _MOST_HELD = 2000  # enough to fix sigma within 2 %
 _LEAST_EVIDENCE = 1e-8  # for each reading; less is rounding
 _SIGNIFICANT = 4.0  # standard errors by which a background must differ from the stated one
+_GRADIENT_STEPS = 12
+_MARGIN = 1.1  # for the scatter of two medians
+_NO_NOISE = Variances(np.zeros((), np.float32))
 
 
 def held_out(data: Likelihood) -> Array:
     """Marks a random few of the valid readings."""
     share = min(_HELD_SHARE, _MOST_HELD / max(1, int(data.valid.sum())))
     return np.asarray(data.valid & (stream(0, "held out").random(data.valid.shape) < share))
+
+
+def _most_sigma(data: Likelihood) -> float:
+    """Noise alone would roughen a least-squares picture, and the scene only adds to that.
+
+    Held-out readings can't say as much where the patterns are orthogonal, since the others then predict them poorly.
+    """
+    if np.iscomplexobj(data.target) or min(data.operator.shape.space) < 2:
+        return np.inf
+
+    def roughness(readings: Array) -> float:
+        picture = data.level(readings)
+        picture = picture + DataStep(data, _GRADIENT_STEPS).change(
+            readings - data.forward(picture), 1.0, _NO_NOISE, data.valid
+        )
+        return float(np.median(np.abs(np.diff(np.diff(picture, axis=1), axis=2))))
+
+    unit = roughness(stream(0, "unit noise").standard_normal(data.target.shape, np.float32) * data.valid)
+    return _MARGIN * roughness(data.target) / unit if unit > 1e-3 else np.inf
 
 
 class NoiseWatch:
@@ -24,6 +48,7 @@ class NoiseWatch:
         self._data = data
         self._stated = data.noise
         self._offset = 0.0
+        self._most = _most_sigma(data)
         self._held = held_out(data)
         self.shown = data.valid & ~self._held
         # A background mostly looks like a brighter image. Only what that leaves unexplained can tell them apart.
@@ -48,7 +73,8 @@ class NoiseWatch:
             image -= (offset - self._offset) * self._mimic
             self._offset = offset
         # A linear smoother with leverage h leaves sigma sqrt(1 - h) in what it saw, and sigma / sqrt(1 - h) elsewhere.
-        data.assume(self._stated.revised(self._offset * data.reading_unit, fitted * unseen * data.reading_unit**2))
+        variance = min(fitted * unseen, self._most**2)
+        data.assume(self._stated.revised(self._offset * data.reading_unit, variance * data.reading_unit**2))
 
 
 def _rms(values: Array) -> float:
