@@ -23,7 +23,7 @@ def predicted(frame: Frame, findings: Findings) -> Array:
     image = problem.restore(last_of(iterate(schedules, prior_for(schedules))))
     if data.is_light:
         image = np.maximum(image, 0)
-        image += data.level(data.misfit(image))
+    image += data.level(data.misfit(image))  # a small error in the level would show in every reading
     return data.forward(image) * np.float64(data.reading_unit)
 
 

@@ -18,8 +18,7 @@ from recon.solvers.terms.data_steps import DataStep, FrameByFrame
 from recon.solvers.terms.mosaic import Demosaicing
 from recon.solvers.terms.weighted import WeightedReadings
 
-_FLAT_SHARE = 0.25  # where the error is all unmeasured detail. Where it is noise, total variation only blurs
-_CUT_OFF_SHARE = 0.35  # more, where a patch has no neighbours to be grouped with
+_FLAT_SHARE = 0.35  # total variation's, where a patch has no neighbours to be grouped with
 _FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
 
 
@@ -58,11 +57,7 @@ def prior_for(schedules: Sequence[Schedule]) -> Prior:
     prior = InPrincipalComponents(schedules[0].effort.prior)
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return prior
-    blend = Blend(
-        prior,
-        _FLAT_PRIOR,
-        _FLAT_SHARE * schedules[0].unmeasured_share + _CUT_OFF_SHARE * _cut_off(schedules[0].start.shape),
-    )
+    blend = Blend(prior, _FLAT_PRIOR, _FLAT_SHARE * _cut_off(schedules[0].start.shape))
 
     def chosen(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         return (prior if black.has_black(guide) else blend)(noisy, variance, guide, iteration)  # that is weighed later

@@ -52,7 +52,6 @@ class Schedule:
             noise = noise + variance.pixels.mean(axis=0) / self._sampled
         noise = np.maximum(_peaks(noise, WINDOW // 2 + 1), noise.mean())
         last = effort.end_over_noise * noise + effort.end_over_error * self._error
-        self.unmeasured_share = float(effort.end_over_error * self._error.mean() / last.mean())  # the rest is noise
         first = np.maximum(effort.start_over_error * self._error, effort.start_over_noise * noise)
         self._first = np.maximum(first, last)
         self._fall = np.log(last / self._first)
