@@ -22,9 +22,7 @@ from recon.solvers.terms.likelihood import Likelihood
 _MOST_REGIONS = 10_000
 _WINDOW = 5  # pixels. What varies within it is detail, and the rest is the local level
 _GRADIENT_STEPS = 400
-_NOISE_TIMES = (
-    400.0  # a pixel may differ from the estimate by this many times the noise's variance, so nothing is shrunk
-)
+_NOISE_TIMES = 400.0  # a pixel may leave the estimate by this many of the noise's variances, so nothing is shrunk
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,6 +64,13 @@ def test_a_mend_passes_its_trial_only_where_its_fault_is(scene):
         assert kept.mends == ("drift",) * bool(drift)
 
 
+def test_a_photodiodes_readings_are_predicted_without_an_offset_that_would_hide_a_drift(rng):
+    patterns = (rng.random((500, 1024)) < 0.5).astype(np.uint8)
+    readings = patterns @ builtin("text", 32).ravel() + rng.normal(0, 0.2, 500)
+    errors = readings - predicted(recon.import_readings(readings, patterns, (32, 32))[0], Findings()).ravel()
+    assert abs(errors.mean()) < 0.05 * errors.std()
+
+
 @pytest.mark.parametrize("scatter", [0, 0.05])
 def test_throughput_is_evened_out_and_is_taken_neither_for_noise_nor_for_a_slip(scene, rng, scatter):
     camera = SinglePixelCamera(**PAIRS, ratio=1, photons_per_pixel=1e5)
