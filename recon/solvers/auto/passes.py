@@ -19,6 +19,7 @@ from recon.solvers.terms.mosaic import Demosaicing
 from recon.solvers.terms.weighted import WeightedReadings
 
 _FLAT_SHARE = 0.35  # total variation's, where a patch has no neighbours to be grouped with
+_BLURRED_SHARE = 0.5  # everywhere, under a known blur: like patches lack the same detail, so they can't bring it back
 _FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
 
 
@@ -57,7 +58,9 @@ def prior_for(schedules: Sequence[Schedule]) -> Prior:
     prior = InPrincipalComponents(schedules[0].effort.prior)
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return prior
-    blend = Blend(prior, _FLAT_PRIOR, _FLAT_SHARE * _cut_off(schedules[0].start.shape))
+    operator = schedules[0].data.operator
+    least = 0.0 if operator.unblurred is operator else _BLURRED_SHARE
+    blend = Blend(prior, _FLAT_PRIOR, np.maximum(_FLAT_SHARE * _cut_off(operator.shape), least))
 
     def chosen(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         return (prior if black.has_black(guide) else blend)(noisy, variance, guide, iteration)  # that is weighed later
