@@ -1,5 +1,6 @@
 """The one loop: plug-and-play ADMM between a data term and a prior, on stacks [channel, frame, y, x]."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
@@ -49,6 +50,11 @@ def admm(term: DataTerm, prior: Prior, schedule: Iterable[Stage], estimate: Arra
         estimate = prior(noisy, np.broadcast_to(stage.variance, noisy.shape[1:]), guide, iteration)
         dual = noisy - estimate
         yield State(iteration, estimate, noisy, guide)
+
+
+def last_of(states: Iterator[State]) -> Array:
+    """The first frame's final estimate."""
+    return deque(states, maxlen=1)[0].estimate[:, 0]
 
 
 def geometric(first: float, last: float, iterations: int, step_size: float) -> list[Stage]:

@@ -4,7 +4,6 @@ The non-local prior suits anything with a shape. Two kinds of scene have better 
 flat patches of one brightness. Each is solved too, and gets a share of the result by how well it suits the readings.
 """
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 from recon.measurement.basics import Array, smoothed
 from recon.priors.base import Prior
 from recon.priors.total_variation import TotalVariation
-from recon.solvers.admm import DataTerm, Stage, admm
+from recon.solvers.admm import DataTerm, Stage, admm, last_of
 from recon.solvers.auto.efforts import Effort
 from recon.solvers.terms.data_steps import DataStep, FrameByFrame, conjugate_gradients
 from recon.solvers.terms.likelihood import Likelihood
@@ -75,7 +74,7 @@ def never_negative(data: Likelihood, image: Array, variance: Array, prior: Prior
     factors = np.geomspace(_FIRST, _LAST, effort.iterations // 2 + 1, dtype=np.float32)
     stages = [Stage(each * variance, effort.last_step_size, relaxation=1.5) for each in factors]
     term = _WhereLit(FrameByFrame([DataStep(data, 2 * effort.gradient_steps)]))
-    return deque(admm(term, clipped, stages, np.maximum(image, 0)[:, None]), maxlen=1)[0].estimate[:, 0]
+    return last_of(admm(term, clipped, stages, np.maximum(image, 0)[:, None]))
 
 
 def as_points(data: Likelihood) -> Array:

@@ -17,12 +17,12 @@ from recon.estimate import Estimate, as_image
 from recon.measurement import GaussianNoise, Measurement
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.priors.channels import InPrincipalComponents
-from recon.solvers.admm import admm
+from recon.solvers.admm import admm, last_of
 from recon.solvers.auto import black
 from recon.solvers.auto.blind import NoiseWatch
 from recon.solvers.auto.efforts import EFFORTS, Effort
 from recon.solvers.auto.mending import predicted
-from recon.solvers.auto.passes import data_term, iterate, last_of, prior_for, schedules_of
+from recon.solvers.auto.passes import data_term, iterate, prior_for, schedules_of
 from recon.solvers.auto.restoring import restored
 from recon.solvers.auto.schedule import WINDOW, Schedule, stages
 from recon.solvers.auto.tracking import Tracker

@@ -9,14 +9,17 @@ from recon.diagnosis.screening import find_faults
 from recon.diagnosis.verdicts import diagnosis
 from recon.measurement import Frame
 from recon.measurement.basics import Array
-from recon.solvers.auto.efforts import EFFORTS
-from recon.solvers.auto.passes import iterate, last_of, prior_for, schedules_of
-from recon.solvers.terms.components import in_components
-from recon.solvers.terms.likelihood import Likelihood
 
 
 def predicted(frame: Frame, findings: Findings) -> Array:
     """The mean signal of every reading, by a quick solve of the valid ones."""
+    # Most frames need no trial, and `inspect` then loads no kernel.
+    from recon.solvers.admm import last_of
+    from recon.solvers.auto.efforts import EFFORTS
+    from recon.solvers.auto.passes import iterate, prior_for, schedules_of
+    from recon.solvers.terms.components import in_components
+    from recon.solvers.terms.likelihood import Likelihood
+
     data = Likelihood(frame, findings)
     problem = in_components(data)
     schedules = schedules_of([problem], EFFORTS["fast"])

@@ -1,6 +1,5 @@
 """One pass of `auto` over a run of a camera's frames: its schedules, its data term and its prior."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,10 +30,6 @@ def iterate(schedules: Sequence[Schedule], prior: Prior) -> Iterator[State]:
     effort = schedules[0].effort
     term = FrameByFrame([data_term(each.data, effort) for each in schedules])
     return admm(term, prior, stages(schedules, effort), np.stack([each.start for each in schedules], axis=1))
-
-
-def last_of(states: Iterator[State]) -> Array:
-    return deque(states, maxlen=1)[0].estimate[:, 0]
 
 
 def data_term(data: WeightedReadings, effort: Effort, shown: Array | None = None) -> DataTerm:
