@@ -88,11 +88,13 @@ def _vials(canvas: _Canvas) -> None:
         canvas.paint(tissue, canvas.oval(0.6 * (index // 3 - 1), 0.6 * (index % 3 - 1), 0.24, 0.24))
 
 
-PHANTOMS: dict[str, tuple[Callable[[_Canvas], None], float]] = {  # with the field of view, in metres
-    "cord": (lambda canvas: _cord(canvas, living=True), 0.0064),
-    "cord-ex-vivo": (lambda canvas: _cord(canvas, living=False), 0.0064),
-    "brain": (_brain, 0.22),
-    "vials": (_vials, 0.12),
+PHANTOMS: dict[
+    str, tuple[Callable[[_Canvas], None], float, float]
+] = {  # with the field of view in metres, and the texture
+    "cord": (lambda canvas: _cord(canvas, living=True), 0.0064, 1.0),
+    "cord-ex-vivo": (lambda canvas: _cord(canvas, living=False), 0.0064, 1.0),
+    "brain": (_brain, 0.22, 1.0),
+    "vials": (_vials, 0.12, 0.0),
 }
 
 
@@ -116,8 +118,8 @@ def phantom(name: str, size: int = 128, variant: int = 0) -> Phantom:
         down = tall * y + (angle * x + 0.04 * np.sin(bends[0] * x + phases[0]))
         across = wide * x + (0.04 * np.sin(bends[1] * y + phases[1]) - angle * y)
         y, x = down, across * int(rng.choice([-1, 1]))
-    draw, field_of_view_m = PHANTOMS[name]
+    draw, field_of_view_m, texture = PHANTOMS[name]
     draw(canvas := _Canvas(y, x))
     varied = [tissue.scaled(*rng.lognormal(0, [0.1, 0.15, 0.05]).tolist()) for tissue in canvas.tissues]
     tissues = varied if variant else canvas.tissues
-    return Phantom(canvas.labels, dict(enumerate(tissues, 1)), size, field_of_view_m)
+    return Phantom(canvas.labels, dict(enumerate(tissues, 1)), size, field_of_view_m, texture, variant)

@@ -1,5 +1,7 @@
 """The pulse sequence, and the echo images that it makes of a phantom."""
 
+import itertools
+import math
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -7,27 +9,14 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from mri_sim.fields import bowl
 from recon.measurement.basics import Array, InputError, dimensions
-from recon.measurement.basics.settings import Count, NonNegative, Positive, Real, Settings, setting
+from recon.measurement.basics.settings import Count, NonNegative, Positive, Real, setting
+from recon.measurement.echoes.pulses import Pulses
 from recon.measurement.echoes.tissues import TissueMaps
-from recon.measurement.echoes.trains import train_positions, trains_at
+from recon.measurement.echoes.trains import SliceTrains, neighbours, train_positions
 
-_B1_LEVELS = 257  # trains are computed at these and interpolated, to better than 1e-4
+_B1_STEP = 0.002  # trains are computed this far apart and interpolated, to about 1e-4
+_T2_STEP = 0.04  # likewise, of the logarithm of T2
 _PAPER_SPACING_S, _PAPER_FIRST_S = 0.006738, 0.006728
-
-
-def _sinc_profile() -> tuple[float, ...]:
-    """From the centre outwards, for a Hann-windowed sinc of time-bandwidth 4, in the small-tip approximation."""
-    time = np.linspace(-0.5, 0.5, 129)
-    pulse = np.sinc(4 * time) * np.cos(np.pi * time) ** 2
-    return tuple(np.cos(2 * np.pi * np.outer((np.arange(12) + 0.5) * 0.3, time)) @ pulse / pulse.sum())
-
-
-def _profile(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if value.strip().lower() not in ("ideal", "sinc"):
-        raise ValueError(f"should be 'ideal', 'sinc' or a list of numbers, not '{value}'")
-    return _sinc_profile() if value.strip().lower() == "sinc" else (1.0,)
 
 
 def _seconds(value: Any) -> Any:
@@ -38,11 +27,10 @@ def _seconds(value: Any) -> Any:
 
 EchoTime = Annotated[Positive, BeforeValidator(_seconds)]
 Angle = Annotated[Real, Field(gt=0, le=360)]
-Profile = Annotated[tuple[Real, ...], BeforeValidator(_profile), Field(min_length=1, max_length=256)]
 Map = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(lambda rows: np.squeeze(rows).tolist())]
 
 
-class Cpmg(Settings):
+class Cpmg(Pulses):
     """A 90-degree pulse and a train of refocusing pulses, with crushers."""
 
     echoes: Count = setting(32, "Echoes that are recorded.", le=512)
@@ -56,7 +44,6 @@ class Cpmg(Settings):
     repetition_s: Positive = setting(3.0, "Between excitations.", le=100)
     b1_spread: NonNegative = setting(0.0, "The fraction by which flip angles fall short in the corners.", le=0.9)
     b1_map: Map | None = setting(None, "In place of `b1_spread`: flip angles over nominal, [y, x], or their file.")
-    slice_profile: Profile = setting((1.0,), "`ideal`, `sinc`, or flip angles over nominal, evenly through the slice.")
 
     @model_validator(mode="after")
     def _train_fits(self) -> Self:
@@ -86,23 +73,26 @@ class Cpmg(Settings):
 
         Each pool gives density (1 - exp(-(TR - last echo) / T1)) sin(90 degrees x B1) train(T1, T2, B1).
         """
+        from mri_sim.mixing import mix_trains
+
         b1 = self.b1(tissues.shares.shape[1:])
-        profile = np.array(self.slice_profile)
-        levels = np.linspace(b1.min(), b1.max(), _B1_LEVELS if np.ptp(b1) else 1)
-        tissue, density, t1_s, t2_s = tissues.pools.T[..., None, None]
-        flips = levels[:, None] * profile
-        recovered = density * (1 - np.exp((self.echo_times_s[-1] - self.repetition_s) / t1_s))
-        weights = recovered * np.sin(np.pi / 2 * flips) / (np.abs(profile).sum() or 1)
-        echoes = trains_at(self.echo_times_s, t1_s, t2_s, flips, self.refocusing_deg)
-        pools = np.einsum("plz,plze->ple", weights, echoes)
-        trains = np.zeros((len(tissues.shares), *pools.shape[1:]), np.float32)  # [tissue, level, echo]
-        np.add.at(trains, tissue.ravel().astype(int), pools)
-        if len(levels) == 1:
-            return np.tensordot(trains[:, 0].T, tissues.shares, 1)
-        position = np.interp(b1, levels, np.arange(len(levels)))
-        below = np.minimum(position.astype(int), len(levels) - 2)
-        above = (position - below).astype(np.float32)
-        images = np.zeros((self.echoes, *b1.shape), np.float32)
-        for share, train in zip(tissues.shares, trains, strict=True):
-            images += share * (1 - above) * train.T[:, below] + share * above * train.T[:, below + 1]
-        return images
+        t2_factor = np.log(tissues.t2_factor())
+        b1_levels = _levels(b1, _B1_STEP)
+        t2_levels = _levels(t2_factor, _T2_STEP)
+        t1_s = np.repeat(tissues.pools[:, 2], len(t2_levels))
+        t2_s = np.outer(tissues.pools[:, 3], np.exp(t2_levels)).ravel()
+        trains, _ = SliceTrains(self.echo_times_s, t1_s, t2_s, self.refocusing_deg).of(self.profile(), b1_levels)
+        trains *= 1 - np.exp((self.echo_times_s[-1] - self.repetition_s) / t1_s[:, None])
+        # Each voxel mixes the trains of all pools, at the levels of B1 and T2 next to its own.
+        trains = trains.reshape(len(b1_levels), len(tissues.pools), len(t2_levels), -1).swapaxes(1, 2)
+        corners = list(itertools.product(neighbours(b1.ravel(), b1_levels), neighbours(t2_factor.ravel(), t2_levels)))
+        rows = np.stack([b1_at * len(t2_levels) + t2_at for (b1_at, _), (t2_at, _) in corners], axis=1)
+        shares = np.stack([b1_share * t2_share for (_, b1_share), (_, t2_share) in corners], axis=1)
+        water = np.ascontiguousarray(tissues.water().reshape(len(tissues.pools), -1).T)
+        images = np.zeros((b1.size, self.echoes), np.float32)
+        mix_trains(np.ascontiguousarray(trains, np.float32).reshape(-1, *trains.shape[2:]), rows, shares, water, images)
+        return np.ascontiguousarray(images.T).reshape(-1, *b1.shape)
+
+
+def _levels(values: Array, step: float) -> Array:
+    return np.linspace(values.min(), values.max(), 1 + math.ceil(np.ptp(values) / step))

@@ -1,4 +1,4 @@
-"""Smooth fields over the image: the object's phase, the transmit field, and the receive coils."""
+"""Fields over the image: the object's texture and phase, the transmit field, and the receive coils."""
 
 import functools
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from recon.measurement.basics import Array
 
+_COARSEST_CYCLES = 4  # across the image; coarser texture is no stronger
 _COIL_RADIUS = 1.5  # of the ring of coils, in half widths of the image
 _LOOP_RADIUS = 0.9  # smaller loops see less deep, and tell voxels apart better
 
@@ -19,6 +20,14 @@ def bowl(shape: tuple[int, ...]) -> Array:
     """0 in the centre, rising with the square of the distance to 1 in the corners."""
     y, x = _coordinates(shape)
     return np.asarray((y**2 + x**2) / 2)
+
+
+def rough_fields(shape: tuple[int, ...], count: int, rng: np.random.Generator) -> Array:
+    """[count, y, x], of variance 1 and cut off at 3, with the same variance in each octave of detail."""
+    cycles = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) * max(shape)
+    spectra = np.fft.rfft2(rng.standard_normal((count, *shape))) * (cycles > 0) / np.hypot(cycles, _COARSEST_CYCLES)
+    fields = np.fft.irfft2(spectra, shape)
+    return np.asarray(np.clip(fields / (fields.std() or 1), -3, 3), np.float32)
 
 
 def object_phase(shape: tuple[int, ...], size_rad: float) -> Array:

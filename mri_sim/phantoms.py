@@ -6,11 +6,14 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, check_size, dimensions
+from mri_sim.fields import rough_fields
+from recon.measurement.basics import Array, InputError, check_size, dimensions, stream
 from recon.measurement.basics.errors import MAX_IMAGE_VALUES, check_number
 from recon.measurement.echoes.tissues import TissueMaps
 
 MYELIN_BELOW_S = 0.025  # the pools that `scaled` takes for myelin water
+_MOST_TEXTURE = 4
+_TEXTURE = np.array([0.04, 0.08, 0.2], np.float32)[:, None, None]
 
 
 @dataclass(frozen=True)
@@ -55,14 +58,19 @@ class Phantom:
     Attributes:
         labels: Whole numbers, [y, x]. 0 is empty unless `tissues` lists it.
         size: Voxels of the image along the longer side. By default, one for each pixel of `labels`.
+        texture: At 1, density varies from voxel to voxel by 4 %, T2 by 8 % and myelin water by 20 %.
+        seed: Of the texture.
     """
 
     labels: Array
     tissues: Mapping[int, Tissue]
     size: int | None = None
     field_of_view_m: float = 0.24
+    texture: float = 0.0
+    seed: int = 0
 
     def __post_init__(self) -> None:
+        check_number("texture", self.texture, 0, _MOST_TEXTURE)
         labels = np.squeeze(self.labels)
         if labels.ndim != 2 or labels.dtype.kind not in "biuf" or (labels != np.round(labels)).any():
             raise InputError(f"a label map is 2-D whole numbers, not {dimensions(labels.shape)} of {labels.dtype}")
@@ -85,7 +93,10 @@ class Phantom:
         down, across = (_band_limit(fine, coarse) for fine, coarse in zip(self.labels.shape, self.shape, strict=True))
         shares = np.stack([down @ (self.labels == label).astype(np.float32) @ across.T for label in self.tissues])
         pools = [(at, *astuple(pool)) for at, tissue in enumerate(self.tissues.values()) for pool in tissue.pools]
-        return TissueMaps(tuple(tissue.name for tissue in self.tissues.values()), shares, np.array(pools))
+        texture = None
+        if self.texture:
+            texture = np.exp(self.texture * _TEXTURE * rough_fields(self.shape, 3, stream(self.seed, "texture")))
+        return TissueMaps(tuple(tissue.name for tissue in self.tissues.values()), shares, np.array(pools), texture)
 
 
 @functools.lru_cache(maxsize=8)

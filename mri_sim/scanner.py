@@ -35,7 +35,8 @@ class CpmgScanner(Instrument, Cpmg):
     acceleration: Real = setting(1.0, "All lines / those that an echo reads.", ge=1)
     calibration_lines: Count | None = setting(None, "Central lines that every echo reads. By default 40 %, 4 to 24.")
     noise_sigma: NonNegative | None = setting(
-        None, "Per real component and coil, of one average, in the image's units. A phantom's brightest is 1."
+        None,
+        "Per real component and coil, of one average, in the image's units. In a phantom, relaxed pure water is 1.",
     )
     snr: Positive | None = setting(None, "The object's mean first echo over sigma. 100 unless `noise_sigma` is given.")
     averages: Count = setting(1, "Repeats of the scan, which are averaged.", le=10**4)
@@ -48,11 +49,10 @@ class CpmgScanner(Instrument, Cpmg):
         return self
 
     def truth(self, scene: Any) -> Array:
-        """The complex images [echo, y, x] of a phantom, with the brightest at 1, or of echo images [y, x, echo]."""
+        """The complex images [echo, y, x] of a phantom, in units of relaxed pure water, or of echo images [y, x, echo]."""
         if isinstance(scene, Phantom):
             FourierOperator(Shape((self.echoes, *scene.shape)), self.coils)  # refuses what is too large, at once
             images = self.images(scene.maps)
-            images /= np.abs(images).max() or 1
         else:
             images = as_planes(scene)
             if len(images) != self.echoes or not np.isfinite(images).all():

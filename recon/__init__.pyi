@@ -14,8 +14,9 @@ from .measurement.io.dictionaries import read_dictionary as read_dictionary
 from .measurement.io.dictionaries import write_dictionary as write_dictionary
 from .photometry import RegionSums as RegionSums
 from .photometry import region_sums as region_sums
-from .relaxometry.fitting import Maps as Maps
 from .relaxometry.fitting import fit as fit
+from .relaxometry.maps import Maps as Maps
+from .relaxometry.regions import fit_by_region as fit_by_region
 from .solve import reconstruct as reconstruct
 from .solve import reconstruct_frames as reconstruct_frames
 from .stacks.denoising import Denoised as Denoised

@@ -15,11 +15,11 @@ import numpy as np
 
 from recon.estimate import Estimate
 from recon.measurement import Frame, Setup, TransformOperator
-from recon.measurement.basics import Array, InputError, as_planes, check_size, dimensions, smoothed
+from recon.measurement.basics import Array, InputError, as_planes, dimensions, smoothed
+from recon.measurement.basics.labels import whole_labels
 from recon.solvers.terms.data_steps import conjugate_gradients
 from recon.solvers.terms.likelihood import Likelihood
 
-_MOST_REGIONS = 10_000
 _WINDOW = 5  # pixels. What varies within it is detail, and the rest is the local level
 _GRADIENT_STEPS = 400
 _NOISE_TIMES = 400.0  # a pixel may leave the estimate by this many of the noise's variances, so nothing is shrunk
@@ -43,15 +43,7 @@ def checked_labels(labels: Any, frame: Frame) -> Array:
         raise InputError("regions are for a camera's light; a scan's values have a phase that isn't known")
     if np.squeeze(labels).shape != np.empty(sides, bool).squeeze().shape:
         raise InputError(f"the labels are {dimensions(labels.shape)}, but the picture is {dimensions(sides)}")
-    if (
-        labels.dtype.kind not in "biuf"
-        or not (np.isfinite(labels) & (labels >= 0) & (labels < 2**53) & (labels % 1 == 0)).all()
-    ):
-        raise InputError("labels are whole numbers, with 0 outside all regions")
-    if not labels.any():
-        raise InputError("all labels are 0, which marks no region")
-    check_size("the labels", [len(np.unique(labels[labels > 0]))], _MOST_REGIONS, "regions")
-    return labels.reshape(sides).astype(np.int64)
+    return whole_labels(labels).reshape(sides)
 
 
 def region_sums(frame: Frame, estimate: Estimate, labels: Any) -> RegionSums:

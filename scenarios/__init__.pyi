@@ -6,6 +6,7 @@ from .commands.files import export as export
 from .commands.files import import_files as import_files
 from .commands.files import reconstruct_file as reconstruct_file
 from .commands.fitting import fit_file as fit_file
+from .commands.fitting_bids import fit_dataset as fit_dataset
 from .commands.running import run as run
 from .commands.running import simulate as simulate
 from .commands.sensor import characterize as characterize

@@ -19,6 +19,8 @@ from recon.measurement.basics import Array, InputError, check_size, dimensions, 
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import check_room
 
+_RESAMPLED = {"label map": 0, "B1 map": 1}  # by the order of interpolation; others must lie on the image's grid
+
 
 def read_stack(path: Path, key: str | None = None, option: str = "--key", is_series: bool = False) -> Stack:
     """Read a picture, a file of arrays, a cube, a scanner's images, or a folder of bands or of those.
@@ -55,7 +57,7 @@ def read_beside(path: Path, series: Stack, what: str) -> tuple[Array, Stack]:
     else:
         other = read_stack(path, None, f"a file that holds the {what} alone")
     with naming(path):
-        values = placed_on(other, series, is_mask=what == "mask")
+        values = placed_on(other, series, what == "mask", _RESAMPLED.get(what))
     if what == "mask" and is_format(path, *PICTURES) and values.ndim == 3 and other.channel_axis == 2:
         values = values.max(axis=2)  # drawn in any colour
     return np.nan_to_num(values) if what == "mask" else values, other

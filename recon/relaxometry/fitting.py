@@ -1,133 +1,119 @@
-"""From echo images to maps. docs/mri.md describes the method."""
+"""From echo images to maps. docs/fitting.md describes the method."""
 
-import math
-from dataclasses import dataclass
+import logging
 from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, Progress, dimensions, slices, ticker
-from recon.measurement.echoes.trains import train_positions, trains_at
+from recon.measurement.basics import Array, Progress, ticker
+from recon.measurement.compiled import in_threads
+from recon.relaxometry.maps import Maps, Window
 from recon.relaxometry.options import FitOptions
-from recon.relaxometry.series import check_decay, checked_times, real_signals, visible
+from recon.relaxometry.pools import MAIN_BELOW_S, geometric_mean, share_below
+from recon.relaxometry.precision import fraction_of, fraction_sd
+from recon.relaxometry.preparing import prepared
+from recon.relaxometry.regularization import Regularizer
+from recon.relaxometry.survey import survey
+from recon.relaxometry.verdicts import undetermined, warnings_about
+from recon.relaxometry.voxel_series import Series
 
-_SPECTRUM_POINTS = 40
-_LONGEST_S = 2.0
-_SINGLE_T2_S = np.geomspace(0.002, 5.0, 240)
-_TISSUE_BELOW_S, _FLUID_ABOVE_S = 0.13, 0.4  # with no gap, pools of either sign would cancel
-_ANGLES_DEG = np.arange(60.0, 181.0)
-_JOB_VOXELS = 512
-MAP_NAMES = ("t2", "mwf", "angle", "residual", "density", "mask")
-
-
-@dataclass(frozen=True, eq=False)
-class Maps:
-    """Fitted maps, shaped like one echo's image, and 0 outside `mask`.
-
-    Attributes:
-        t2: Of the single train that fits best, in seconds.
-        mwf: The myelin-water fraction, 0 to 1.
-        angle: The refocusing angle of the spectrum's fit, in degrees.
-        residual: Its root mean square, in the image's units.
-        density: The spectrum's sum: the signal at time 0.
-        spectra: [voxel of the mask, T2], at the times `spectrum_t2_s`. Negative only where nearby fluid rings.
-    """
-
-    t2: Array
-    mwf: Array
-    angle: Array
-    residual: Array
-    density: Array
-    mask: Array
-    spectra: Array
-    spectrum_t2_s: Array
-    echo_times_s: Array
-    options: FitOptions
-
-    def curve(self, voxel: int) -> Array:
-        """The fitted echoes of one voxel of the mask."""
-        b1 = self.angle[self.mask][voxel] / 180
-        return np.asarray(self.spectra[voxel] @ trains_at(self.echo_times_s, self.options.t1_s, self.spectrum_t2_s, b1))
+_SPENT = 3.0  # degrees of freedom that a spectrum typically takes from the residual
 
 
-def spectrum_times(first_echo_s: float) -> Array:
-    """Far below the first echo's time, a pool would only magnify that echo's noise."""
-    return np.geomspace(max(first_echo_s / 2.5, min(0.008, 1.2 * first_echo_s)), _LONGEST_S, _SPECTRUM_POINTS)
-
-
-def fit(images: Any, echo_times_s: Any, mask: Any = None, progress: Progress | None = None, **options: Any) -> Maps:
-    """Fit a single T2, and a regularised non-negative T2 spectrum, with the refocusing angle, in each voxel.
+def fit(
+    images: Any, echo_times_s: Any, mask: Any = None, progress: Progress | None = None, b1: Any = None, **options: Any
+) -> Maps:
+    """Fit a single T2 and a non-negative T2 spectrum in each voxel. What puts the maps in doubt is logged.
 
     Args:
         images: Magnitudes or complex values, with the echoes last and in any order.
-        mask: Nonzero where to fit. By default, wherever the first echoes rise above the noise.
+        mask: Nonzero where to fit. By default, wherever the first echoes rise above the air.
+        b1: A measured map of flip angles over nominal, shaped like one echo's image. By default they are fitted.
         options: The keys of a scenario's `[fit]` table, such as `cutoff_s`.
     """
-    from recon.measurement.compiled import in_threads
-    from recon.relaxometry.kernels import fit_single, fit_spectra
+    maps = fit_quietly(images, echo_times_s, mask, FitOptions.checked(options), progress, b1)
+    for warning in maps.warnings:
+        logging.getLogger("fewphoton").warning(warning)
+    return maps
 
-    settings = FitOptions.checked(options)
-    images = np.asarray(images)
-    times = checked_times(echo_times_s, images.shape)
-    order = np.argsort(times)
-    times = times[order]
-    if train_positions(times) is None and settings.refocusing_deg != 180:
-        raise InputError(
-            "the echoes aren't evenly spaced, so stimulated echoes can't be modelled; to fit plain exponentials, "
-            "set the refocusing angle to 180"
-        )
-    signals = real_signals(images if (np.diff(order) > 0).all() else images[..., order])
-    inside = _inside(signals, mask)
-    signals = signals[inside]
-    check_decay(signals)
 
-    angles = _ANGLES_DEG if settings.refocusing_deg is None else np.array([settings.refocusing_deg])
-    t2_s = spectrum_times(times[0])
-    # Gibbs ringing brings a negative share of fluid into the tissue beside it, which a second set of bases allows.
-    signs = np.stack([np.ones_like(t2_s), 1.0 * (t2_s < _TISSUE_BELOW_S) - (t2_s > _FLUID_ABOVE_S)])
-    bases = np.ascontiguousarray(signs[:, None, :, None] * trains_at(times, settings.t1_s, t2_s, angles[:, None] / 180))
-    singles = trains_at(times, settings.t1_s, _SINGLE_T2_S, angles[:, None] / 180)
-    if signals.min() >= 0:
-        singles = np.abs(singles)
-    singles = np.ascontiguousarray(singles / np.linalg.norm(singles, axis=2, keepdims=True))
-    grams = bases @ bases.swapaxes(2, 3)
-    count = len(signals)
+def fit_quietly(
+    images: Any, echo_times_s: Any, mask: Any, options: FitOptions, progress: Progress | None = None, b1: Any = None
+) -> Maps:
+    series, inside = prepared(images, echo_times_s, mask, b1, options)
+    surveyed = survey(series, has_b1_map=b1 is not None)
+    series, choices = surveyed.series, surveyed.choices
+    t2_s = choices.spectrum_t2_s
+    fitter = series.fitter(choices.pulses.profile(), t2_s)
+    regularizer = Regularizer(fitter.basis, options)
+    windows = {name: share_below(t2_s, high) - share_below(t2_s, low) for name, (low, high) in choices.windows.items()}
+    means = windows | {"all": np.ones_like(t2_s), "tissue": share_below(t2_s, MAIN_BELOW_S)}
+    count, echoes = series.signals.shape
     spectra = np.empty((count, len(t2_s)), np.float32)
-    found = np.empty((count, 3))
-    positions = np.empty(count)
+    single, leverage, angle, misfit, freedom, density = np.empty((6, count), np.float32)
+    fractions = {name: np.empty(count, np.float32) for name in windows}
+    mean_t2s = np.empty((len(means), count), np.float32)
 
-    def work(job: slice) -> None:
-        unit = signals[job].astype(float, order="C")
-        norms = np.linalg.norm(unit, axis=1, keepdims=True)
-        unit /= norms
-        fit_spectra(unit, bases, grams, settings.misfit_factor, shapes := np.empty(spectra[job].shape), found[job])
-        fit_single(unit, singles, positions[job])
-        spectra[job] = shapes * norms * signs[found[job, 2].astype(int)]
-        found[job, 1] = np.sqrt(found[job, 1] / len(times)) * norms[:, 0]
+    def work(voxels: Array) -> None:
+        fitted = fitter(voxels)
+        found, misfit[voxels] = regularizer(fitted)
+        spectra[voxels] = found
+        single[voxels] = fitted.single.t2_s
+        leverage[voxels] = fitted.single.leverage
+        angle[voxels] = fitter.basis.angles_deg[fitted.angles]
+        freedom[voxels] = series.floor.relative_variance(fitted.single.curves).sum(axis=1) - _SPENT
+        water = np.maximum(found, 0)
+        density[voxels] = water.sum(axis=1)
+        for name, window in windows.items():
+            fractions[name][voxels] = fraction_of(water, window)
+        mean_t2s[:, voxels] = [geometric_mean(water, t2_s, window) for window in means.values()]
 
-    jobs = slices(count, _JOB_VOXELS)
+    jobs = series.neighbourhoods.batches
     for done, _ in enumerate(in_threads(work, jobs), 1):
         ticker(progress, "fit", len(jobs))(done)
 
+    sigma = _local_sigma(series, misfit, freedom)
+    mwf_sd = np.full(count, np.nan, np.float32)
+    if series.floor.sigma:
+        noise = sigma / (density + 1e-30)
+        around = series.neighbourhoods.means(fractions["myelin"])
+        mwf_sd[:] = fraction_sd(surveyed, fitter, regularizer, windows["myelin"], single, around, noise)
+        mwf_sd = np.hypot(mwf_sd, np.float32(choices.profile_doubt))
+    reason, reasons = undetermined(choices, mwf_sd, mean_t2s[-1], fractions["myelin"])
+    fractions["myelin"][reason > 0] = mwf_sd[reason > 0] = np.nan
+    residual = np.sqrt(misfit / echoes)
+
     def spread(values: Array) -> Array:
-        image = np.zeros(inside.shape, np.float32)
+        image = np.zeros(inside.shape, values.dtype)
         image[inside] = values
         return image
 
-    # A point of the spectrum stands for a band of T2s, so the cut-off divides the band that it falls in.
-    below = np.clip(0.5 + np.log(settings.cutoff_s / t2_s) / math.log(t2_s[1] / t2_s[0]), 0, 1)
-    density = np.maximum(spectra, 0).sum(axis=1)
-    single_t2_s = np.exp(np.interp(positions, np.arange(len(_SINGLE_T2_S)), np.log(_SINGLE_T2_S)))
-    fraction = np.minimum(1, spectra @ below / np.maximum(density, 1e-30))
-    t2, mwf, angle, residual = map(spread, (single_t2_s, fraction, angles[found[:, 0].astype(int)], found[:, 1]))
-    return Maps(t2, mwf, angle, residual, spread(density), inside, spectra, t2_s, times, settings)
+    by_window = {name: Window(spread(fractions[name]), spread(mean_t2s[at])) for at, name in enumerate(windows)}
+    return Maps(
+        t2=spread(single),
+        t2_sd=spread(single * sigma / (leverage + 1e-30)),
+        mwf=by_window["myelin"].fraction,
+        mwf_sd=spread(mwf_sd),
+        reason=spread(reason),
+        t2_geometric=spread(mean_t2s[-2]),
+        windows=by_window,
+        angle=spread(angle),
+        residual=spread(residual),
+        density=spread(density),
+        mask=inside,
+        spectra=spectra,
+        choices=choices,
+        reasons=reasons,
+        warnings=warnings_about(choices, reason, reasons, residual, density),
+    )
 
 
-def _inside(signals: Array, mask: Any) -> Array:
-    usable = np.asarray(np.isfinite(signals).all(axis=-1) & signals.any(axis=-1))
-    if mask is None:
-        return usable & visible(signals, usable)
-    mask = np.asarray(mask)
-    if np.squeeze(mask).shape != np.squeeze(usable).shape:
-        raise InputError(f"the mask is {dimensions(mask.shape)}, but an echo's image is {dimensions(usable.shape)}")
-    return np.asarray(usable & (np.nan_to_num(mask).reshape(usable.shape) != 0))
+def _local_sigma(series: Series, misfit: Array, freedom: Array) -> Array:
+    """From the residuals around each voxel, since parallel imaging makes the noise uneven. NaN if the series shows none."""
+    sigma = np.full(len(misfit), series.floor.sigma or np.nan, np.float32)
+    if series.floor.sigma and not series.options.noise_sigma and freedom.mean() > _SPENT:
+        freedom = np.maximum(freedom, 1)
+        logs = np.log(misfit / freedom + 1e-30) + 1 / freedom  # of a chi-square value, the logarithm runs this much low
+        # By logarithms, so that one voxel that fits badly doesn't pass for noise in its neighbours.
+        sigma[:] = np.exp(series.neighbourhoods.means(logs) / 2)
+    return sigma

@@ -6,26 +6,50 @@ import numpy as np
 
 from recon.measurement.basics import Array
 from recon.measurement.echoes.tissues import TissueMaps
-from recon.relaxometry.fitting import Maps
+from recon.relaxometry.maps import Maps
+from recon.relaxometry.pools import share_below
+from recon.relaxometry.precision import NORMAL_90, fraction_of
 
 
 def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
-    metrics: dict[str, Any] = {"fitted_voxels": int(maps.mask.sum()), "cutoff_s": maps.options.cutoff_s}
+    """Where the fraction is NaN, the spectrum's own share is scored, so that a protocol gains nothing by being too poor."""
+    metrics: dict[str, Any] = {"fitted_voxels": int(maps.mask.sum()), "cutoff_s": maps.choices.cutoff_s}
     for name, key in (("t2", "median_t2_s"), ("mwf", "median_mwf"), ("angle", "median_angle_deg")):
-        metrics[key] = float(np.median(getattr(maps, name)[maps.mask]))
+        known = (values := getattr(maps, name)[maps.mask])[np.isfinite(values)]
+        metrics[key] = float(np.median(known)) if len(known) else None
     if tissues is None:
         return metrics
     labels = np.where(middle_slice(maps.mask), tissues.labels(), -1)
-    mwf, t2 = tissues.myelin_fraction(maps.options.cutoff_s), tissues.t2_s()
+    mwf, t2 = true_fraction(maps, tissues), tissues.t2_s()
+    shares = np.zeros(maps.mask.shape)
+    shares[maps.mask] = fraction_of(maps.spectra, share_below(maps.spectrum_t2_s, maps.choices.cutoff_s))
+    errors, t2_errors = middle_slice(shares) - mwf, middle_slice(maps.t2) - t2
+    sd = middle_slice(maps.mwf_sd)
     metrics["tissues"] = {}
     for index, name in enumerate(tissues.names):
         if (inside := labels == index).any():
-            errors, t2_errors = (middle_slice(maps.mwf) - mwf)[inside], (middle_slice(maps.t2) - t2)[inside]
-            found = {"true_mwf": mwf[inside].mean(), "mwf_bias": errors.mean(), "mwf_spread": errors.std()}
-            found |= {"true_t2_s": t2[inside].mean(), "t2_bias_s": t2_errors.mean(), "t2_spread_s": t2_errors.std()}
-            metrics["tissues"][name] = {"voxels": int(inside.sum())} | {key: float(each) for key, each in found.items()}
-    errors = (middle_slice(maps.mwf) - mwf)[labels >= 0]
+            found = {
+                "true_t2_s": t2[inside].mean(),
+                "t2_bias_s": t2_errors[inside].mean(),
+                "t2_spread_s": t2_errors[inside].std(),
+            }
+            found |= {
+                "true_mwf": mwf[inside].mean(),
+                "mwf_bias": errors[inside].mean(),
+                "mwf_spread": errors[inside].std(),
+            }
+            found["mwf_rms_error"] = np.sqrt(np.mean(errors[inside] ** 2))
+            if (has_sd := inside & np.isfinite(sd)).any():
+                found["mwf_coverage"] = np.mean(np.abs(errors[has_sd]) < NORMAL_90 * sd[has_sd])
+            facts = {"voxels": int(inside.sum()), "is_nervous": index in tissues.nervous()}
+            metrics["tissues"][name] = facts | {key: float(each) for key, each in found.items()}
+    errors = errors[np.isin(labels, tissues.nervous())]
     return metrics | {"mwf_rms_error": float(np.sqrt(np.mean(errors**2))) if errors.size else None}
+
+
+def true_fraction(maps: Maps, tissues: TissueMaps) -> Array:
+    """A cut-off that the fit chose is part of what is scored, so only one that was given defines the truth."""
+    return tissues.myelin_fraction(maps.choices.options.cutoff_s)
 
 
 def middle_slice(volume: Array) -> Array:

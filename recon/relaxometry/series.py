@@ -9,7 +9,6 @@ from recon.measurement.basics import Array, InputError, check_size, dimensions
 LEAST_ECHOES = 3
 MOST_ECHOES = 1024
 _FIRST_ECHO_S = (0.0006, 0.5)  # less than a factor of 1,000 apart, so no other unit can pass
-_VISIBLE_FROM = 5.0  # times the scatter of the last echoes
 _MOST_SAMPLES = 2**16
 
 
@@ -52,18 +51,6 @@ def real_signals(images: Array) -> Array:
     return np.asarray(turned.real if is_shared else np.abs(images), np.float32)
 
 
-def visible(signals: Array, usable: Array) -> Array:
-    """Where the first echoes rise above the noise, which is judged from how roughly the last ones follow each other."""
-    echoes = signals.shape[-1]
-    if echoes < 8 or not usable.any():
-        return usable
-    late = signals[..., -min(8, echoes - 3) :][usable]
-    late = late[:: max(1, len(late) // _MOST_SAMPLES)]
-    bends = np.diff(late, 2), late[:, 4:] - 2 * late[:, 2:-2] + late[:, :-4]  # the second is blind to alternation
-    noise = min(float(np.median(np.abs(each))) for each in bends) / (0.6745 * np.sqrt(6))
-    return np.asarray(np.nan_to_num(signals[..., :2]).mean(axis=-1) > _VISIBLE_FROM * noise)
-
-
 def check_decay(signals: Array) -> None:
     """Refuse [voxel, echo] whose mean doesn't fall, as when the echoes lie on another axis or in another order."""
     if not len(signals):
@@ -74,3 +61,12 @@ def check_decay(signals: Array) -> None:
     rise = float(np.max(pairs - np.minimum.accumulate(pairs)))
     if rise > 0.1 * mean.max() + chance or mean[-1] >= mean[:-1].max():
         raise InputError("the signal doesn't decay along the last axis; put the echoes last, in the order of time")
+
+
+def on_grid(image: Any, shape: tuple[int, ...], what: str) -> Array:
+    image = np.asarray(image)
+    if image.dtype.kind not in "biuf":
+        raise InputError(f"the {what} must be real numbers, not {image.dtype}")
+    if np.squeeze(image).shape != tuple(side for side in shape if side != 1):
+        raise InputError(f"the {what} is {dimensions(image.shape)}, but an echo's image is {dimensions(shape)}")
+    return np.asarray(image.reshape(shape))

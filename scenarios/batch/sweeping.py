@@ -87,9 +87,10 @@ def _scores(
     scores = [score(image, truth.reshape(image.shape)) for image, truth in pairs if not np.isnan(image).all()]
     row = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
     if tissues and len(times := measurement.settings["echo_times_s"]) >= LEAST_ECHOES:
+        from recon.relaxometry.fitting import fit_quietly
         from recon.relaxometry.scoring import map_metrics
 
-        maps = recon.fit(images[0], times, tissues.filled(), **dict(scenario.fit))
+        maps = fit_quietly(images[0], times, tissues.filled(), scenario.fit)
         row["mwf_rms_error"] = map_metrics(maps, tissues)["mwf_rms_error"]
     return row | {"solver_seconds": seconds}
 

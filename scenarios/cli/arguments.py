@@ -23,15 +23,38 @@ def overridden(texts: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_override, texts))
 
 
-def solver_options(texts: list[str] | None) -> dict[str, Any]:
+def _keys_of(table: str, texts: list[str] | None, known: list[str]) -> dict[str, Any]:
     from recon import InputError
     from recon.measurement.basics import unknown_name
-    from recon.solvers.options import Options
 
-    options = {key.strip().lower().removeprefix("solver."): value for key, value in overridden(texts).items()}
-    for key in options.keys() - (known := [name for name in Options.model_fields if name != "effort"]):
+    options = {key.strip().lower().removeprefix(f"{table}."): value for key, value in overridden(texts).items()}
+    for key in options.keys() - known:
         raise InputError(f"--set: {unknown_name('key', key, known)}")
     return options
+
+
+def solver_options(texts: list[str] | None) -> dict[str, Any]:
+    from recon.solvers.options import Options
+
+    return _keys_of("solver", texts, [name for name in Options.model_fields if name != "effort"])
+
+
+def fit_keys(texts: list[str] | None) -> dict[str, Any]:
+    from recon.relaxometry.options import FitOptions
+
+    return _keys_of("fit", texts, list(FitOptions.model_fields))
+
+
+def windows_of(texts: list[str] | None) -> dict[str, tuple[float, float]] | None:
+    """From milliseconds to seconds."""
+    windows = {}
+    for text in texts or ():
+        if not (parts := re.fullmatch(r"\s*(\w+)\s*=\s*(\d+\.?\d*)\s*[-:,]\s*(\d+\.?\d*)\s*", text)):
+            raise typer.BadParameter(
+                f"'{text}' should be a name and two T2s in ms: long=200:800", param_hint="--window"
+            )
+        windows[parts[1].lower()] = float(parts[2]) / 1e3, float(parts[3]) / 1e3
+    return windows or None
 
 
 def sides_of(shape: str | None) -> tuple[int, int] | None:

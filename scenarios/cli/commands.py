@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import scenarios
-from scenarios.cli.arguments import option, out, overridden, sides_of, solver_options
+from scenarios.cli.arguments import fit_keys, option, out, overridden, sides_of, solver_options, windows_of
 from scenarios.cli.terminal import progress_bar, show
 
 Source = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped example.")]
@@ -28,7 +28,9 @@ NOISES = "gaussian, poisson, poisson-gaussian, emccd, rician, chi or curve"
 EFFORTS = "fast|normal|best"
 _READINGS = "[block, measurement] or [measurement]: a text table, .npy, .npz, .mat or HDF5. Or an ISMRMRD file."
 _STACKS = "A picture, a TIFF, NumPy, MATLAB, HDF5, ENVI or NIfTI file, or a folder of bands, DICOM or BIDS."
-_SERIES = "A measurement, ISMRMRD, NIfTI, MATLAB, NumPy or HDF5 file, or a folder of DICOM, BIDS or NIfTI."
+_SERIES = (
+    "A measurement, ISMRMRD, NIfTI, MATLAB, NumPy or HDF5 file, a folder of DICOM or NIfTI, or a whole BIDS data set."
+)
 
 app = typer.Typer(
     help="Simulate compressive and photon-limited imaging hardware, and recover images from it.",
@@ -180,25 +182,36 @@ def fit(
     first_echo_ms: float | None = option(None, "T", "By default one spacing."),
     echo_times_ms: str | None = option(None, "T,T,...", "Each echo's time, in the file's order."),
     mask: Path | None = option(None, "FILE", "Nonzero where to fit. By default, above the noise."),
-    cutoff_ms: float = option(40, "T", "Myelin water has a shorter T2.", min=5, max=500),
-    refocusing_deg: float | None = option(None, "A", "By default fitted in each voxel."),
+    cutoff_ms: float | None = option(None, "T", "Myelin water has a shorter T2. By default found.", min=5, max=500),
+    window: list[str] | None = option(None, "NAME=T:T", "Also map this range of T2s, in ms: long=200:800."),
+    regions: Path | None = option(None, "LABELS", "A label map. Each region gets a row in regions.csv."),
+    slice_profile: str | None = option(None, "NAME|FILE", "ideal, sinc, gaussian, slr, or a table. By default found."),
+    b1_map: Path | None = option(None, "FILE", "Measured flip angles over nominal, or in percent."),
+    refocusing_deg: float | None = option(None, "A", "By default fitted. With --b1-map, the nominal angle."),
+    regularization: str | None = option(None, "NAME", "chi-square (the default), l-curve, gcv or none."),
     method: str | None = option(None, "NAME", "Reconstructs k-space first; by default auto."),
-    key: str | None = option(None, "NAME", "The variable, struct field or HDF5 dataset, among several."),
+    key: str | None = option(None, "NAME", "The variable, series or HDF5 dataset, among several."),
     options: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [fit]: t1_s=1.5.")] = None,
 ) -> None:
     """Fit T2 and the myelin-water fraction, and write maps and a report."""
-    from recon.relaxometry.options import FitOptions
+    from scenarios.commands.fitting_bids import is_dataset
 
     try:
         listed = None if echo_times_ms is None else list(map(float, re.split(r"[\s,;]+", echo_times_ms.strip(" ,;[]"))))
     except ValueError:
         raise typer.BadParameter("should be numbers, such as 10,20,30", param_hint="--echo-times-ms") from None
-    keys = {key.strip().lower().removeprefix("fit."): value for key, value in overridden(options).items()}
-    settings = FitOptions.checked({"cutoff_s": cutoff_ms / 1e3, "refocusing_deg": refocusing_deg} | keys)
-    times: dict[str, Any] = dict(echo_spacing_ms=echo_spacing_ms, first_echo_ms=first_echo_ms, echo_times_ms=listed)
+    named = dict(cutoff_s=cutoff_ms and cutoff_ms / 1e3, refocusing_deg=refocusing_deg, windows=windows_of(window))
+    keys: dict[str, Any] = named | dict(slice_profile=slice_profile, regularization=regularization)
+    keys = {name: value for name, value in keys.items() if value is not None} | fit_keys(options)
+    keys |= dict(echo_spacing_ms=echo_spacing_ms, first_echo_ms=first_echo_ms, echo_times_ms=listed)
+    keys |= dict(mask=mask, b1_map=b1_map, regions=regions, key=key)
     with progress_bar() as progress:
-        scenarios.fit_file(series, output, progress, **times, mask=mask, key=key, method=method, **dict(settings))
-    show([("report", str(output / "report.html"))])
+        if is_dataset(series) and not method:
+            rows = list(scenarios.fit_dataset(series, output, progress, **keys).items())
+        else:
+            maps = scenarios.fit_file(series, output, progress, method=method, **keys)
+            rows = [*maps.choices.lines(), ("report", str(output / "report.html"))]
+    show(rows)
 
 
 @app.command()

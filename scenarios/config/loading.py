@@ -13,6 +13,7 @@ from recon.formats.stacks import files_of, read_plain, read_stack
 from recon.formats.suffixes import is_format
 from recon.measurement.basics import Array, InputError, PathLike, check_size, naming, unknown_name
 from recon.measurement.basics.settings import Settings
+from scenarios.config.pulse_files import names_a_file, read_pulse_files
 from scenarios.config.scenes import BUILTINS
 from scenarios.config.schema import Scenario
 
@@ -58,6 +59,8 @@ def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Sc
         for name, key in _PATHS:
             if isinstance(values.get(name), dict) and isinstance(text := values[name].get(key), str):
                 values[name][key] = _beside(path.parent, text)
+        for keys in _pulse_tables(values):
+            keys |= {key: _beside(path.parent, text) for key, text in keys.items() if names_a_file(key, text)}
         text = table.get("scenes") if isinstance(table := values.get("dataset"), dict) else None
         if table and isinstance(text, str) and text.lower() not in (*BUILTINS, "phantoms"):
             is_pattern = not _beside(path.parent, text).exists()
@@ -76,9 +79,13 @@ def _beside(folder: Path, text: str) -> Path:
     return folder / os.path.expanduser(text.replace("\\", "/"))
 
 
+def _pulse_tables(values: dict[str, Any]) -> list[dict[str, Any]]:
+    return [table for name in ("instrument", "fit") if isinstance(table := values.get(name), dict)]
+
+
 def _read_arrays(values: dict[str, Any]) -> list[Path]:
     """Put arrays in the place of the files that hold them, and return those."""
-    files = []
+    files = [file for table in _pulse_tables(values) for file in read_pulse_files(table)]
     for key in _ARRAYS:
         if isinstance(table := values.get("instrument"), dict) and isinstance(table.get(key), str | Path):
             files.append(Path(table[key]))
@@ -112,7 +119,8 @@ def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Pat
 
 def path_in(key: str, value: Any, folder: Path) -> Path | None:
     """The file that a dotted key's value names, if it names one."""
-    return _beside(folder, value) if isinstance(value, str) and tuple(key.split(".")) in _PATHS else None
+    is_path = tuple(key.split(".")) in _PATHS or names_a_file(key.rpartition(".")[2], value)
+    return _beside(folder, value) if isinstance(value, str) and is_path else None
 
 
 def resolved(source: Given, overrides: Overrides) -> tuple[Scenario, list[Path]]:

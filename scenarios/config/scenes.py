@@ -42,6 +42,9 @@ class SceneSettings(Settings):
     variant: Natural = setting(0, "Each number gives another generated scene, or another anatomy and tissue values.")
     t2_scale: Positive = setting(1.0, "Multiplies a phantom's T2s.")
     myelin_scale: NonNegative = setting(1.0, "Multiplies the density of its pools with a T2 below 25 ms.")
+    texture: NonNegative | None = setting(
+        None, "How much a phantom's tissues vary within. By default 1 for the cord and the brain, else 0.", le=4
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -95,7 +98,8 @@ class SceneSettings(Settings):
                 raise InputError(f"{self.path}: echo images take no scene.size, and a label map needs scene.tissues")
             return np.asarray(images / (np.abs(images).max() or 1))
         scaled = {label: each.scaled(self.t2_scale, self.myelin_scale) for label, each in subject.tissues.items()}
-        return replace(subject, tissues=scaled)
+        texture = subject.texture if self.texture is None else self.texture
+        return replace(subject, tissues=scaled, texture=texture, seed=self.variant)
 
     def _from_picture(self, picture: Array, velocity_px_per_s: tuple[float, float] | None) -> Scene:
         picture = self.prepared(picture)

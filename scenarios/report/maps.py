@@ -2,66 +2,69 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recon.formats.scanners import nifti
 from recon.measurement.basics import Array
 from recon.measurement.echoes.tissues import TissueMaps
-from recon.relaxometry.fitting import MAP_NAMES, Maps
-from recon.relaxometry.scoring import map_metrics, middle_slice
+from recon.relaxometry.maps import Maps
+from recon.relaxometry.scoring import map_metrics, middle_slice, true_fraction
 from recon.relaxometry.series import real_signals
+from scenarios.report.map_files import file_names
 from scenarios.report.page import Figure, Section, colour_map, number, plot
 
 _MOST_CURVES = 6
 
 
-def map_names(methods: Sequence[str] = ()) -> list[str]:
+def map_names(methods: Sequence[str] = (), windows: Sequence[str] = ()) -> list[str]:
     """Of the files that the maps and their figures may make."""
-    figures = ["t2", "mwf", "mwf-truth", "angle", "residual", "decays", "t2-spectra"]
+    figures = ["t2", "mwf", "mwf-truth", "mwf-sd", "angle", "residual", "decays", "t2-spectra"]
     figures += [f"{name}-{method}" for name in ("t2", "mwf") for method in methods]
-    return [*(f"{name}.nii.gz" for name in MAP_NAMES), *(f"{name}.png" for name in figures)]
+    return [*file_names(windows), *(f"{name}.png" for name in figures)]
 
 
-def write_maps(folder: Path, maps: Maps, like: Any) -> None:
-    for name in MAP_NAMES:
-        image = np.atleast_3d(getattr(maps, name))
-        nifti.write_like(folder / f"{name}.nii.gz", image.astype(np.uint8) if name == "mask" else image, like)
-
-
-def map_sections(fitted: Mapping[str, Maps], images: Array, tissues: TissueMaps | None) -> list[Section]:
-    """`fitted` holds each method's maps, and `images` the first one's echoes, in the order of their times."""
+def map_sections(
+    fitted: Mapping[str, Maps], images: Array, times_s: Array, tissues: TissueMaps | None
+) -> list[Section]:
+    """`fitted` holds each method's maps, and `images` the first one's echoes, at `times_s`."""
     first = next(iter(fitted.values()))
-    longest = 1.4e3 * float(np.quantile(first.t2[first.mask & (first.t2 < 0.3)].tolist() or [1], 0.9))
-    most = min(1.0, max(0.2, 1.3 * float(np.quantile(first.mwf[first.mask & (first.mwf < 0.6)].tolist() or [1], 0.95))))
+    longest = 1.4e3 * _quantile(first.t2, first.mask & (first.t2 < 0.3), 0.9)
+    most = min(1.0, max(0.2, 1.3 * _quantile(first.mwf, first.mask & (first.mwf < 0.6), 0.95)))
     figures = []
     for method, maps in fitted.items():
         tag, title = (f"-{method}", f", {method}") if len(fitted) > 1 else ("", "")
         figures.append(_map(f"t2{tag}", f"Single T2{title}, ms", 1e3 * maps.t2, maps.mask, 0, longest))
-        figures.append(_map(f"mwf{tag}", f"Myelin-water fraction{title}", maps.mwf, maps.mask, 0, most))
+        if (is_known := maps.mask & np.isfinite(maps.mwf)).any():
+            figures.append(_map(f"mwf{tag}", f"Myelin-water fraction{title}", maps.mwf, is_known, 0, most))
     if tissues is not None:
-        truth = tissues.myelin_fraction(first.options.cutoff_s)
+        truth = true_fraction(first, tissues)
         figures.append(colour_map("mwf-truth", "True fraction", truth, middle_slice(first.mask), 0, most))
-    residual = float(np.quantile(first.residual[first.mask], 0.98))
-    figures.append(_map("angle", "Refocusing angle, degrees", first.angle, first.mask, 90, 180))
-    figures.append(_map("residual", "Residual", first.residual, first.mask, 0, residual))
-    times_ms = 1e3 * first.echo_times_s
-    text = (
-        f"{first.mask.sum():,} voxels, with {len(times_ms)} echoes from {times_ms[0]:.4g} to {times_ms[-1]:.4g} ms. Myelin water "
-        f"is all with a T2 below {1e3 * first.options.cutoff_s:g} ms, so muscle and bone count too. Voxels that weren't fitted are white."
+    if (has_sd := first.mask & np.isfinite(first.mwf_sd)).any():
+        widest = 2 * _quantile(first.mwf_sd, has_sd, 0.5)
+        figures.append(_map("mwf-sd", "The fraction's standard deviation", first.mwf_sd, has_sd, 0, widest))
+    widest = max(180.0, _quantile(first.angle, first.mask, 0.98))
+    figures.append(_map("angle", "Refocusing angle, degrees", first.angle, first.mask, 90, widest))
+    figures.append(
+        _map("residual", "Residual", first.residual, first.mask, 0, _quantile(first.residual, first.mask, 0.98))
     )
-    curves = Section("Decay curves", figures=_curves(first, images, tissues))
-    sections = [Section("Maps", text, figures=figures), curves]
+    text = f"{first.mask.sum():,} voxels were fitted. The others are white, as are those whose fraction can't be known."
+    sections = [Section(text=warning) for warning in first.warnings]
+    sections.append(Section("Maps", text, figures=figures))
+    sections.append(Section("What the fit took the scan to be", rows=first.choices.lines()))
+    sections.append(Section("Decay curves", figures=_curves(first, images, times_s, tissues)))
     return sections if tissues is None else [*sections, _by_tissue(fitted, tissues)]
+
+
+def _quantile(values: Array, where: Array, level: float) -> float:
+    return float(np.quantile(values[where], level)) if where.any() else 1.0
 
 
 def _map(name: str, caption: str, values: Array, mask: Array, low: float, high: float) -> Figure:
     return colour_map(name, caption, middle_slice(values), middle_slice(mask), low, high)
 
 
-def _curves(maps: Maps, images: Array, tissues: TissueMaps | None) -> list[Figure]:
+def _curves(maps: Maps, images: Array, times_s: Array, tissues: TissueMaps | None) -> list[Figure]:
     """One voxel of each tissue, with its median T2; without tissues, voxels across the range of T2."""
     t2 = maps.t2[maps.mask]
     if tissues is None:
@@ -78,15 +81,23 @@ def _curves(maps: Maps, images: Array, tissues: TissueMaps | None) -> list[Figur
         for name, voxel in picks.items():
             (line,) = axes.plot(1e3 * maps.echo_times_s, maps.curve(voxel), linewidth=1, label=name)
             signal = images[np.unravel_index(places[voxel], maps.mask.shape)]
-            axes.plot(1e3 * maps.echo_times_s, real_signals(signal[None])[0], ".", color=line.get_color(), markersize=4)
+            axes.plot(
+                1e3 * np.asarray(times_s), real_signals(signal[None])[0], ".", color=line.get_color(), markersize=4
+            )
 
     def spectra(axes: Any) -> None:
         for name, voxel in picks.items():
             axes.semilogx(1e3 * maps.spectrum_t2_s, maps.spectra[voxel], label=name)
-        axes.axvline(1e3 * maps.options.cutoff_s, color="k", linestyle="--", linewidth=1)
+        axes.axvline(1e3 * maps.choices.cutoff_s, color="k", linestyle="--", linewidth=1)
 
     return [
-        plot("decays", "Single voxels: dots are echoes, lines the fit", "echo time, ms", "signal", decays),
+        plot(
+            "decays",
+            "Single voxels: dots are echoes, lines the fit without the noise floor",
+            "echo time, ms",
+            "signal",
+            decays,
+        ),
         plot("t2-spectra", "Their spectra, and the cut-off", "T2, ms", "signal", spectra),
     ]
 
@@ -96,12 +107,27 @@ def _by_tissue(fitted: Mapping[str, Maps], tissues: TissueMaps) -> Section:
     rows = []
     for name, method in itertools.product(dict.fromkeys(tissues.names), fitted):
         if each := scores[method].get(name):
-            fractions = [number(each[key], 3) for key in ("true_mwf", "mwf_bias", "mwf_spread")]
+            fractions = [
+                number(each[key] if each["is_nervous"] else None, 3) for key in ("true_mwf", "mwf_bias", "mwf_spread")
+            ]
+            fractions.append(number(each.get("mwf_coverage") if each["is_nervous"] else None))
             times = [number(1e3 * each[key], 1) for key in ("true_t2_s", "t2_bias_s", "t2_spread_s")]
             rows.append([name, method, f"{each['voxels']:,}", *fractions, *times])
     text = (
-        "Over the voxels that one tissue fills. Spread is the error's standard deviation. The true T2 is the geometric mean "
+        "Over the voxels that one tissue fills. Fractions are scored in nervous tissue. Spread is the error's standard deviation, and covered "
+        "the share of 90 % intervals that hold the truth. The true T2 is the geometric mean "
         "of the pools', and a single fitted T2 lies above it where there are several."
     )
-    columns = ["Tissue", "Method", "Voxels", "True fraction", "Bias", "Spread", "True T2, ms", "Bias", "Spread"]
+    columns = [
+        "Tissue",
+        "Method",
+        "Voxels",
+        "True fraction",
+        "Bias",
+        "Spread",
+        "Covered",
+        "True T2, ms",
+        "Bias",
+        "Spread",
+    ]
     return Section("Bias and spread by tissue", text, columns, rows)

@@ -10,10 +10,12 @@ import recon
 from recon.kspace.calibration import read_kspace
 from recon.measurement.basics import Progress
 from recon.measurement.io.reader import read_tissues
+from recon.relaxometry.fitting import fit_quietly
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.scoring import map_metrics
-from scenarios.commands.fitting import scanned
-from scenarios.report.maps import map_sections, write_maps
+from scenarios.commands.echo_series import scanned
+from scenarios.report.map_files import write_maps
+from scenarios.report.maps import map_sections
 from scenarios.report.page import Section, difference, picture
 from scenarios.report.scoring import Outcome
 
@@ -61,10 +63,10 @@ def fit_outcomes(
         series = {each.method: scanned(each.estimate.image, measurement, []) for each in outcomes}
     mask = None if tissues is None else tissues.filled()
     try:
-        fitted = {name: recon.fit(each.array, times, mask, progress, **dict(options)) for name, each in series.items()}
+        fitted = {name: fit_quietly(each.array, times, mask, options, progress) for name, each in series.items()}
     except recon.InputError as error:  # as when noise buries the decay; the images are still worth having
         return [Section("Maps", f"The echoes can't be fitted: {error}.")], {}
     first = series[outcomes[0].method]
     write_maps(folder, fitted[outcomes[0].method], first.header)
     metrics = {name: map_metrics(maps, tissues) for name, maps in fitted.items()}
-    return map_sections(fitted, first.array, tissues), metrics
+    return map_sections(fitted, first.array, times, tissues), metrics

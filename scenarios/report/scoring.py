@@ -12,12 +12,14 @@ import numpy as np
 import recon
 from recon.estimate import Estimate
 from recon.formats.output import write_frames
+from recon.measurement import Frame
 from recon.measurement.basics import Array, Progress
 from recon.measurement.io.reader import streaming_truth
 from recon.metrics import score
 from recon.solve import solve_frames
 from recon.solvers.options import Options
 
+TOO_LARGE = "larger than the noise"
 _EXCESS = 1.15  # of the mean squared residual: what a good estimate's smoothing of detail can add
 _SHORTFALL = 0.5  # below this the estimate has absorbed most of the noise, so the residuals say little
 
@@ -44,16 +46,26 @@ class Outcome:
     @property
     def fit(self) -> str:
         """Whether the residuals fit the noise model."""
-        if not self.residuals.size:
-            return "not tested"
-        chance = 4 * math.sqrt(2 / self.residuals.size)
-        if self.chi_square > _EXCESS + chance:
-            return "larger than the noise"
-        return "smaller than the noise" if self.chi_square < _SHORTFALL - chance else "consistent with the noise"
+        return verdict_on(self.residuals)
 
     def metrics(self) -> dict[str, Any]:
         facts = {"reduced_chi_square": self.chi_square, "residuals": self.fit, "solver_seconds": self.seconds}
         return {**self.scores, **facts, "mends": list(self.estimate.findings.mends), **self.estimate.learning.chosen}
+
+
+def residuals_of(frame: Frame, estimate: Estimate) -> Array:
+    if estimate.operator:
+        frame = replace(frame, setup=replace(frame.setup, operator=estimate.operator))
+    return recon.metrics.residuals(frame, estimate.image, estimate.noise, estimate.source_levels)
+
+
+def verdict_on(residuals: Array) -> str:
+    if not residuals.size:
+        return "not tested"
+    chance = 4 * math.sqrt(2 / residuals.size)
+    if (chi_square := np.mean(residuals**2)) > _EXCESS + chance:
+        return TOO_LARGE
+    return "smaller than the noise" if chi_square < _SHORTFALL - chance else "consistent with the noise"
 
 
 def try_method(
@@ -82,9 +94,6 @@ def try_method(
 
         write_frames(output, images(), len(measurement))
         index, estimate, truth = shown[0]
-        frame = measurement[index]
-        if estimate.operator:
-            frame = replace(frame, setup=replace(frame.setup, operator=estimate.operator))
-        residuals = recon.metrics.residuals(frame, estimate.image, estimate.noise, estimate.source_levels)
+        residuals = residuals_of(measurement[index], estimate)
     means = {name: float(np.mean([each[name] for each in scores])) for name in (scores[0] if scores else ())}
     return Outcome(method, index, estimate, truth, residuals, seconds, means)

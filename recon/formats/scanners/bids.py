@@ -45,7 +45,7 @@ def beside(file: Path) -> list[Path]:
 
 def series_among(files: list[Path], key: str | None) -> list[Path]:
     """The echoes among images whose names hold `key`. Where names number the echoes, other scans are passed over."""
-    files = [file for file in files if (not key or f"_{key}_" in f"_{sidecars.stem(file)}_") and _is_echo(file)]
+    files = [file for file in files if _has_key(file, key) and _is_echo(file)]
     if not files:
         raise InputError("holds no magnitude images" + f" with '{key}' as a part of their names" * bool(key))
     groups = defaultdict(list)
@@ -57,6 +57,21 @@ def series_among(files: list[Path], key: str | None) -> list[Path]:
         listing = ", ".join(each[0].name for each in list(found.values())[:4])
         raise InputError(f"holds {len(found)} series; choose by --key and a part of its name, such as run-2: {listing}")
     return next(iter(found.values()), files)
+
+
+def spin_echo_series(root: Path, key: str | None) -> dict[str, list[Path]]:
+    """The magnitude files of each MESE series in a data set, by the start of their names, such as sub-01_run-2."""
+    found = defaultdict(list)
+    for file in sorted([*root.glob("sub-*/anat/sub-*_MESE.*"), *root.glob("sub-*/ses-*/anat/sub-*_MESE.*")]):
+        if is_format(file, "nifti") and _has_key(file, key) and not _NO_ECHO.search(sidecars.stem(file)):
+            found[Path(_series_of(file)).name.removesuffix("_MESE").replace("_part-mag", "")].append(file)
+    if not found:
+        raise InputError(f"{root} holds no anat/*_MESE.nii.gz" + f" with '{key}' as a part of its name" * bool(key))
+    return dict(found)
+
+
+def _has_key(file: Path, key: str | None) -> bool:
+    return not key or f"_{key}_" in f"_{sidecars.stem(file)}_"
 
 
 def read(files: list[Path]) -> Stack:

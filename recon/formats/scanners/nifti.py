@@ -2,6 +2,8 @@
 
 import gzip
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -64,14 +66,38 @@ def write(path: Path, array: Array, channel_axis: int, like: Stack) -> None:
 
 def write_like(path: Path, array: Array, like: Any) -> None:
     """Write an array with another image's header and affine, if there is one."""
+    with _opened(path) as file:
+        _image_like(array, like).to_stream(file)
+
+
+def write_volumes(path: Path, volumes: Iterable[Array], shape: tuple[int, ...], like: Any) -> None:
+    """`write_like` for floats that come one at a time along the last axis, so that the whole is never in memory."""
+    image = _image_like(np.broadcast_to(np.float32(0), shape), like)
+    image.update_header()
+    header = image.header
+    header.set_slope_inter(1, 0)
+    with _opened(path) as file:
+        header.write_to(file)
+        file.write(bytes(header.get_data_offset() - file.tell()))
+        for volume in volumes:
+            file.write(volume.astype(header.get_data_dtype()).tobytes("F"))
+
+
+def _image_like(array: Array, like: Any) -> Any:
     like = placed(np.eye(4)) if like is None else like
     image = type(like)(array, like.affine, like.header)
     image.set_data_dtype(array.dtype)
     if array.shape != like.shape:  # a map, to which the series' display range doesn't apply
         image.header["cal_min"] = image.header["cal_max"] = 0
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        if path.suffix.lower() != ".gz":
-            image.to_stream(file)
-            return
-        with gzip.GzipFile("", "wb", 1, file, 0) as packed:
-            image.to_stream(packed)
+    return image
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    is_packed = path.suffix.lower() == ".gz"
+    with (
+        replacing(path) as scratch,
+        scratch.open("wb") as file,
+        gzip.GzipFile("", "wb", 1, file, 0) if is_packed else nullcontext(file) as stream,
+    ):
+        yield stream

@@ -1,5 +1,6 @@
 """What a simulated object is made of: the truth that fitted maps are scored against."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from recon.measurement.basics import Array
 
 _PURE = 0.9  # of a voxel that one tissue must fill for the voxel to bear its name
+_MYELIN_BELOW_S = 0.04
+_NERVOUS = re.compile(r"white|gr[ae]y|lesion|cortex|cord|nerve|tract|\b(na)?[wg]m\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,11 +19,13 @@ class TissueMaps:
     Attributes:
         shares: [tissue, y, x], of each voxel. They ring about 0 and 1, as the image does.
         pools: [pool, 4]: the index of its tissue, its density, T1 and T2 in seconds.
+        texture: [3, y, x]: factors on all water, on all T2s, and on myelin water. None if tissues are uniform.
     """
 
     names: tuple[str, ...]
     shares: Array
     pools: Array
+    texture: Array | None = None
 
     def labels(self) -> Array:
         """The index of the tissue that fills each voxel, or -1."""
@@ -30,17 +35,41 @@ class TissueMaps:
         """The voxels that are mostly tissue."""
         return np.asarray(self.shares.sum(axis=0) > 0.5)
 
-    def myelin_fraction(self, cutoff_s: float) -> Array:
-        """The share of the water whose T2 is below the cut-off, [y, x]."""
-        return np.clip(self._mean(self.pools[:, 3] < cutoff_s), 0, 1)
+    def nervous(self) -> list[int]:
+        """The indices of the tissues that hold myelin water, or are named as nervous ones are. Failing those, all."""
+        myelinated = set(self.pools[self._is_myelin(), 0].astype(int).tolist())
+        found = [at for at, name in enumerate(self.names) if at in myelinated or _NERVOUS.search(name)]
+        return found or list(range(len(self.names)))
+
+    def water(self) -> Array:
+        """[pool, y, x]: each pool's density in each voxel."""
+        water = self.shares[self.pools[:, 0].astype(int)] * self.pools[:, 1, None, None].astype(np.float32)
+        if self.texture is not None:
+            water *= self.texture[0]
+            water[self._is_myelin()] *= self.texture[2]
+        return np.asarray(water)
+
+    def t2_factor(self) -> Array:
+        """[y, x]: what multiplies each pool's T2."""
+        return np.ones(self.shares.shape[1:], np.float32) if self.texture is None else self.texture[1]
+
+    def myelin_fraction(self, cutoff_s: float | None = None) -> Array:
+        """The share of the water that is myelin water, [y, x]; with a cut-off, of all whose T2 is below it."""
+        if cutoff_s is None:
+            return self._mean(self._is_myelin()[:, None, None])
+        return self._mean(self.pools[:, 3, None, None] * self.t2_factor() < cutoff_s)
 
     def t2_s(self) -> Array:
         """The geometric mean over the water, [y, x]. Only a tissue of one pool has a true single T2."""
-        return np.exp(self._mean(np.log(self.pools[:, 3])))
+        return np.asarray(np.exp(self._mean(np.log(self.pools[:, 3, None, None]))) * self.t2_factor())
+
+    def _is_myelin(self) -> Array:
+        """[pool]: below 40 ms, and below half the T2 of another pool of its tissue. Muscle's one short pool is not."""
+        tissue, _, _, t2_s = self.pools.T
+        longest = np.max(t2_s * (tissue == tissue[:, None]), axis=1)
+        return np.asarray(t2_s < np.minimum(_MYELIN_BELOW_S, longest / 2))
 
     def _mean(self, values: Array) -> Array:
-        tissue, density = self.pools[:, 0].astype(int), self.pools[:, 1]
-        shares = np.maximum(self.shares, 0)
-        total = np.tensordot(np.bincount(tissue, density * values, len(shares)), shares, 1)
-        water = np.tensordot(np.bincount(tissue, density, len(shares)), shares, 1)
-        return np.divide(total, water, out=np.zeros_like(total), where=water > 0)
+        water = np.maximum(self.water(), 0)
+        total = water.sum(axis=0, dtype=float)
+        return np.divide((values * water).sum(axis=0, dtype=float), total, out=np.zeros_like(total), where=total > 0)

@@ -1,12 +1,15 @@
 """CPMG echo trains by extended phase graphs, for the simulator and the fit alike."""
 
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from recon.measurement.basics import Array, slices
+from recon.measurement.echoes.pulses import SliceProfile
 
 _JOB_VOXELS = 8192
+_SCALES = np.arange(361) / 180  # of the nominal refocusing angle
 _ON_GRID = 0.05  # of a spacing: how far rounding in a header may move an echo
 
 
@@ -59,3 +62,37 @@ def trains_at(echo_times_s: Array, t1_s: Any, t2_s: Any, b1: Any = 1.0, refocusi
     angles = np.pad(angles, (0, max(0, numbers[-1] - len(angles))), "edge")[: numbers[-1]]
     trains = echo_trains(t1_s, t2_s, b1, echoes=numbers[-1], echo_spacing_s=spacing, refocusing_deg=angles)
     return np.asarray(trains[..., numbers - 1] * np.exp((numbers * spacing - echo_times_s) / t2))
+
+
+class SliceTrains:
+    """The echoes of whole slices. A slice is a mixture of refocusing angles, so one table of trains serves every profile.
+
+    Args:
+        t1_s, t2_s: They broadcast to [pool].
+        refocusing_deg: Nominal. Where it is a list, all angles share the profile of the last.
+    """
+
+    def __init__(self, echo_times_s: Array, t1_s: Any, t2_s: Any, refocusing_deg: Any = 180.0) -> None:
+        self._steady_deg = float(np.ravel(refocusing_deg)[-1])
+        self._trains = partial(trains_at, echo_times_s, t1_s, t2_s, refocusing_deg=refocusing_deg)
+
+    @cached_property
+    def _table(self) -> Array:
+        return self._trains(_SCALES[:, None])
+
+    def of(self, profile: SliceProfile, b1: Array) -> tuple[Array, Array]:
+        """The echoes [b1, pool, echo] of unit magnetisation at rest, and the share [b1] of it that is excited."""
+        weights, scales = profile.across(b1, self._steady_deg)
+        if scales.size <= len(_SCALES):
+            return np.einsum("bz,bzpe->bpe", weights, self._trains(scales[..., None])), weights.sum(axis=1)
+        mixtures = np.zeros((len(b1), len(_SCALES)))
+        for index, share in neighbours(np.abs(scales), _SCALES):
+            np.add.at(mixtures, (np.arange(len(b1))[:, None], index), share * weights)
+        return np.tensordot(mixtures, self._table, 1), weights.sum(axis=1)
+
+
+def neighbours(values: Array, grid: Array) -> list[tuple[Array, Array]]:
+    """For linear interpolation on a rising grid: the index below each value and the one above, each with its share."""
+    position = np.interp(values, grid, np.arange(len(grid)))
+    below = position.astype(int)
+    return [(below, 1 + below - position), (below + 1 - (below + 1 == len(grid)), position - below)][: len(grid)]

@@ -66,11 +66,18 @@ class Output:
         """Refuse, before any work, if a file that may be written is someone else's."""
         self._earlier(self._names)
 
+    def is_whole(self) -> bool:
+        """Whether there is an earlier output, with all of its files as they were written."""
+        return bool(listed := self._listed()) and listed == set(self._earlier(set()).values())
+
+    def _listed(self) -> set[_Entry]:
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            return {(str(name), size, checksum) for name, size, checksum in json.loads(self._ledger.read_bytes())}
+        return set()
+
     def _earlier(self, names: set[str]) -> dict[str, _Entry]:
         """The earlier output's files, having made sure that no other has one of these names."""
-        listed: set[_Entry] = set()
-        with suppress(FileNotFoundError, ValueError, TypeError):
-            listed = {(str(name), size, checksum) for name, size, checksum in json.loads(self._ledger.read_bytes())}
+        listed = self._listed()
         sizes = {entry[:2] for entry in listed}
         own = {}
         for name in sorted((names | {name for name, _ in sizes if Path(name).name == name}) - self._besides):

@@ -107,7 +107,8 @@ def read_tissues(path: PathLike) -> TissueMaps | None:
         if "tissues" not in file:
             return None
         names, shares, pools = (hdf5.whole(file["tissues"][name]) for name in ("names", "shares", "pools"))
-        return TissueMaps(tuple(json.loads(names.item())), shares, pools)
+        texture = hdf5.whole(file["tissues/texture"]) if "texture" in file["tissues"] else None
+        return TissueMaps(tuple(json.loads(names.item())), shares, pools, texture)
 
 
 def read_scenario(path: PathLike) -> str | None:

@@ -59,6 +59,8 @@ class Recorder:
         group["names"] = hdf5.as_text(json.dumps(tissues.names))
         hdf5.put(group, "shares", tissues.shares)
         hdf5.put(group, "pools", tissues.pools)
+        if tissues.texture is not None:
+            hdf5.put(group, "texture", tissues.texture)
 
     def add_counters(self, counters: Mapping[str, Any]) -> None:
         """Store a device's account of the acquisition, such as the frames that it dropped."""

@@ -1,0 +1,173 @@
+"""Slice-selective pulses: what they excite, and by which angle they refocus, at each place across a slice."""
+
+import functools
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from recon.measurement.basics import Array
+from recon.measurement.basics.settings import Real, Settings, setting
+
+SHAPES = ("sinc", "gaussian", "slr")
+USUAL_TIME_BANDWIDTH = 2.7
+_SAMPLES = 48  # of a pulse; longer waveforms are averaged down to four times this
+_PLACES = (np.arange(40) + 0.5) * 1.4 / 40  # from the centre outwards, in widths of the excited slice
+_TIME = (np.arange(_SAMPLES) + 0.5) / _SAMPLES - 0.5
+
+
+class SliceProfile(Protocol):
+    def across(self, b1: Array, refocusing_deg: float) -> tuple[Array, Array]:
+        """[b1, place] twice: the transverse magnetisation as a share of the slice, and the refocusing angle over nominal."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Flip angles over nominal at evenly spaced places, which B1 simply multiplies."""
+
+    excitation: tuple[float, ...]
+    refocusing: tuple[float, ...]
+
+    def across(self, b1: Array, refocusing_deg: float) -> tuple[Array, Array]:
+        excited = np.sin(np.pi / 2 * np.outer(b1, self.excitation)) / (np.abs(self.excitation).sum() or 1)
+        return excited, np.outer(b1, self.refocusing)
+
+
+IDEAL = Table((1.0,), (1.0,))
+
+
+@dataclass(frozen=True)
+class Waveforms:
+    """Two pulses under slice gradients, by the Bloch equations. The refocused slice is `ratio` times as wide."""
+
+    excitation: tuple[float, ...]
+    refocusing: tuple[float, ...]
+    ratio: float
+
+    def across(self, b1: Array, refocusing_deg: float) -> tuple[Array, Array]:
+        excited = _excited(self.excitation, (1.0, *b1))
+        _, beta = _rotation(self.refocusing, np.radians(refocusing_deg) * b1, _PLACES / self.ratio)
+        # Between crushers only the tilt of the z axis counts; the turn about it merges with their dephasing.
+        return excited[1:] / excited[0].sum(), np.degrees(2 * np.arcsin(np.minimum(abs(beta), 1))) / refocusing_deg
+
+
+@functools.lru_cache(maxsize=32)
+def _excited(wave: tuple[float, ...], b1: tuple[float, ...]) -> Array:
+    """The part along the refocusing axis, after a gradient that undoes the dephasing since the pulse's peak."""
+    alpha, beta = _rotation(wave, np.pi / 2 * np.array(b1), _PLACES)
+    size = np.abs(wave)
+    since_peak = 1 - (np.flatnonzero(size > 0.95 * size.max()).mean() + 0.5) / len(wave)
+    return np.asarray((2j * alpha.conj() * beta * np.exp(-2j * np.pi * _width(wave) * since_peak * _PLACES)).real)
+
+
+def _rotation(wave: tuple[float, ...], angles_rad: Array, places: Array) -> tuple[Array, Array]:
+    """The Cayley-Klein parameters [angle, place] of a pulse, taken as short hard pulses between free precessions."""
+    half_step = np.exp(0.5j * np.pi * _width(wave) * places / len(wave))
+    alpha = np.ones((len(angles_rad), len(places)), complex)
+    beta = np.zeros_like(alpha)
+    for tip in np.outer(wave, angles_rad)[..., None] / (2 * sum(wave)):
+        cosine = np.cos(tip) * half_step**2
+        sine = -1j * np.sin(tip)
+        alpha, beta = cosine.conj() * alpha + sine * beta, sine * alpha + cosine * beta
+    return alpha, beta
+
+
+def _small_tip(wave: tuple[float, ...], cycles: Array) -> Array:
+    time = (np.arange(len(wave)) + 0.5) / len(wave) - 0.5
+    return np.asarray(np.exp(2j * np.pi * np.outer(cycles, time)) @ wave / sum(wave))
+
+
+@functools.lru_cache(maxsize=32)
+def _width(wave: tuple[float, ...]) -> float:
+    """The full width at half maximum of a pulse's spectrum, in cycles over its duration."""
+    cycles = np.linspace(0, 16, 801)
+    return 2 * float(cycles[np.argmax(np.append(abs(_small_tip(wave, cycles[:-1])), 0) < 0.5)])
+
+
+def shaped(shape: str, time_bandwidth: float, ratio: float) -> SliceProfile:
+    """Both pulses of one of `SHAPES`. Shinnar-Le Roux pulses are designed to keep their profile at any flip angle."""
+    if shape == "gaussian":
+        samples = np.exp(-((np.pi * time_bandwidth * _TIME) ** 2) / (4 * np.log(2)))
+    else:
+        samples = np.sinc(time_bandwidth * _TIME) * (0.54 + 0.46 * np.cos(2 * np.pi * _TIME))
+    wave = tuple(samples.tolist())
+    if shape != "slr":
+        return Waveforms(wave, wave, ratio)
+    excitation, refocusing = (_small_tip(wave, _width(wave) * _PLACES / each).real for each in (1, ratio))
+    return Table(tuple(excitation.tolist()), tuple(refocusing.tolist()))
+
+
+def _profile(value: Any) -> Any:
+    if isinstance(value, str):
+        if (name := value.strip().lower()) not in ("ideal", *SHAPES):
+            raise ValueError(f"should be ideal, {', '.join(SHAPES)}, or a table of flip angles, not '{value}'")
+        return name
+    if value is None:
+        return None
+    table = np.atleast_1d(np.squeeze(np.asarray(value, float)))
+    table = table.T if table.ndim == 2 and len(table) == 2 < table.shape[1] else table
+    if table.shape[1:] not in ((), (2,)) or not 0 < len(table) <= 1024:
+        raise ValueError("a table has up to 1,024 rows, and one column, or two: excitation and refocusing")
+    if not 0 < np.abs(table).max() <= 3:
+        raise ValueError("holds flip angles over nominal, such as 1 in the centre, and not degrees")
+    return table.tolist()
+
+
+def _waveform(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("should be the pulse's amplitudes, as numbers")
+    samples = np.squeeze(np.asarray(value))
+    if samples.ndim != 1 or samples.dtype.kind not in "iuf" or len(samples) < 8:
+        raise ValueError("should be one column of at least 8 real amplitudes, evenly spaced in time")
+    if not abs(samples.sum()) > 0.02 * np.abs(samples).sum():
+        raise ValueError("its amplitudes cancel, so it has no flip angle")
+    if len(samples) <= 4 * _SAMPLES:
+        return samples.tolist()
+    areas = np.append(0, np.cumsum(samples, dtype=float))
+    return np.diff(np.interp(np.linspace(0, len(samples), 4 * _SAMPLES + 1), np.arange(len(areas)), areas)).tolist()
+
+
+Profile = Annotated[str | tuple[Real, ...] | tuple[tuple[Real, Real], ...] | None, BeforeValidator(_profile)]
+Waveform = Annotated[tuple[Real, ...], BeforeValidator(_waveform)]
+PULSE_FILES = ("slice_profile", "excitation_pulse", "refocusing_pulse")  # keys that may name a file
+
+
+class Pulses(Settings):
+    """The keys that describe a slice profile, for the simulator and the fit alike."""
+
+    slice_profile: Profile = setting(
+        None,
+        "`ideal`, `sinc`, `gaussian`, `slr`, or flip angles over nominal, evenly through the slice, or their file.",
+    )
+    time_bandwidth: Annotated[Real, Field(ge=1, le=16)] | None = setting(None, "Of those pulses. Higher is sharper.")
+    slice_ratio: Annotated[Real, Field(ge=0.5, le=10)] | None = setting(
+        None, "The refocused slice's width over the excited one's."
+    )
+    excitation_pulse: Waveform | None = setting(None, "In place of `slice_profile`: amplitudes in time, or their file.")
+    refocusing_pulse: Waveform | None = setting(None, "Likewise. If only one is given, both pulses have its shape.")
+
+    @model_validator(mode="after")
+    def _one_description(self) -> Self:
+        if (self.excitation_pulse or self.refocusing_pulse) and (self.slice_profile or self.time_bandwidth):
+            raise ValueError("a pulse's amplitudes replace slice_profile and time_bandwidth; give one or the other")
+        if self.slice_profile not in (None, *SHAPES) and (self.time_bandwidth or self.slice_ratio):
+            raise ValueError(f"time_bandwidth and slice_ratio need a slice_profile of {', '.join(SHAPES)}")
+        return self
+
+    @property
+    def says_nothing(self) -> bool:
+        return all(getattr(self, key) is None for key in Pulses.model_fields)
+
+    def profile(self) -> SliceProfile:
+        """With what isn't given at its usual value: ideal pulses, or else sinc pulses of equal width."""
+        if either := self.excitation_pulse or self.refocusing_pulse:
+            return Waveforms(either, self.refocusing_pulse or either, self.slice_ratio or 1.0)
+        if self.says_nothing or self.slice_profile == "ideal":
+            return IDEAL
+        if isinstance(self.slice_profile, tuple):
+            columns = np.reshape(self.slice_profile, (len(self.slice_profile), -1)).T.tolist()
+            return Table(tuple(columns[0]), tuple(columns[-1]))
+        return shaped(
+            self.slice_profile or "sinc", self.time_bandwidth or USUAL_TIME_BANDWIDTH, self.slice_ratio or 1.0
+        )
