@@ -21,7 +21,6 @@ import recon
 from mri_sim import CpmgScanner, echo_trains, phantom
 from recon.measurement.echoes.trains import trains_at
 from recon.metrics import psnr, ssim
-from recon.relaxometry.fitting import spectrum_times
 
 PAPER = {"cord": {20: 0.92, 30: 0.85}, "cord-ex-vivo": {20: 0.90, 30: 0.84}}
 
@@ -156,7 +155,7 @@ def speed():
     signals = np.abs(clean + clean[0] / 200 * (rng.normal(size=(20000, 32)) + 1j * rng.normal(size=(20000, 32))))
     recon.fit(signals[:10], times)
     maps, ours = timed(recon.fit, signals, times)
-    bases = trains_at(times, 1.0, spectrum_times(times[0]), np.arange(60, 181)[:, None] / 180).swapaxes(1, 2).copy()
+    bases = trains_at(times, 1.0, maps.spectrum_t2_s, np.arange(60, 181)[:, None] / 180).swapaxes(1, 2).copy()
     scipy_fit(signals[0], bases, maps.options.misfit_factor)
     theirs = timed(lambda: [scipy_fit(each, bases, maps.options.misfit_factor) for each in signals[:500]])[1] / 500
     compare("fit", "SciPy loop", theirs, ours / len(signals))

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from recon.measurement.basics import Array, Progress, ticker
 from recon.measurement.compiled import in_threads
@@ -37,6 +38,7 @@ def fit(
     return maps
 
 
+@threadpool_limits.wrap(1, "blas")  # its threads would spin against ours
 def fit_quietly(
     images: Any, echo_times_s: Any, mask: Any, options: FitOptions, progress: Progress | None = None, b1: Any = None
 ) -> Maps:

@@ -19,6 +19,7 @@ _REFINEMENTS = (0.1, 0.05, 0.025, 0.0125)
 _DECISIVE = 20.0  # a fall in chi-square
 _WORTHWHILE = 1.35  # and as a factor on the misfit, since a real series has errors that no averaging removes
 _SHORT_S = 0.03  # the share of water below this stands for the myelin fraction, in comparing profiles
+_LEAST_DOUBT = 0.01  # about the RMS error in the fraction that pulses from outside the family leave
 _COST = attrgetter("cost")
 
 
@@ -65,9 +66,8 @@ def find_profile(fitter: GroupFitter, given: Pulses) -> tuple[Pulses, float]:
     # What is left beyond the noise is common to the groups, so they count as fewer.
     softness = 4 * (1 + len(fitter.groups.signals) * max(0.0, 1 - 2 / best.misfit))
     weights = np.exp([(best.cost - each.cost) / softness for each in candidates])
-    return best.pulses, float(
-        np.sqrt(np.average([(each.fraction - best.fraction) ** 2 for each in candidates], weights=weights))
-    )
+    scatter = np.average([(each.fraction - best.fraction) ** 2 for each in candidates], weights=weights)
+    return best.pulses, float(np.sqrt(scatter + _LEAST_DOUBT**2))
 
 
 def _tried(fitter: GroupFitter, pulses: Pulses) -> Candidate:

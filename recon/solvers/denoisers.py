@@ -33,7 +33,9 @@ def bound(name: str, options: Options) -> Method:
     quickly = options.model_copy(update={"effort": "fast"})
     iterate = partial(resolve_name("recon.solvers.auto.stacks:iterate"), options)
     return Method(
-        lambda stack, _, tick: run(stack, options, tick), lambda stack, _, tick: run(stack, quickly, tick), iterate
+        lambda stack, parts, tick: run(stack, options, tick, parts),
+        lambda stack, parts, tick: run(stack, quickly, tick, parts),
+        iterate,
     )
 
 

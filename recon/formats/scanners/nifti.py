@@ -28,7 +28,11 @@ def read(path: Path) -> Stack:
     check_size("the image", (*image.shape, 4), MAX_ARRAY_BYTES, "bytes")
     if image.get_data_dtype().names:
         raise InputError("holds colours; save its values as numbers")
-    array = np.asarray(image.dataobj, np.complex64 if image.get_data_dtype().kind == "c" else np.float32)
+    proxy: Any = image.dataobj  # nibabel's own scaling would go through doubles, at three times the memory
+    array = np.asarray(proxy.get_unscaled(), np.complex64 if image.get_data_dtype().kind == "c" else np.float32)
+    if (proxy.slope, proxy.inter) != (1, 0):
+        array *= proxy.slope
+        array += proxy.inter
     stack = Stack(array, "nifti", [path], image, channel_axis=min(3, array.ndim))
     sidecar = sidecars.read(path)
     image.extra["sidecar"] = sidecar.fields

@@ -14,6 +14,7 @@ from recon.solvers.admm import DataTerm, Stage, admm, geometric
 from recon.solvers.options import Options
 from recon.solvers.terms.data_steps import WhiteNoise
 from recon.stacks.components import principal_components
+from recon.stacks.echo_detail import restore_detail, wanted_detail
 
 _PIECE_PIXELS = 2**13
 _SAMPLED_VALUES = 2**18
@@ -56,8 +57,9 @@ PHOTON_PLANS = {
 }
 
 
-def run(stack: Array, options: Options, tick: Tick) -> None:
-    """Denoise white noise of variance 1, in place."""
+def run(stack: Array, options: Options, tick: Tick, parts: int = 1) -> None:
+    """Denoise white noise of variance 1, in place. With 2 `parts`, the channels are real ones and then imaginary ones."""
+    detail = wanted_detail(stack, parts)
     means = stack.mean(axis=(1, 2, 3), keepdims=True, dtype=float).astype(np.float32)
     stack -= means
     basis = principal_components(stack)
@@ -65,6 +67,7 @@ def run(stack: Array, options: Options, tick: Tick) -> None:
     components = np.tensordot(basis, stack, 1)
     _add(stack, -basis.T, components)
     _keep_anomalies(stack, len(stack) - rank)
+    noisy = components.copy() if detail else components
     done = 0
     for frames in _runs(stack.shape, min(rank, _GUIDES)):
         plan = PLANS[options.effort]
@@ -73,6 +76,8 @@ def run(stack: Array, options: Options, tick: Tick) -> None:
             size = part[..., 0, 0].size
             plan = _filter(part, plan, partial(part_of, tick, done / size, rank * stack.shape[1] / size))
             done += size
+    if detail:
+        restore_detail(components, noisy, detail)
     components -= components.mean(axis=(1, 2, 3), keepdims=True, dtype=float)  # skewed noise moves the prior's mean
     _add(stack, basis.T, components)
     stack += means
