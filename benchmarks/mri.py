@@ -3,7 +3,6 @@
 python benchmarks/mri.py table DATA   the joint-sparse paper's Table II, on our phantoms and a real cord (needs bm4d)
 python benchmarks/mri.py bart         acceleration 4 with 8 coils, against BART's pics (needs bart on PATH)
 python benchmarks/mri.py speed        echo trains against torchsim, and the fit against qmrpy and SciPy
-python benchmarks/mri.py maps         the error of the myelin-water fraction
 """
 
 import itertools
@@ -174,22 +173,5 @@ def speed():
         compare("fit", peer, timed(list, map(each, signals[:count]))[1] / count, ours / len(signals))
 
 
-def maps():
-    header("Phantom", "SNR", "Method", "RMS error", "Largest bias in a tissue", "Lesion", "True")
-    for name, snr in itertools.product(("cord", "cord-ex-vivo", "brain"), (200, 50)):
-        scanner, tissues = CpmgScanner(snr=snr, refocusing_deg=150), (subject := phantom(name)).maps
-        labels, truth = tissues.labels(), tissues.myelin_fraction(0.04)
-        nervous = [
-            at for at, each in enumerate(tissues.names) if each not in ("muscle", "fat", "bone", "fluid", "scalp")
-        ]
-        inside, lesion = np.isin(labels, nervous), labels == tissues.names.index("lesion")
-        for method in ("linear", "auto"):
-            image = recon.reconstruct(scanner.acquire(subject, 1), method).image
-            mwf = recon.fit(image, scanner.echo_times_s, inside).mwf
-            bias = max(((mwf - truth)[labels == at].mean() for at in nervous), key=abs)
-            figures = np.sqrt(np.mean((mwf - truth)[inside] ** 2)), bias, mwf[lesion].mean(), truth[lesion].mean()
-            row(name, snr, method, *(f"{each:.3f}" for each in figures))
-
-
 if __name__ == "__main__":
-    {"table": table, "bart": bart, "speed": speed, "maps": maps}[sys.argv[1]](*sys.argv[2:])
+    {"table": table, "bart": bart, "speed": speed}[sys.argv[1]](*sys.argv[2:])

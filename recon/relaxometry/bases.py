@@ -1,6 +1,6 @@
 """The echo trains that a series is fitted with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,10 @@ class Basis:
     def arrays(self) -> tuple[Array, Array]:
         """The trains and their products with each other, as the kernels take them."""
         return self.trains, self.trains @ self.trains.swapaxes(1, 2)
+
+    @cached_property
+    def magnitudes(self) -> "Basis":
+        return replace(self, trains=np.abs(self.trains))
 
 
 class Trains:

@@ -110,7 +110,8 @@ def _air(everything: Array, tissue: Array, sigma: float) -> Array | None:
     by_echo = air.mean(axis=0)
     is_flat = by_echo[:2].mean() < 1.15 * by_echo[-2:].mean()
     is_noise = 0.45 * sigma < np.sqrt(air.var(axis=1, ddof=1).mean()) < 1.3 * sigma
-    return air if is_flat and is_noise and 2 * level < np.median(tissue[:, :2]) else None
+    is_dark = level + _VISIBLE_FROM * sigma < np.median(tissue[:, 0])
+    return air if is_flat and is_noise and is_dark else None
 
 
 def brightness(early: Array) -> float:

@@ -28,32 +28,39 @@ def solve_at(signals: Array, angles: Array, bases: Array, grams: Array, weight: 
 def best_angles(signals: Array, variances: Array, prior: Array, bases: Array, grams: Array) -> Array:
     """The angles with the least misfit + variance x prior, where what the model misses adds to the variance.
 
-    A slice profile can give two minima, so the whole range is looked over first.
+    A slice profile gives a minimum on each side of the prior's centre, so each side is searched on its own.
     """
     count, size = bases.shape[:2]
     target, used, work = np.empty(size), np.empty(size, np.int64), np.empty((size + 3, size))
     spectrum, kept = np.zeros(size), np.zeros(size)
     angles = np.zeros(len(signals), np.int64)
+    centre = 0
+    while centre < count - 1 and prior[centre + 1] < prior[centre]:
+        centre += 1
     for voxel in range(len(signals)):
-        least = np.inf
-        step = _COARSE
-        first, last = (count - 1) % step, count - 1
-        while True:
-            for angle in range(first, last + 1, step if step == _COARSE else 2 * step):
-                if 0 <= angle < count:
-                    correlate(bases[angle], signals[voxel], target)
-                    cost = nnls(grams[angle], target, 0.0, spectrum, used, work)
-                    cost += max(variances[voxel], cost / signals.shape[1]) * prior[angle]
-                    if cost < least:
-                        least, angles[voxel] = cost, angle
-                        for column in range(size):
-                            kept[column] = spectrum[column]
-            for column in range(size):
-                spectrum[column] = kept[column]
-            if step == 1:
-                break
-            step = (step + 1) // 2
-            first, last = angles[voxel] - step, angles[voxel] + step
+        least_of_all = np.inf
+        for low, high in ((0, centre), (centre + 1, count - 1)):
+            best, least = low, np.inf
+            step = _COARSE
+            first, last = low + (high - low) % step, high
+            while low <= high:
+                for angle in range(first, last + 1, step if step == _COARSE else 2 * step):
+                    if low <= angle <= high:
+                        correlate(bases[angle], signals[voxel], target)
+                        cost = nnls(grams[angle], target, 0.0, spectrum, used, work)
+                        cost += max(variances[voxel], cost / signals.shape[1]) * prior[angle]
+                        if cost < least:
+                            least, best = cost, angle
+                            for column in range(size):
+                                kept[column] = spectrum[column]
+                for column in range(size):
+                    spectrum[column] = kept[column]
+                if step == 1:
+                    break
+                step = (step + 1) // 2
+                first, last = best - step, best + step
+            if least < least_of_all:
+                least_of_all, angles[voxel] = least, best
     return angles
 
 

@@ -14,6 +14,11 @@ from recon.relaxometry.neighbourhoods import Neighbourhoods, means_over
 SIGNIFICANT = 9.0  # a fall in chi-square that noise reaches in about one voxel of 300
 _PROBE = 5  # degrees to each side of the neighbours' angle
 _SLACK_DEG = 4.0  # by about this the single train's angle may differ from the spectrum's, which short T2s hardly fix
+_DEAD = 0.03  # of the first echo. Only a train that is below this at its middle turns negative
+_MOST_ROUNDS, _SETTLED = (
+    6,
+    0.1,
+)  # of taking out the floor, until most T2s move by less than this, in steps of their grid
 _UNKNOWNS = 4  # that a spectrum typically spends
 
 
@@ -45,6 +50,10 @@ def freedom(echoes: int) -> int:
     return max(1, echoes - _UNKNOWNS)
 
 
+def _best_angles(basis: Basis, signals: Array, sigmas: Array) -> Array:
+    return np.asarray(kernels.best_angles(signals, sigmas**2, basis.prior, *basis.arrays))
+
+
 class SingleTrains:
     """A fine grid of T2s, to be matched one at a time."""
 
@@ -56,10 +65,12 @@ class SingleTrains:
         self._slopes = np.linalg.norm(np.gradient(self._trains, self._log_t2, axis=1), axis=2)
 
     def fit(self, signals: Array, angles: Array, floor: Floor, slack_deg: float) -> Single:
-        """The floor is taken out as each round's curves say, and at first in full."""
-        curves = np.where(signals > 2 * floor.level, signals, 0.0)
+        """The floor is taken out as each round's curves say, and at first in quadrature."""
+        curves = np.sqrt(np.maximum(signals**2 - floor.level**2, 0)) * (signals > floor.level + floor.sigma)
         shared = angles
-        for _ in range(2 if floor.level else 1):
+        positions = np.full(len(signals), np.inf)
+        for _ in range(_MOST_ROUNDS if floor.level else 1):
+            before = positions
             angles = shared.copy()
             cleared = floor.removed(signals, np.abs(curves))
             positions = kernels.best_single(cleared, angles, self._trains, floor.sigma**2, slack_deg)
@@ -67,6 +78,8 @@ class SingleTrains:
             trains = self._trains[angles, nearest]
             sizes = np.einsum("ve,ve->v", cleared, trains)
             curves = sizes[:, None] * trains
+            if np.mean(np.abs(positions - before) > _SETTLED) < 0.2:
+                break
         t2_s = np.exp(np.interp(positions, np.arange(len(self._log_t2)), self._log_t2))
         curves = curves if self._signs is None else curves * self._signs[angles, nearest]
         return Single(t2_s, curves, np.abs(sizes) * self._slopes[angles, nearest])
@@ -92,7 +105,7 @@ class VoxelFitter:
         spectra = np.zeros((len(voxels), len(self.basis.t2_s)))
         misfits = kernels.solve_at(signals, angles, *self.basis.arrays, 0.0, spectra)
         if self.known is None and len(own := self._dissenters(signals, norms, angles, spectra, misfits)):
-            angles[own] = self._best(signals[own], self.floor.sigma / norms[own])
+            angles[own] = _best_angles(self.basis, signals[own], self.floor.sigma / norms[own])
             for whole, part in zip(
                 single, self.singles.fit(measured[own], angles[own], self.floor, slack), strict=True
             ):
@@ -104,15 +117,26 @@ class VoxelFitter:
         misfits = kernels.solve_at(signals, angles, *self.basis.arrays, 0.0, spectra)
         return Fitted(angles, signals, norms, spectra, misfits, single)
 
-    def _best(self, signals: Array, sigmas: Array) -> Array:
-        return np.asarray(kernels.best_angles(signals, sigmas**2, self.basis.prior, *self.basis.arrays))
-
     def _shared_angles(self, voxels: Array) -> Array:
-        """The mean of neighbours is a spectrum too, whatever their tissues, and has far less noise."""
+        """The mean of neighbours is a spectrum too, whatever their tissues, and has far less noise.
+
+        The late echoes of a short T2 can be negative, so magnitudes that die early are also tried against magnitudes.
+        """
         members, which = self.neighbourhoods.of(voxels)
         means, counts = means_over(members, self.signals)
         signals, norms = unit(self.floor.of_mean(means))
-        return np.asarray(self._best(signals, self.floor.sigma / np.sqrt(counts) / norms)[which])
+        sigmas = self.floor.sigma / np.sqrt(counts) / norms
+        angles = _best_angles(self.basis, signals, sigmas)
+        early = np.flatnonzero(signals[:, signals.shape[1] // 2] < _DEAD * signals[:, 0])
+        if self.floor.coils and len(early):
+            others = _best_angles(self.basis.magnitudes, signals[early], sigmas[early])
+            signed, unsigned = (
+                kernels.solve_at(signals[early], each, *basis.arrays, 0.0, np.zeros((len(early), len(basis.t2_s))))
+                + sigmas[early] ** 2 * basis.prior[each]
+                for basis, each in ((self.basis, angles[early]), (self.basis.magnitudes, others))
+            )
+            angles[early] = np.where(unsigned < signed, others, angles[early])
+        return np.asarray(angles[which])
 
     def _dissenters(self, signals: Array, norms: Array, angles: Array, spectra: Array, misfits: Array) -> Array:
         """The voxels that another angle than their neighbours' would fit far better, by a parabola through three."""

@@ -26,6 +26,8 @@ from scenarios.commands.echo_series import echo_times, echoes_last, is_gradient_
 from scenarios.config.pulse_files import read_pulse_files
 from scenarios.config.tissue_tables import read_labels
 
+_POOR_K_SPACE = 1.25  # residuals over the noise. Estimated coil maps leave up to this of a sound scan
+
 
 @dataclass(frozen=True)
 class Job:
@@ -111,12 +113,13 @@ class Job:
             return self.series, None, ["These are gradient echoes, so the maps show T2*, not T2."] * is_t2_star
         estimates = list(recon.reconstruct_frames(self.measurement, method or "auto", progress=progress))
         misfits = [residuals_of(frame, each) for frame, each in zip(self.measurement, estimates, strict=True)]
-        poor = [float(np.mean(each**2)) for each in misfits if verdict_on(each) == TOO_LARGE]
+        sizes = [math.sqrt(np.mean(each**2)) for each in misfits if verdict_on(each) == TOO_LARGE]
+        poor = [each for each in sizes if each > _POOR_K_SPACE]
         findings = []
         if poor:
             findings.append(
                 f"The reconstruction doesn't explain the k-space of {len(poor)} of {len(misfits)} slices: its residuals are up "
-                f"to {math.sqrt(max(poor)):.1f} times the noise. Look for motion, fold-over or too few calibration lines."
+                f"to {max(poor):.1f} times the noise. Look for motion, fold-over or too few calibration lines."
             )
         series = scanned(np.stack([each.image for each in estimates]), self.measurement, [])
         return series, None if ismrmrd.is_ismrmrd(self.path) else read_tissues(self.path), findings

@@ -86,7 +86,7 @@ def fit_dataset(
                 settings,
                 partial(_pass_on, tick),
             )
-        except InputError as error:
+        except (InputError, OSError) as error:
             _LOG.warning(f"{name} failed: {error}")
             continue
         records.append(record)

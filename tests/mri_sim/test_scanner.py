@@ -89,4 +89,32 @@ def test_linear_is_the_truth_without_noise(coils):
     ((frame, truth),) = CpmgScanner(echoes=3, coils=coils, noise_sigma=0).stream(phantom("brain", 34))
     image = recon.reconstruct(recon.Measurement.of([frame]), "linear").image
     np.testing.assert_allclose(image, truth if coils == 1 else np.abs(truth), atol=1e-5)
-    assert np.abs(truth).max() == pytest.approx(1)
+
+
+def test_a_short_repetition_time_costs_signal_and_no_noise():
+    subject = Phantom(np.ones((24, 24)), WATER)
+    for repetition_s in (0.3, 5.0):
+        scanner = CpmgScanner(echoes=2, echo_spacing_s=0.01, repetition_s=repetition_s, noise_sigma=0.01)
+        ((frame, truth),) = scanner.stream(subject)
+        assert np.abs(truth[..., 0]) == pytest.approx((1 - np.exp(0.02 - repetition_s)) * np.exp(-0.2), rel=1e-4)
+        noise = recon.reconstruct(recon.Measurement.of([frame]), "linear").image - truth
+        assert noise.real.std() == pytest.approx(0.01, rel=0.1)
+
+
+def test_texture_has_its_stated_spread_and_the_echoes_follow_the_true_maps():
+    tissue = {1: Tissue("white", (Pool(0.1, 1.0, 0.015), Pool(0.6, 1.0, 0.07)))}
+    maps = Phantom(np.ones((96, 96)), tissue, texture=1).maps
+    assert np.log(maps.texture).std(axis=(1, 2)) == pytest.approx([0.04, 0.08, 0.2], rel=0.1)
+    scanner = CpmgScanner(echoes=6, echo_spacing_s=0.01, repetition_s=50)
+    myelin, main = np.exp(
+        -scanner.echo_times_s[:, None, None] / (np.reshape([0.015, 0.07], (2, 1, 1, 1)) * maps.t2_factor())
+    )
+    fraction = maps.myelin_fraction()
+    expected = maps.water().sum(axis=0) * (fraction * myelin + (1 - fraction) * main)
+    np.testing.assert_allclose(scanner.images(maps), expected, atol=2e-4)
+
+
+def test_only_nervous_tissue_is_scored_and_muscle_has_no_myelin():
+    maps = phantom("cord", 48).maps
+    assert {"lesion", "fluid", "muscle"} & {maps.names[at] for at in maps.nervous()} == {"lesion"}
+    assert np.median(maps.myelin_fraction()[maps.labels() == maps.names.index("muscle")]) < 0.01

@@ -185,3 +185,16 @@ def test_k_space_is_denoised_as_complex_images():
 def test_joint_wavelet_leaves_a_stack_that_is_all_detail(rng):
     stack = rng.uniform(0, 255, (32, 32, 3))
     np.testing.assert_allclose(recon.denoise(stack, "joint-wavelet", sigma=0.1), stack, atol=0.1)
+
+
+def test_small_lesions_keep_their_contrast_in_a_series_of_echoes(rng):
+    """The fraction is read linearly, so the fit has no part in this."""
+    pools = np.exp(-0.01 * np.arange(1, 33) / np.array([[0.015], [0.06], [0.1]]))
+    is_lesion = np.logical_and.outer(*[np.arange(64) % 10 < 2] * 2)
+    myelin = np.where(is_lesion, 0.03, 0.13)
+    slow = 0.5 + 0.2 * np.sin(np.arange(64) / 5)
+    clean = np.stack([myelin, (1 - myelin) * slow, (1 - myelin) * (1 - slow)], axis=-1) @ pools
+    noisy = rng.normal(clean, 0.006)
+    raw, found = (each @ np.linalg.pinv(pools)[:, 0] for each in (noisy, recon.denoise(noisy).image))
+    assert found[~is_lesion].mean() - found[is_lesion].mean() > 0.075
+    assert found[~is_lesion].std() < 0.6 * raw[~is_lesion].std()

@@ -166,7 +166,8 @@ def test_methods_stand_side_by_side_and_a_dictionary_is_used_again(fewphoton):
 
 def test_a_ctrl_c_inside_a_destructor_still_stops_the_command(python):
     code = """
-import time, scenarios.cli
+import signal, time, scenarios.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 class Unlucky:
     def __del__(self):
         raise KeyboardInterrupt
