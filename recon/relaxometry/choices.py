@@ -12,6 +12,13 @@ from recon.relaxometry.options import FitOptions
 from recon.relaxometry.pools import MAIN_BELOW_S, Pools
 from recon.relaxometry.slice_profile import is_open
 
+_SOURCES = {
+    "given": "as given",
+    "air": "found in air",
+    "tissue": "found in the late echoes",
+    "assumed": "assumed, as nothing shows it",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Choices:
@@ -59,7 +66,7 @@ class Choices:
         )
 
     def stored(self) -> dict[str, Any]:
-        noise = {"sigma": self.floor.sigma, "coils": self.floor.coils, "is_from_air": self.floor.is_from_air}
+        noise = {"sigma": self.floor.sigma, "coils": self.floor.coils, "source": self.floor.source}
         return {
             "choices": dict(self.lines()),
             "options": self.repeat(),
@@ -106,10 +113,8 @@ class Choices:
             return "none was found, so there is no floor"
         if not floor.coils:
             return f"sigma {floor.sigma:.3g}, with no floor"
-        source = (
-            "as given" if self.options.coils else "found in air" if floor.is_from_air else "assumed, as no air shows it"
-        )
-        return f"sigma {floor.sigma:.3g}, with the floor of {floor.coils} coil{'s' * (floor.coils > 1)}, {source}"
+        sigma = f"sigma {floor.sigma:.3g}" + ", as given" * bool(self.options.noise_sigma)
+        return f"{sigma}, with the floor of {floor.coils} coil{'s' * (floor.coils > 1)}, {_SOURCES[floor.source]}"
 
     def _cutoff(self) -> str:
         main = f"main water at {1e3 * self.pools.main_s:.0f} ms"

@@ -15,7 +15,7 @@ from recon.relaxometry.precision import fraction_of, fraction_sd
 from recon.relaxometry.preparing import prepared
 from recon.relaxometry.regularization import Regularizer
 from recon.relaxometry.survey import survey
-from recon.relaxometry.verdicts import undetermined, warnings_about
+from recon.relaxometry.verdicts import cut_off_values, undetermined, warnings_about
 from recon.relaxometry.voxel_series import Series
 
 _SPENT = 3.0  # degrees of freedom that a spectrum typically takes from the residual
@@ -82,8 +82,13 @@ def fit_quietly(
         mwf_sd[:] = fraction_sd(surveyed, fitter, regularizer, windows["myelin"], single, around, noise)
         mwf_sd = np.hypot(mwf_sd, np.float32(choices.profile_doubt))
     reason, reasons = undetermined(choices, mwf_sd, mean_t2s[-1], fractions["myelin"])
-    fractions["myelin"][reason > 0] = mwf_sd[reason > 0] = np.nan
+    mwf_sd[reason > 0] = mean_t2s[0, reason > 0] = np.nan
+    for name, (low, _) in choices.windows.items():
+        if low <= choices.cutoff_s:  # its share depends on the myelin water's
+            fractions[name][reason > 0] = np.nan
     residual = np.sqrt(misfit / echoes)
+    warnings = cut_off_values(series.signals, series.floor.sigma)
+    warnings += warnings_about(choices, reason, reasons, residual, density)
 
     def spread(values: Array) -> Array:
         image = np.zeros(inside.shape, values.dtype)
@@ -106,7 +111,7 @@ def fit_quietly(
         spectra=spectra,
         choices=choices,
         reasons=reasons,
-        warnings=warnings_about(choices, reason, reasons, residual, density),
+        warnings=warnings,
     )
 
 

@@ -15,15 +15,19 @@ _NO_NOISE = 1e-4  # of the first echo. No scanner is this quiet, so the series w
 _LEAST_AIR = 50  # voxels
 _VISIBLE_FROM = 4.7  # sigmas of signal in the first echoes
 _GHOSTS = 0.04  # of the object's brightness: ringing and motion spread about this much into the air
+_DENOISED_AIR = 0.1  # likewise, what denoising leaves of the floor of magnitudes
 
 
 @dataclass(frozen=True)
 class Floor:
-    """Noise of `sigma` in each real part of each coil. With no coils, the values are signed and have no floor."""
+    """Noise of `sigma` in each real part of each coil. With no coils, the values are signed and have no floor.
+
+    The `source` of the number of coils is "given", "air", "tissue" or "assumed".
+    """
 
     sigma: float
     coils: int
-    is_from_air: bool = False
+    source: str = "given"
 
     @cached_property
     def _tables(self) -> Array:
@@ -87,14 +91,15 @@ def find_floor(tissue: Array, everything: Array, coils: int | None, sigma: float
     if coils == 0 or (coils is None and tissue.min() < 0):
         return Floor(sigma or found, 0)
     if (air := _air(everything, tissue, found)) is None:
-        return Floor(sigma or found, coils or 1)
+        return Floor(sigma or found, coils or 1, "given" if coils else "assumed")
     level = float(air.mean())
+    source = "given" if coils else "air"
     if coils is None:  # the more are summed, the steadier the floor
         choices = np.arange(1, MOST_COILS + 1)
         means = np.array([math.sqrt(2) * math.exp(math.lgamma(each + 0.5) - math.lgamma(each)) for each in choices])
         ratios = means / np.sqrt(2 * choices - means**2)
         coils = int(choices[np.abs(ratios - level / np.sqrt(air.var(axis=1, ddof=1).mean())).argmin()])
-    return Floor(sigma or level / float(moments(coils)[1][0]), coils, True)
+    return Floor(sigma or level / float(moments(coils)[1][0]), coils, source)
 
 
 def _air(everything: Array, tissue: Array, sigma: float) -> Array | None:
@@ -124,4 +129,5 @@ def brightness(early: Array) -> float:
 def visible(early: Array, floor: Floor, bright: float) -> Array:
     """Where the mean of the first echoes rises above the noise and, in an image, above the object's ghosts."""
     least = math.hypot(floor.level, _VISIBLE_FROM * floor.sigma)
-    return np.asarray(early > max(least, _GHOSTS * bright * (np.squeeze(early).ndim > 1)))
+    share = _DENOISED_AIR if floor.coils and not floor.sigma else _GHOSTS
+    return np.asarray(early > max(least, share * bright * (np.squeeze(early).ndim > 1)))

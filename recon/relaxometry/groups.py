@@ -1,6 +1,6 @@
 """The means of like voxels. With little noise left, they show what no single voxel can: the pulses, and the pools."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from recon.relaxometry.voxel_series import Series
 from recon.relaxometry.voxels import Fitted, freedom, unit
 
 LEAST_MEMBERS = 30
+DECISIVE = 20.0  # a fall in chi-square
 _MOST_HALVINGS = 6
 _LIKE_T2, _LIKE_DEG = 0.1, 3.0  # differences that count alike: in the logarithm of T2, and in the angle
 _MODEL_ERROR = 1e-4  # of a curve's norm, in each echo: what grids leave even of a perfect series
@@ -22,10 +23,11 @@ _RINGING = 0.01  # and of the fluid that rings into it
 
 @dataclass(frozen=True)
 class Groups:
-    """Curves of unit norm in the order of their T2s, each with its noise's variance, and its voxels' typical T2 and angle."""
+    """Curves of unit norm in the order of their T2s, each with its noise's variance, and its voxels' noise, T2 and angle."""
 
     signals: Array
     variances: Array
+    sigmas: Array
     t2_s: Array
     angles_deg: Array
 
@@ -38,7 +40,11 @@ class Groups:
         counts = np.array([len(each) for each in members])
         signals, norms = unit(np.array([fitted.norms[each] @ fitted.signals[each] for each in members]))
         typical = np.array([(np.median(t2_s[each]), angles_deg[each].mean()) for each in members])
-        return cls(signals, counts * (sigma / norms) ** 2 + _MODEL_ERROR**2, *typical.T)
+        return cls(signals, counts * (sigma / norms) ** 2 + _MODEL_ERROR**2, counts * sigma / norms, *typical.T)
+
+    def chi_square(self, typical_misfit: float) -> float:
+        """Up to a constant, with each group's noise taken to be what its misfit shows."""
+        return float(2 * freedom(self.signals.shape[1]) * len(self.signals) * np.log(typical_misfit))
 
 
 def _halved(voxels: Array, features: Array, times: int) -> list[Array]:
@@ -58,6 +64,11 @@ class GroupFit(NamedTuple):
     misfits: Array
     priors: Array
 
+    @property
+    def typical_misfit(self) -> float:
+        """2 where only noise is left. By logarithms, so that no group with a fault of its own decides."""
+        return float(np.exp(np.log1p(self.misfits).mean()))
+
 
 class GroupFitter:
     """Fits groups under any profile.
@@ -73,8 +84,9 @@ class GroupFitter:
         typical = np.full(len(_T1_FACTORS), np.median(groups.t2_s))
         self._trains = series.trains(np.append(t2_s, typical), np.append(np.ones_like(t2_s), _T1_FACTORS))
 
-    def __call__(self, profile: SliceProfile) -> GroupFit:
-        groups = self.groups
+    def __call__(self, profile: SliceProfile, signals: Array | None = None) -> GroupFit:
+        """`signals` stand in for the groups' own."""
+        groups = self.groups if signals is None else replace(self.groups, signals=signals)
         basis = self._trains.under(profile)
         size = len(self.t2_s)
         short_t1, long_t1 = basis.trains[:, size], basis.trains[:, size + 1]

@@ -42,7 +42,7 @@ class FitOptions(Pulses):
         {}, "More ranges of T2 to map, in seconds: `{ long = [0.2, 0.8] }`."
     )
     refocusing_deg: Real | None = setting(
-        None, "By default fitted. Alone, it implies ideal pulses. With a B1 map it is the nominal angle.", ge=30, le=180
+        None, "In the slice's centre; by default fitted. With a B1 map it is the nominal angle.", ge=30, le=180
     )
     t1_s: Real = setting(1.0, "Assumed, for the stimulated echoes.", ge=0.05, le=10)
     regularization: Regularization = setting("chi-square", "`chi-square`, `l-curve`, `gcv` or `none`.")
@@ -61,10 +61,10 @@ class FitOptions(Pulses):
     @model_validator(mode="after")
     def _ranges_rise(self) -> Self:
         for name, (low, high) in self.windows.items():
-            if not low < min(high, 5) or high < 0.003:
-                raise ValueError(
-                    f"window {name} should run from a shorter T2 to a longer one; --window takes ms, and the key seconds"
-                )
+            if low >= high:
+                raise ValueError(f"window {name} should run from a shorter T2 to a longer one")
+            if high < 0.003 or low >= (self.longest_t2_s or 2):
+                raise ValueError(f"window {name} lies outside the spectrum; --window takes ms, and the key seconds")
         shortest, longest = self.shortest_t2_s or 0, self.longest_t2_s or 2
         if not shortest < (self.cutoff_s or 0.04) < longest:
             raise ValueError("the cut-off must lie between shortest_t2_s and longest_t2_s, all in seconds")

@@ -12,6 +12,7 @@ MAIN_BELOW_S = 0.2  # longer T2s are fluid's
 _PEAK_WIDTH = 0.3  # of the logarithm of T2: what counts as one peak
 _LEAST_SHARE = 0.04  # of a group's water, for its short pool to count
 _TOWARDS_MAIN = 0.58  # the cut-off's place between the pools, on a logarithmic scale. Myelin's peak is the wider
+_LATEST_S = 0.0205  # myelin water, with a T2 of 10 to 20 ms, has by then lost two thirds or more
 _LATEST_START_S = 0.015  # so that a region with shorter myelin water than the rest still shows it
 _MARGIN = 0.8  # the spectrum's start, over the myelin water's T2
 
@@ -60,6 +61,11 @@ def cutoff_between(pools: Pools) -> float:
     return round(min(MOST_CUTOFF_S, max(0.005, middle)), 4)
 
 
+def is_too_late(first_echo_s: float, cutoff_s: float) -> bool:
+    """Whether the echoes miss the myelin water."""
+    return first_echo_s > min(cutoff_s, max(_LATEST_S, cutoff_s / 2))
+
+
 def widest_start(first_echo_s: float) -> float:
     """Far below the first echo's time, a pool would only magnify that echo's noise."""
     return max(first_echo_s / 2.5, min(0.6 * first_echo_s, 0.008))
@@ -68,4 +74,6 @@ def widest_start(first_echo_s: float) -> float:
 def start_for(pools: Pools, first_echo_s: float, shortest_tissue_s: float, cutoff_s: float) -> float:
     """The spectrum's shortest T2: below the myelin water's and any tissue's, as far as the echoes can tell."""
     wanted = min(_MARGIN * min(pools.shortest_s or cutoff_s / 2.5, shortest_tissue_s), cutoff_s / 1.5, _LATEST_START_S)
+    if is_too_late(first_echo_s, cutoff_s):
+        wanted = min(_MARGIN * shortest_tissue_s, first_echo_s)
     return round(max(wanted, widest_start(first_echo_s)), 5)

@@ -29,7 +29,7 @@ def prepared(images: Any, echo_times_s: Any, mask: Any, b1: Any, options: FitOpt
         )
     if options.use_first_echo is False and len(times) <= LEAST_ECHOES:
         raise InputError(f"a fit needs at least {LEAST_ECHOES} echoes, so the first can't be left out")
-    values = real_signals(images if (np.diff(order) > 0).all() else images[..., order])
+    values, is_signed = real_signals(images if (np.diff(order) > 0).all() else images[..., order])
     usable = np.asarray(np.isfinite(values.sum(axis=-1, dtype=float)) & values.any(axis=-1))
     early = np.where(usable, np.nan_to_num(values[..., :2]).mean(axis=-1), 0)
     wanted = usable if mask is None else usable & (np.nan_to_num(on_grid(mask, usable.shape, "mask")) != 0)
@@ -41,7 +41,6 @@ def prepared(images: Any, echo_times_s: Any, mask: Any, b1: Any, options: FitOpt
 
     bright = brightness(early[wanted])
     tissue = rows(wanted & (np.abs(early) >= bright / 2))
-    is_signed = np.iscomplexobj(images) and values.min() < 0
     floor = find_floor(tissue, rows(usable), 0 if is_signed else options.coils, options.noise_sigma)
     inside = wanted if mask is not None else wanted & visible(early, floor, bright)
     known = None if options.refocusing_deg is None else np.full(inside.sum(), options.refocusing_deg)

@@ -10,6 +10,7 @@ LEAST_ECHOES = 3
 MOST_ECHOES = 1024
 _FIRST_ECHO_S = (0.0006, 0.5)  # less than a factor of 1,000 apart, so no other unit can pass
 _MOST_SAMPLES = 2**16
+_MOST_LOST = 0.002  # of the brightest echo, by dropping any echo's imaginary part
 
 
 def is_plausible(times_s: Array) -> bool:
@@ -18,7 +19,9 @@ def is_plausible(times_s: Array) -> bool:
 
 def checked_times(echo_times_s: Any, shape: tuple[int, ...]) -> Array:
     times = np.asarray(echo_times_s, float).ravel()
-    if len(shape) < 2 or len(times) != shape[-1]:
+    if len(shape) < 2:
+        raise InputError("a series needs an axis of voxels before its echoes; give one curve as [1, echo]")
+    if len(times) != shape[-1]:
         raise InputError(
             f"there are {len(times)} echo times, but the series is {dimensions(shape)}, with the echoes last; give one time for each"
         )
@@ -37,18 +40,23 @@ def checked_times(echo_times_s: Any, shape: tuple[int, ...]) -> Array:
     return times
 
 
-def real_signals(images: Array) -> Array:
-    """Complex echoes lose their shared phase, which leaves noise with no Rician floor."""
+def real_signals(images: Array) -> tuple[Array, bool]:
+    """Complex echoes lose their shared phase, which leaves noise with no floor. If the phase drifts, magnitudes serve.
+
+    Also returns whether a phase was taken out.
+    """
     if images.dtype.kind not in "iufc":
         raise InputError(f"a series must be numbers, not {images.dtype}")
     if not np.iscomplexobj(images):
-        return np.asarray(images, np.float32)
+        return np.asarray(images, np.float32), False
     images = np.nan_to_num(images)
     turned = images * np.exp(-1j * np.angle((images * np.abs(images)).sum(axis=-1, keepdims=True)))
     first = np.abs(turned[..., 0])
-    bright = turned[first >= np.quantile(first, 0.9)][:, : max(2, images.shape[-1] // 4)]
-    is_shared = np.sum(bright.imag**2) < 0.05 * np.sum(bright.real**2)
-    return np.asarray(turned.real if is_shared else np.abs(images), np.float32)
+    bright = turned[first >= np.quantile(first, 0.9)]
+    strays, sizes = np.mean(bright.imag**2, axis=0, dtype=float), np.abs(bright).mean(axis=0, dtype=float)
+    noise = strays.min() * (1 + 10 * np.sqrt(2 / len(bright)))
+    is_shared = np.all(strays - noise <= 2 * _MOST_LOST * sizes * sizes.max())
+    return np.asarray(turned.real if is_shared else np.abs(images), np.float32), bool(is_shared)
 
 
 def check_decay(signals: Array) -> None:

@@ -9,15 +9,13 @@ import numpy as np
 
 from recon.measurement.compiled import in_threads
 from recon.measurement.echoes.pulses import SHAPES, USUAL_TIME_BANDWIDTH, Pulses
-from recon.relaxometry.groups import GroupFitter
-from recon.relaxometry.voxels import freedom
+from recon.relaxometry.groups import DECISIVE, GroupFitter
 
 _FAMILY = {"sinc": (2.0, 2.7, 3.6, 5.0, 7.0), "slr": (2.5, 5.0), "gaussian": (USUAL_TIME_BANDWIDTH,)}
 _BETWEEN = 1.16  # from one of those time-bandwidth products, halfway to the next
 _SHARES = (1.0, 0.8, 0.6, 0.4, 0.2)  # of the refocused slice that is excited: 1 / slice_ratio
 _REFINEMENTS = (0.1, 0.05, 0.025, 0.0125)
-_DECISIVE = 20.0  # a fall in chi-square
-_WORTHWHILE = 1.35  # and as a factor on the misfit, since a real series has errors that no averaging removes
+_WORTHWHILE = 1.35  # a factor on the misfit, since a real series has errors that no averaging removes
 _SHORT_S = 0.03  # the share of water below this stands for the myelin fraction, in comparing profiles
 _LEAST_DOUBT = 0.01  # about the RMS error in the fraction that pulses from outside the family leave
 _COST = attrgetter("cost")
@@ -52,7 +50,7 @@ def find_profile(fitter: GroupFitter, given: Pulses) -> tuple[Pulses, float]:
         return ideal.pulses, 0.0
     candidates = [each for found in in_threads(partial(_over_ratios, tried), _shapes(given)) for each in found]
     best = min(candidates, key=_COST)
-    if given.says_nothing and (ideal.cost - best.cost < _DECISIVE or ideal.misfit < _WORTHWHILE * best.misfit):
+    if given.says_nothing and (ideal.cost - best.cost < DECISIVE or ideal.misfit < _WORTHWHILE * best.misfit):
         return ideal.pulses, 0.0
     if best.pulses.time_bandwidth and not given.time_bandwidth:
         products = [round(best.pulses.time_bandwidth * each, 1) for each in (1 / _BETWEEN, _BETWEEN)]
@@ -72,10 +70,9 @@ def find_profile(fitter: GroupFitter, given: Pulses) -> tuple[Pulses, float]:
 
 def _tried(fitter: GroupFitter, pulses: Pulses) -> Candidate:
     found = fitter(pulses.profile())
-    logs = np.log1p(found.misfits)  # so that no group with a fault of its own decides
-    cost = 2 * freedom(fitter.groups.signals.shape[1]) * logs.sum() + found.priors.mean()
+    cost = fitter.groups.chi_square(found.typical_misfit) + found.priors.mean()
     fractions = found.spectra[:, fitter.t2_s < _SHORT_S].sum(axis=1) / (found.spectra.sum(axis=1) + 1e-30)
-    return Candidate(pulses, float(np.exp(logs.mean())), float(cost), float(fractions.mean()))
+    return Candidate(pulses, found.typical_misfit, float(cost), float(fractions.mean()))
 
 
 def _shapes(given: Pulses) -> list[Pulses]:

@@ -7,11 +7,13 @@ import numpy as np
 from recon.measurement.basics import Array, slices
 from recon.measurement.compiled import in_threads
 from recon.measurement.echoes.pulses import IDEAL, Pulses
+from recon.measurement.echoes.trains import train_positions
 from recon.relaxometry.choices import Choices
+from recon.relaxometry.coils import floor_in_tissue
 from recon.relaxometry.floor import sampled
 from recon.relaxometry.groups import LEAST_MEMBERS, GroupFitter, Groups
 from recon.relaxometry.neighbourhoods import means_over
-from recon.relaxometry.pools import cutoff_between, find_pools, start_for, widest_start
+from recon.relaxometry.pools import Pools, cutoff_between, find_pools, is_too_late, start_for, widest_start
 from recon.relaxometry.slice_profile import find_profile
 from recon.relaxometry.voxel_series import Series
 from recon.relaxometry.voxels import unit
@@ -66,10 +68,14 @@ def _look(series: Series, has_b1_map: bool, first_left_out: bool) -> tuple[Surve
     # Fluid flows, and has another T1, so it counts only where there is little else.
     groups = grouped(is_tissue | (is_tissue.sum() < 4 * LEAST_MEMBERS))
     given = Pulses.model_construct(**{key: getattr(options, key) for key in Pulses.model_fields})
-    if given.says_nothing and (len(series.echo_times_s) < _LEAST_ECHOES or (options.refocusing_deg and not has_b1_map)):
+    if given.says_nothing and (len(series.echo_times_s) < _LEAST_ECHOES or not train_positions(series.echo_times_s)):
         given = Pulses(slice_profile="ideal")
     pulses, doubt = find_profile(GroupFitter(groups, series, series.grid(_PROFILE_START * series.first_echo_s)), given)
+    if len(series.echo_times_s) > _LEAST_ECHOES and (floor := floor_in_tissue(groups, series, pulses, widest)):
+        return _look(replace(series, floor=floor), has_b1_map, first_left_out)
     pools = find_pools(GroupFitter(groups, series, widest)(pulses.profile()).spectra, widest)
+    if is_too_late(series.first_echo_s, options.cutoff_s or cutoff_between(pools)):
+        pools = Pools(None, None, pools.main_s)
     cutoff_s = options.cutoff_s or cutoff_between(pools)
     start_s = options.shortest_t2_s or start_for(pools, series.first_echo_s, float(np.quantile(t2_s, 0.02)), cutoff_s)
     choices = Choices(

@@ -4,9 +4,10 @@ import numpy as np
 
 from recon.measurement.basics import Array
 from recon.relaxometry.choices import Choices
+from recon.relaxometry.floor import MOST_SAMPLES
+from recon.relaxometry.pools import is_too_late
 
 _LEAST_ECHOES = 8
-_LATEST_S = 0.0205  # myelin water, with a T2 of 10 to 20 ms, has by then lost two thirds or more
 _MOST_SD = 0.25  # about the largest fraction that tissue has
 _NEAR_CUTOFF = 1.1  # main water with a T2 within this factor spills over it
 _POOR_FIT = 2.5  # the residual over the noise
@@ -17,9 +18,7 @@ _NOTABLE = 0.1  # of the voxels
 def undetermined(choices: Choices, sd: Array, tissue_t2_s: Array, share: Array) -> tuple[Array, dict[int, str]]:
     """Each voxel's reason for having no fraction, or 0, and what the reasons mean. `share` is the water below the cut-off."""
     times, cutoff_s = choices.echo_times_s, choices.cutoff_s
-    is_late = times[0] > min(cutoff_s, max(_LATEST_S, cutoff_s / 2)) or (
-        choices.first_left_out and times[0] > cutoff_s / 3
-    )
+    is_late = is_too_late(times[0], cutoff_s)
     is_short = (tissue_t2_s < _NEAR_CUTOFF * cutoff_s) & (share > 0.6) & (choices.options.cutoff_s is None)
     causes = {
         f"the first echo that is fitted, at {1e3 * times[0]:.3g} ms, comes too late for myelin water": is_late,
@@ -29,6 +28,17 @@ def undetermined(choices: Choices, sd: Array, tissue_t2_s: Array, share: Array) 
     }
     reason = np.select([np.broadcast_to(each, sd.shape) for each in causes.values()], range(1, len(causes) + 1))
     return reason.astype(np.uint8), {code: text for code, text in enumerate(causes, 1) if (reason == code).any()}
+
+
+def cut_off_values(signals: Array, sigma: float) -> list[str]:
+    """Some scanners set values below a threshold to 0, which shortens every decay that reaches it."""
+    sample = signals[:: 1 + len(signals) // MOST_SAMPLES]
+    least = float(np.abs(sample[sample != 0]).min())
+    if np.mean((sample == 0).any(axis=1)) < _NOTABLE or least < 2 * sigma or least == 1:
+        return []
+    return [
+        f"Values below {least:.3g} were set to 0, which makes the maps wrong. Fit only the echoes that stay above it."
+    ]
 
 
 def warnings_about(
@@ -59,5 +69,5 @@ def warnings_about(
             f"Check {suspects}the echo times, and the images for motion or ringing."
         )
     if not sigma:
-        said.append("The series shows no noise, as after denoising, so its standard deviations are unknown, and NaN.")
+        said.append("The series shows no noise, as after denoising or in very few voxels, so the deviations are NaN.")
     return said

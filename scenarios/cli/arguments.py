@@ -53,6 +53,8 @@ def windows_of(texts: list[str] | None) -> dict[str, tuple[float, float]] | None
             raise typer.BadParameter(
                 f"'{text}' should be a name and two T2s in ms: long=200:800", param_hint="--window"
             )
+        if parts[1].lower() in windows:
+            raise typer.BadParameter(f"two windows are named {parts[1].lower()}", param_hint="--window")
         windows[parts[1].lower()] = float(parts[2]) / 1e3, float(parts[3]) / 1e3
     return windows or None
 

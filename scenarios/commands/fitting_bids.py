@@ -29,6 +29,7 @@ _NAMES = {
     "mask": "desc-fitted_mask",
 }
 _UNITS = {"T2map": "s", "MWFmap": "%"}
+_PULSE_KEYS = ("slice_profile", "time_bandwidth", "slice_ratio")
 _UNLIKE = 1.1  # cut-offs that differ by this factor are worth a warning
 
 
@@ -92,10 +93,10 @@ def fit_dataset(
         records.append(record)
         for warning in record["warnings"]:
             _LOG.warning(f"{name}: {warning}")
-    _compare([record["options"] for record in records])
+    _compare(records)
     if failed := [name for name in found if name not in fates]:
         raise InputError(
-            f"{len(failed)} of {len(found)} series failed, such as {failed[0]}; mend them, and run the command again"
+            f"{len(failed)} of {len(found)} series failed, such as {failed[0]}, and the others are fitted; mend them, and run it again"
         )
     return fates
 
@@ -163,19 +164,18 @@ def _fit_series(
     ), record
 
 
-def _compare(used: list[dict[str, Any]]) -> None:
+def _compare(records: list[dict[str, Any]]) -> None:
     """Choices that are found anew for each subject would pass for differences between subjects."""
+    used = [record["options"] for record in records]
+    if len(trains := {tuple(np.round(record["echo_times_s"], 4)) for record in records}) > 1:
+        counts = ", ".join(str(len(each)) for each in sorted(trains, key=len))
+        _LOG.warning(f"The series differ in their echo times, with {counts} echoes. Check for missing files.")
     cutoffs = [1e3 * each["cutoff_s"] for each in used]
     if cutoffs and max(cutoffs) > _UNLIKE * min(cutoffs):
         _LOG.warning(
             f"The cut-offs run from {min(cutoffs):.3g} to {max(cutoffs):.3g} ms. To compare subjects, give --cutoff-ms."
         )
-    if (
-        len(
-            {json.dumps([each.get(key) for key in ("slice_profile", "time_bandwidth", "slice_ratio")]) for each in used}
-        )
-        > 1
-    ):
+    if len({json.dumps([each.get(key) for key in _PULSE_KEYS]) for each in used}) > 1:
         _LOG.warning(
             "The slice profiles that were found differ. To compare subjects, set slice_profile, time_bandwidth and "
             "slice_ratio as one fit.json has them."

@@ -81,9 +81,8 @@ def _curves(maps: Maps, images: Array, times_s: Array, tissues: TissueMaps | Non
         for name, voxel in picks.items():
             (line,) = axes.plot(1e3 * maps.echo_times_s, maps.curve(voxel), linewidth=1, label=name)
             signal = images[np.unravel_index(places[voxel], maps.mask.shape)]
-            axes.plot(
-                1e3 * np.asarray(times_s), real_signals(signal[None])[0], ".", color=line.get_color(), markersize=4
-            )
+            values, _ = real_signals(signal[None])
+            axes.plot(1e3 * np.asarray(times_s), values[0], ".", color=line.get_color(), markersize=4)
 
     def spectra(axes: Any) -> None:
         for name, voxel in picks.items():

@@ -159,3 +159,50 @@ def test_a_series_without_noise_has_no_deviations():
     assert maps.mwf == pytest.approx(0.16, abs=0.01)
     assert np.isnan(maps.mwf_sd).all()
     assert "no noise" in maps.warnings[0]
+
+
+@pytest.mark.parametrize("coils", [1, 8, 32])
+def test_late_echoes_give_the_floor_where_the_air_is_blanked(rng, coils):
+    series = image(rng, train({0.014: 0.25, 0.06: 0.75}), snr=120, coils=coils)[4:-4, 4:-4]
+    maps = recon.fit(np.pad(series, [(4, 4), (4, 4), (0, 0)]), TIMES)
+    assert maps.choices.floor.coils == pytest.approx(coils, rel=0.3)
+    assert middle(maps.mwf) == pytest.approx(0.25, abs=0.025)
+
+
+def test_the_profile_is_still_found_when_the_angle_is_given(rng):
+    maps = recon.fit(image(rng, selective(WHITE, hamming_sinc(3), 1.2, b1=1)), TIMES, refocusing_deg=180)
+    assert middle(maps.mwf) == pytest.approx(0.16, abs=0.03)
+
+
+def test_a_phase_that_drifts_between_echoes_costs_no_signal(rng):
+    noise = 0.003 * rng.normal(size=(20, 20, 32, 2)) @ [1, 1j]
+    for drift, coils in [(0, 0), (0.03, 1)]:
+        maps = recon.fit(train(WHITE) * np.exp(1j * (1 + drift * np.arange(32))) + noise, TIMES)
+        assert maps.choices.floor.coils == coils
+        assert middle(maps.mwf) == pytest.approx(0.16, abs=0.015)
+
+
+def test_late_echoes_put_no_water_where_they_cannot_see(rng):
+    times = 0.013 * np.arange(2, 12)
+    maps = recon.fit(image(rng, train({0.09: 1}, times), snr=30), times)
+    assert np.quantile(maps.density[maps.mask], 0.9) < 1.15
+    assert np.isnan(maps.windows["main"].fraction[maps.mask]).all()
+
+
+def test_values_that_the_scanner_set_to_zero_are_reported(rng):
+    series = image(rng, train(WHITE))
+    assert "set to 0" in recon.fit(series * (series > 0.03), TIMES).warnings[0]
+
+
+def test_pulses_are_taken_as_they_are_published():
+    wave, flips = hamming_sinc(4), np.array([1, 0.98, 0.8, 0.3, 0.05])
+    for table in (np.c_[np.abs(wave), 180 * (wave < 0)], np.c_[TIME, wave], [TIME, np.abs(wave), np.angle(wave)]):
+        assert Pulses(refocusing_pulse=table).refocusing_pulse == pytest.approx(wave)
+    assert Pulses(slice_profile=np.c_[np.linspace(0, 1.3, 5), flips]).slice_profile == tuple(flips)
+    for keys, message in [
+        ({"refocusing_pulse": np.abs(wave)}, "signs"),
+        ({"refocusing_pulse": np.c_[np.abs(wave), 3000 * TIME**2]}, "phases"),
+        ({"slice_profile": np.c_[[0, 0.1, 0.5, 0.6, 1.3], flips]}, "evenly"),
+    ]:
+        with pytest.raises(recon.InputError, match=message):
+            Pulses(**keys)

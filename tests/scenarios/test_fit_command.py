@@ -73,8 +73,15 @@ def test_a_map_that_cannot_be_placed_is_refused(fit, affine, message):
     assert message in fit("--b1-map", "b1.nii.gz", status=2)
 
 
+def test_an_atlas_keeps_its_large_labels(fit):
+    labels = np.broadcast_to(np.arange(20_000_001, 20_000_009, dtype=np.int32)[:, None, None], (8, 6, 2))
+    nibabel.save(nibabel.Nifti1Image(labels, AFFINE), "atlas.nii.gz")
+    fit("--regions", "atlas.nii.gz")
+    assert np.loadtxt("maps/regions.csv", delimiter=",", skiprows=1)[:, 0].tolist() == labels[:, 0, 0].tolist()
+
+
 def test_pulses_come_from_files(fit):
-    Path("table.csv").write_text("excitation;refocusing\n1;1\n0,5;0,9\n0,1;0,6\n")
+    Path("table.csv").write_text("Refocusing;Excitation\n1;1\n0,9;0,5\n0,6;0,1\n")
     fit("--slice-profile", "table.csv")
     assert json.loads(Path("maps/fit.json").read_text())["options"]["slice_profile"] == [[1, 1], [0.5, 0.9], [0.1, 0.6]]
     np.savetxt("pulse.txt", np.hanning(16))

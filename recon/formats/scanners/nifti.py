@@ -29,7 +29,11 @@ def read(path: Path) -> Stack:
     if image.get_data_dtype().names:
         raise InputError("holds colours; save its values as numbers")
     proxy: Any = image.dataobj  # nibabel's own scaling would go through doubles, at three times the memory
-    array = np.asarray(proxy.get_unscaled(), np.complex64 if image.get_data_dtype().kind == "c" else np.float32)
+    array = proxy.get_unscaled()
+    is_atlas = (
+        array.dtype.kind in "iu" and array.ndim < 4 and array.max() > 2**24
+    )  # single precision would merge labels
+    array = np.asarray(array, np.complex64 if array.dtype.kind == "c" else float if is_atlas else np.float32)
     if (proxy.slope, proxy.inter) != (1, 0):
         array *= proxy.slope
         array += proxy.inter

@@ -105,21 +105,57 @@ def _profile(value: Any) -> Any:
         return name
     if value is None:
         return None
-    table = np.atleast_1d(np.squeeze(np.asarray(value, float)))
-    table = table.T if table.ndim == 2 and len(table) == 2 < table.shape[1] else table
-    if table.shape[1:] not in ((), (2,)) or not 0 < len(table) <= 1024:
+    table = _columns(value, "places")
+    if table.shape[1] > 2 or len(table) > 1024:
         raise ValueError("a table has up to 1,024 rows, and one column, or two: excitation and refocusing")
     if not 0 < np.abs(table).max() <= 3:
         raise ValueError("holds flip angles over nominal, such as 1 in the centre, and not degrees")
-    return table.tolist()
+    if (table.sum(axis=0) < 0.1 * np.abs(table).sum(axis=0)).any():
+        raise ValueError("its flip angles cancel, so it excites no slice")
+    return (table if table.shape[1] == 2 else table[:, 0]).tolist()
+
+
+def _columns(value: Any, steps: str) -> Array:
+    """[row, column], without a first column that holds the places or the times."""
+    table = np.squeeze(np.asarray(value))
+    if table.dtype.kind not in "iuf" or table.ndim > 2 or not table.size or not np.isfinite(table).all():
+        raise ValueError("should be a table of real numbers")
+    table = np.atleast_2d(table.T).T.astype(float)
+    table = table.T if len(table) < table.shape[1] else table
+    rises = np.diff(table, axis=0)
+    if table.shape[1] == 1 or len(table) < 4 or (rises[:, 0] <= 0).any():
+        return table
+    if np.ptp(rises[:, 0]) < 0.1 * rises[:, 0].mean():
+        return table[:, 1:]
+    if (rises[:, -1] < 0).any():
+        raise ValueError(f"its first column looks like {steps}, and those must be evenly spaced")
+    return table
+
+
+def _signed(table: Array) -> Array:
+    """Amplitudes, from themselves or from magnitudes and phases."""
+    samples = table[:, 0]
+    if table.shape[1] == 2:
+        turns = table[:, 1] / (360 if np.abs(table[:, 1]).max() > 7 else 2 * np.pi)
+        turned = samples * np.exp(2j * np.pi * (turns - turns[np.abs(samples).argmax()]))
+        if np.abs(turned.imag).max() > 0.05 * np.abs(samples).max():
+            raise ValueError(
+                "its second column should hold phases that differ by 0 or 180 degrees; others aren't modelled"
+            )
+        return np.asarray(turned.real)
+    lobes = np.minimum(np.maximum.accumulate(samples), np.maximum.accumulate(samples[::-1])[::-1])
+    if samples.min() >= 0 and ((samples < lobes / 2) & (lobes > 0.003 * samples.max())).any():
+        raise ValueError(
+            "has side lobes but no negative value; give the amplitudes their signs, or add a column of phases"
+        )
+    return samples
 
 
 def _waveform(value: Any) -> Any:
-    if isinstance(value, str):
-        raise ValueError("should be the pulse's amplitudes, as numbers")
-    samples = np.squeeze(np.asarray(value))
-    if samples.ndim != 1 or samples.dtype.kind not in "iuf" or len(samples) < 8:
-        raise ValueError("should be one column of at least 8 real amplitudes, evenly spaced in time")
+    table = _columns(value, "times")
+    if table.shape[1] > 2 or len(table) < 8:
+        raise ValueError("should be at least 8 signed amplitudes, or magnitudes and phases, evenly spaced in time")
+    samples = _signed(table)
     if not abs(samples.sum()) > 0.02 * np.abs(samples).sum():
         raise ValueError("its amplitudes cancel, so it has no flip angle")
     if len(samples) <= 4 * _SAMPLES:
