@@ -20,7 +20,7 @@ def undetermined(choices: Choices, sd: Array, tissue_t2_s: Array, share: Array) 
     times, cutoff_s = choices.echo_times_s, choices.cutoff_s
     is_late = is_too_late(times[0], cutoff_s)
     is_short = (tissue_t2_s < _NEAR_CUTOFF * cutoff_s) & (share > 0.6) & (choices.options.cutoff_s is None)
-    causes = {
+    causes: dict[str, Array | bool] = {
         f"the first echo that is fitted, at {1e3 * times[0]:.3g} ms, comes too late for myelin water": is_late,
         f"{len(times)} echoes are too few for a spectrum": len(times) < _LEAST_ECHOES,
         f"noise leaves it uncertain by more than {_MOST_SD}": sd > _MOST_SD,

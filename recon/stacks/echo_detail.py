@@ -10,6 +10,7 @@ from recon.measurement.basics import Array, smoothed
 
 _LEAST_ECHOES = 8
 _SNRS = (10.0, 30.0)  # of the first echo: below the first no myelin map can be had, so nothing goes back
+_DECAYS, _MISSING = 5, 0.3  # principal components of the decays; the length that one must have outside the basis
 _OWN = 0.55  # of what was removed from a voxel, in a component that is all signal
 _NEARBY = 0.8  # of the mean of the rest over 3 x 3 voxels
 _CHANCE = 2.0  # the mean square that the prior removes from a voxel, over the noise's, beyond which more goes back
@@ -24,6 +25,15 @@ def wanted_detail(stack: Array, parts: int) -> float:
     if len(sizes) < _LEAST_ECHOES or (np.diff(pairs) > 0.01 * pairs[0]).any() or pairs[-1] > 0.8 * pairs[0]:
         return 0.0
     return float(np.interp(sizes[:2].max(), _SNRS, (0, 1)))
+
+
+def missing_decays(basis: Array, parts: int) -> Array:
+    """[direction, channel]: what smooth decays hold beyond `basis`. A small lesion is too rare to show among the components."""
+    echoes = basis.shape[1] // parts
+    decays = np.exp(-np.arange(echoes) / np.geomspace(1, 10 * echoes, 64)[:, None])
+    smooth = np.pad(np.linalg.svd(decays, full_matrices=False)[2][:_DECAYS], [(0, 0), (0, basis.shape[1] - echoes)])
+    _, lengths, directions = np.linalg.svd(smooth - smooth @ basis.T @ basis, full_matrices=False)
+    return np.asarray(directions[lengths > _MISSING], np.float32)
 
 
 def restore_detail(denoised: Array, noisy: Array, amount: float) -> None:

@@ -41,7 +41,7 @@ def test_spectra_fit_as_well_as_scipys_and_regularisation_costs_what_it_should(r
 def test_order_scale_and_phase_make_no_difference(rng):
     signals, order = magnitudes(rng, {0.02: 0.2, 0.08: 0.8}, voxels=30), rng.permutation(32)
     other = recon.fit(1000 * np.exp(2j) * signals[:, order], TIMES[order])
-    np.testing.assert_allclose(other.mwf, recon.fit(signals, TIMES).mwf, atol=2e-3)
+    np.testing.assert_allclose(other.mwf, recon.fit(signals, TIMES, coils=0).mwf, atol=2e-3)
 
 
 def test_the_cut_off_moves_the_fraction(rng):

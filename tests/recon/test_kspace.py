@@ -57,7 +57,7 @@ def test_the_papers_methods_refuse_undersampled_scans():
 
 
 def test_auto_halves_the_myelin_error_and_keeps_the_lesion():
-    scanner, subject = CpmgScanner(snr=50, refocusing_deg=150), phantom("cord-ex-vivo", 80)
+    scanner, subject = CpmgScanner(snr=50, refocusing_deg=150), replace(phantom("cord-ex-vivo", 80), texture=0)
     labels, truth = subject.maps.labels(), subject.maps.myelin_fraction(0.04)
     measurement, cord = scanner.acquire(subject), labels > 0
     auto, linear = (

@@ -14,7 +14,7 @@ from recon.solvers.admm import DataTerm, Stage, admm, geometric
 from recon.solvers.options import Options
 from recon.solvers.terms.data_steps import WhiteNoise
 from recon.stacks.components import principal_components
-from recon.stacks.echo_detail import restore_detail, wanted_detail
+from recon.stacks.echo_detail import missing_decays, restore_detail, wanted_detail
 
 _PIECE_PIXELS = 2**13
 _SAMPLED_VALUES = 2**18
@@ -64,15 +64,17 @@ def run(stack: Array, options: Options, tick: Tick, parts: int = 1) -> None:
     stack -= means
     basis = principal_components(stack)
     rank = len(basis)
+    basis = np.vstack([basis, missing_decays(basis, parts)]) if detail else basis
     components = np.tensordot(basis, stack, 1)
     _add(stack, -basis.T, components)
-    _keep_anomalies(stack, len(stack) - rank)
+    _keep_anomalies(stack, len(stack) - len(basis))
     noisy = components.copy() if detail else components
+    components[rank:] = 0
     done = 0
     for frames in _runs(stack.shape, min(rank, _GUIDES)):
         plan = PLANS[options.effort]
         most = min(_MOST_RUN_CHANNELS, max(_GUIDES, _MOST_RUN_VALUES // components[0, frames].size))
-        for part in np.array_split(components[:, frames], math.ceil(rank / most)):
+        for part in np.array_split(components[:rank, frames], math.ceil(rank / most)):
             size = part[..., 0, 0].size
             plan = _filter(part, plan, partial(part_of, tick, done / size, rank * stack.shape[1] / size))
             done += size
