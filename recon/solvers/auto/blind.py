@@ -1,5 +1,7 @@
 """Estimating Gaussian noise and a background while the solver runs, from readings that it is not shown."""
 
+import math
+
 import numpy as np
 
 from recon.measurement.basics import Array, stream
@@ -13,6 +15,8 @@ _LEAST_EVIDENCE = 1e-8  # for each reading; less is rounding
 _SIGNIFICANT = 4.0  # standard errors by which a background must differ from the stated one
 _GRADIENT_STEPS = 12
 _MARGIN = 1.1  # for the scatter of two medians
+_UNSEEN_EXCESS = 1.2  # a held-out reading's squared error over the noise's, where the noise hides all detail
+_CLIPPED = 3.5  # medians, or 2.4 standard deviations
 _NO_NOISE = Variances(np.zeros((), np.float32))
 
 
@@ -41,6 +45,11 @@ def _most_sigma(data: Likelihood) -> float:
     return _MARGIN * roughness(data.target) / unit if unit > 1e-3 else np.inf
 
 
+def _sampled_share(data: Likelihood) -> float:
+    """Readings for each pixel, or for each bin of pixels that are read as one, up to 1."""
+    return min(1.0, np.count_nonzero(data.valid) * getattr(data.operator.unblurred, "bin", 1) ** 2 / math.prod(data.operator.shape))
+
+
 class NoiseWatch:
     """Keeps the likelihood's noise model up to date. `shown` marks the readings that the solver may fit."""
 
@@ -50,6 +59,7 @@ class NoiseWatch:
         self._offset = 0.0
         self._most = _most_sigma(data)
         self._held = held_out(data)
+        self._sampled = _sampled_share(data)
         self.shown = data.valid & ~self._held
         # A background mostly looks like a brighter image. Only what that leaves unexplained can tell them apart.
         ones = np.ones_like(data.target)
@@ -73,10 +83,18 @@ class NoiseWatch:
             image -= (offset - self._offset) * self._mimic
             self._offset = offset
         # A linear smoother with leverage h leaves sigma sqrt(1 - h) in what it saw, and sigma / sqrt(1 - h) elsewhere.
-        variance = min(fitted * unseen, self._most**2)
+        # Where each pixel is read, h can reach 1: a solver that assumes too little noise fits it all, and finds less still.
+        least = self._sampled * min(_typical(scatter[self._held]), self._most) ** 2 / _UNSEEN_EXCESS
+        variance = min(max(fitted * unseen, least), self._most**2)
         data.assume(self._stated.revised(self._offset * data.reading_unit, variance * data.reading_unit**2))
 
 
 def _rms(values: Array) -> float:
     """Per real component."""
     return float(np.sqrt(np.mean(np.square(values.view(np.float32), dtype=float)))) if values.size else 0.0
+
+
+def _typical(values: Array) -> float:
+    """Like `_rms`, but edges and coarse patterns, whose errors are the scene's, count for no more than large noise."""
+    parts = np.abs(values.view(np.float32))
+    return _rms(np.minimum(parts, _CLIPPED * np.median(parts))) if parts.size else 0.0

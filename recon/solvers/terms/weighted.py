@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recon.measurement import Operator
-from recon.measurement.basics import Array, InputError, smoothed
+from recon.measurement.basics import Array, InputError, smoothed, stream
 
 _MAGNIFIED = 4.0  # a flat image's mean squared reading, above which an error in the local mean swamps the detail
 _UNSEEN = 1e-6  # of the mean weight: where less was measured, the overall level stands in
@@ -63,10 +63,17 @@ class WeightedReadings(ABC):
     def _flat_response(self) -> Array:
         return self.forward(np.ones(self.operator.shape, self.target.dtype)) * self.valid
 
+    @cached_property
+    def _magnifies_means(self) -> bool:
+        """As patterns that are never negative do. A binned raster's readings are the local means, and hold nothing else."""
+        if np.sum(np.abs(self._flat_response) ** 2) <= _MAGNIFIED * np.count_nonzero(self.valid):
+            return False
+        probe = stream(0, "means").choice(np.array([-1, 1], self.target.dtype), self.target.shape) * self.valid
+        return bool(np.linalg.norm(probe - self.forward(self.level(probe)) * self.valid) > 0.5 * np.linalg.norm(probe))
+
     def detail_of(self, misfit: Array) -> Array:
-        """A misfit without what local means explain, where patterns that are never negative magnify those."""
-        magnified = np.sum(np.abs(self._flat_response) ** 2) > _MAGNIFIED * np.count_nonzero(self.valid)
-        return misfit - self.forward(self.level(misfit)) if magnified else misfit
+        """A misfit without what local means explain, where the patterns magnify those."""
+        return misfit - self.forward(self.level(misfit)) if self._magnifies_means else misfit
 
     def level(self, readings: Array, window: int = 1) -> Array:
         """The locally flat image that best explains `readings`, averaged over a window of pixels."""
