@@ -125,9 +125,12 @@ def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, count: int)
     """Returns whether there was anything to say. The order of the readings is checked in the first frame alone."""
     if (index and not estimate.findings.mends) or isinstance(frame.setup.operator, FourierOperator):
         return False
+    from recon.misfit import misfit_warning
     from recon.solvers.auto.mending import diagnose
 
-    warnings = diagnose(frame, estimate.findings)["warnings"]
+    facts = diagnose(frame, estimate.findings)
+    misfit = facts.get("fits_patterns", True) and misfit_warning(frame, estimate)
+    warnings = facts["warnings"] + ([misfit] if misfit else [])
     for warning in warnings:
         logging.getLogger("fewphoton").warning(f"Frame {index}, and maybe others. " * (count > 1) + warning)
     return bool(warnings)

@@ -120,7 +120,7 @@ def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
     frame = replace(frame, setup=Setup(estimate.operator or frame.setup.operator, estimate.noise))
     if not frame.setup.operator.is_known:
         raise InputError("this method doesn't find the coils' sensitivities, which error bars need; use auto")
-    tame = frame if faults.wild is None else replace(frame, valid=frame.used & ~faults.wild)
+    tame = faults.tamed(frame)
     first, first_misfit = _replicate(tame, image, 0, solve)
     second, second_misfit = _replicate(tame, first, 1, solve)
     wrong = _wrong(image, *(np.abs(each).astype(float) ** 2 for each in (first - image, second - first)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from recon.measurement import GaussianNoise, Noise
+from recon.measurement import Frame, GaussianNoise, Noise
 from recon.measurement.basics import Array
 
 
@@ -33,6 +33,7 @@ class Findings:
         background: In each reading, beyond the stated one.
         dispersion: The noise's variance over the stated one, if they differ. Where none is stated, over 1.
         analogue_sigma: If the readings are no counts at all: the most that their noise can be.
+        saturation: The value at which the readings stop, if the file doesn't state it.
     """
 
     wild: Array | None = None
@@ -41,6 +42,7 @@ class Findings:
     background: float | None = None
     dispersion: float | None = None
     analogue_sigma: float | None = None
+    saturation: float | None = None
 
     @property
     def mends(self) -> tuple[str, ...]:
@@ -62,6 +64,13 @@ class Findings:
         return self.throughput.own * (1 if self.drift is None else self.drift)
 
     def noise(self, stated: Noise) -> Noise:
+        stated = stated if self.saturation is None else stated.saturating(self.saturation)
         if self.analogue_sigma is None:
             return stated.revised(self.background or 0.0, self.dispersion)
-        return GaussianNoise(self.analogue_sigma, float(stated.background) + (self.background or 0.0))
+        background = float(stated.background) + (self.background or 0.0)
+        return GaussianNoise(self.analogue_sigma, background, saturation=stated.saturation)
+
+    def tamed(self, frame: Frame) -> Frame:
+        """The frame without its wild readings, and with its saturated ones known."""
+        setup = replace(frame.setup, noise=Findings(saturation=self.saturation).noise(frame.setup.noise))
+        return replace(frame, setup=setup, valid=frame.valid if self.wild is None else frame.used & ~self.wild)

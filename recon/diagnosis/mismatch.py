@@ -127,7 +127,7 @@ def _of_pairs(operator: TransformOperator, signal: Array) -> Mismatch | None:
 def _of_singles(operator: TransformOperator, signal: Array) -> Mismatch | None:
     if _unpaired(signal) < _PAIRED_BELOW:
         return Mismatch(
-            "neighbouring readings add up to the same, as complementary pairs do; if they are pairs, import them with --pairs"
+            "neighbouring readings add up to the same, as complementary pairs do; if they are pairs, import them with --pairs. Only a scene as thin as a slit can do the same"
         )
     coefficients = signal - np.median(signal)
     fine = fineness(operator)

@@ -23,13 +23,14 @@ def suspect_pairs(operator: TransformOperator, readings: Readings) -> Iterator[F
     count = readings.signal.shape[1]
     background = _all_off_level(operator, readings, sums)
     sums = sums - 2 * (background or 0)
-    plain = good & ~_outliers(sums - np.stack([running_median(each) for each in sums]), sums, stated)
+    step = statistics.step_in(sums.sum(axis=0))
+    plain = good & ~_outliers(sums - np.stack([running_median(each, step) for each in sums]), sums, stated)
     if plain.all(axis=0).sum() < _LEAST_PAIRS or not np.mean(sums, axis=1, where=plain).all():
         yield Findings(_by_reading(good & ~plain, count), background=background)
         return
     usual = float(np.median(sums.sum(axis=0)) or np.mean(sums.sum(axis=0))) or 1.0
     shares = sums.sum(axis=0) / usual
-    curves = statistics.drift_curves(count, min(24, len(shares) // _LEAST_PAIRS))
+    curves = statistics.drift_curves(count, min(24, len(shares) // _LEAST_PAIRS), step and 2 * step)
     columns = np.column_stack([np.ones(len(shares)), curves[: 2 * len(shares) : 2]])
     whole = plain.all(axis=0)
     coefficients = statistics.regress(columns[whole], shares[whole], 1)[0]

@@ -29,7 +29,7 @@ def _screen(operator: BlockOperator, readings: Readings) -> Findings:
     step = max(1, SAMPLED_READINGS // count)
     picked = slice(None, None, max(1, channels * blocks // step))
     freedom = count - SmoothFit.functions(operator)
-    curves = statistics.drift_curves(count, min(8, count // 8))
+    curves = None
     stated = np.zeros_like(signal) if variance is None else variance
     wild = np.zeros_like(valid)
     equations, ratios = [], []
@@ -41,8 +41,12 @@ def _screen(operator: BlockOperator, readings: Readings) -> Findings:
         ratios.append(np.sum(rest[picked] ** 2, axis=1)[bright] / freedom / expected[bright])
         pooled = len(expected) if operator.shared else 1  # blocks that are alike err alike behind the same patterns
         rest, mended = (each[picked].reshape(-1, pooled, count).mean(axis=1) for each in (rest, mended))
+        if curves is None:
+            smooth = mended - rest
+            excess = np.sum(rest * smooth, axis=0) / (np.sum(smooth**2, axis=0) + 1e-300)
+            curves = statistics.drift_curves(count, min(8, count // 8), statistics.step_in(excess))
         equations.append(_equations(SmoothFit(fit.responses[picked]), rest, mended, curves, np.mean(signal[at] ** 2)))
-    if not len(rows := np.concatenate(equations)):
+    if curves is None or not len(rows := np.concatenate(equations)):
         return Findings(wild if wild.any() else None)
     background, levels = _faults(operator, rows, curves, signal[valid].mean())
     dispersion = _floor(np.concatenate(ratios), freedom) if levels is None else None

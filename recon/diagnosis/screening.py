@@ -12,6 +12,7 @@ from recon.diagnosis import mismatch
 from recon.diagnosis.findings import Findings, Readings
 from recon.diagnosis.pairs import suspect_pairs
 from recon.diagnosis.random_patterns import suspect_blocks
+from recon.diagnosis.saturation import unstated_saturation
 from recon.diagnosis.singles import suspect_singles
 from recon.diagnosis.smooth_fit import SmoothFit
 from recon.diagnosis.steadiness import suspect_steadiness
@@ -80,8 +81,10 @@ def suspicions(frame: Frame) -> list[Findings]:
 
 def find_faults(frame: Frame, predict: Predict) -> Findings:
     """The faults that earn their place."""
+    clipping = Findings(saturation=unstated_saturation(frame))
+    frame = clipping.tamed(frame)
     if not (accounts := suspicions(frame)):
-        return Findings()
+        return clipping
     suspects = np.zeros(frame.readings.shape, bool)
     for each in accounts:
         suspects |= False if each.wild is None else each.wild
@@ -90,7 +93,7 @@ def find_faults(frame: Frame, predict: Predict) -> Findings:
     for rival in accounts[1:]:
         if trial.prefers(rival, best):
             best = trial.pruned(rival)
-    return best
+    return replace(best, saturation=clipping.saturation)
 
 
 def find_mismatch(frame: Frame, source_levels: Array | None, predict: Predict) -> str | None:

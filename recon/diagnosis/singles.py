@@ -34,13 +34,14 @@ def suspect_singles(operator: TransformOperator, readings: Readings) -> Iterator
         yield Findings(wild if wild.any() else None)
         return
     halves = total / np.maximum(2 * flat, 1e-3)
-    away = (halves - running_median(halves)) * 2 * flat
+    step = statistics.step_in(halves)
+    away = (halves - running_median(halves, step)) * 2 * flat
     by_fineness = np.flatnonzero(others)[np.argsort(fine[others], kind="stable")]
     coarse = by_fineness[: max(8, len(by_fineness) // 32)]
     finest = np.array_split(by_fineness, 3)[2]
     floor = max(float(np.std(away[finest])), 1e-7 * float(np.median(total)))
     excess = float(spread_of(away[coarse] * fine[coarse])) if operator.positions is None else 0.0
-    curves = statistics.drift_curves(len(flat), min(8, len(flat) // 32))
+    curves = statistics.drift_curves(len(flat), min(8, len(flat) // 32), step)
     light, error, drift = _light(total, flat, curves, by_fineness, 1 / np.hypot(floor, excess / fine))
     background = 0.0
     is_too_bright = False  # the all-on reading, for any scene

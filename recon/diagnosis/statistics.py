@@ -11,6 +11,7 @@ MEDIAN_EFFICIENCY = 0.37  # a scale from a median is worth this share of its sam
 SAMPLED_READINGS = 2**15
 _MEDIAN_TO_SIGMA = 1.4826
 _LEAST_CHANGE = 0.1
+_LEAST_STRETCH = 8
 _TERM_COST = 6.0  # in chi-square, that each further term of a regression must gain
 
 
@@ -24,10 +25,27 @@ def differs(ratio: float, samples: float) -> bool:
     return ratio > 0 and abs(np.log(ratio)) > _LEAST_CHANGE + SIGNIFICANT * np.sqrt(2 / samples)
 
 
-def drift_curves(count: int, terms: int) -> Array:
-    """[measurement, term]: a ramp, then ever faster waves. All start at 0."""
+def drift_curves(count: int, terms: int, step: int | None = None) -> Array:
+    """[measurement, term]: a jump at `step` if there is one, a ramp, then ever faster waves. All start at 0."""
     time = np.linspace(0, 1, count)[:, None]
-    return np.concatenate([time, np.sin(np.pi * time * np.arange(1, terms))], axis=1)
+    jump = np.arange(count)[:, None] >= np.array([step] if step else [])
+    return np.concatenate([jump, time, np.sin(np.pi * time * np.arange(1, terms))], axis=1)
+
+
+def step_in(levels: Array) -> int | None:
+    """Where the levels jump, if a jump and a ramp fit them better than slow waves do."""
+    if (count := len(levels)) < 4 * _LEAST_STRETCH:
+        return None
+    levels = np.clip(levels, *np.quantile(levels, [0.02, 0.98]))  # so that wild readings decide nothing
+    time = np.arange(count) - (count - 1) / 2
+    rest = levels - levels.mean() - time * (time @ levels) / (time @ time)
+    places = np.arange(_LEAST_STRETCH, count - _LEAST_STRETCH + 1)
+    unlike_a_ramp = places * (count - places) / count - np.cumsum(time)[places - 1] ** 2 / (time @ time)
+    gains = np.cumsum(rest)[places - 1] ** 2 / unlike_a_ramp
+    if (gain := gains.max()) * count <= SIGNIFICANT**2 * (rest @ rest - gain):
+        return None
+    waves = np.linalg.qr(np.column_stack([np.ones(count), drift_curves(count, min(8, count // _LEAST_STRETCH))]))[0]
+    return int(places[gains.argmax()]) if gain > np.sum((rest @ waves) ** 2) else None
 
 
 def regress(columns: Array, values: Array, fixed: int) -> tuple[Array, Array, float]:
@@ -53,9 +71,11 @@ def levels_of(curves: Array, coefficients: Array) -> Array | None:
     return levels if len(coefficients) and levels.min() > 0.1 else None
 
 
-def running_median(values: Array) -> Array:
-    """Of 16 stretches, joined by lines."""
-    parts = np.array_split(np.arange(len(values)), min(16, len(values) // 8))
+def running_median(values: Array, step: int | None = None) -> Array:
+    """Of 16 stretches, joined by lines; and on each side of a step alone."""
+    if step:
+        return np.concatenate([running_median(side) for side in np.split(values, [step])])
+    parts = np.array_split(np.arange(len(values)), min(16, len(values) // _LEAST_STRETCH))
     medians = [np.median(values[part]) for part in parts]
     return np.interp(np.arange(len(values)), [part.mean() for part in parts], medians)
 

@@ -1,6 +1,5 @@
 """The diagnosis in words and numbers."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,19 @@ _NARROWER = "dead time, averaging or scaling"
 
 def diagnosis(frame: Frame, found: Findings, predict: Predict) -> dict[str, Any]:
     """What is amiss in a frame. `warnings` holds a sentence for each thing; the other keys are there only if they apply."""
-    tame = frame if found.wild is None else replace(frame, valid=frame.used & ~found.wild)
-    if cause := find_mismatch(tame, found.drift, predict):
-        return {"fits_patterns": False, "warnings": [f"The readings don't fit the patterns: {cause}."]}
     facts = dict[str, Any]()
     warnings = []
+    if found.saturation is not None:
+        facts["saturation"] = found.saturation
+        share = np.mean(frame.readings[frame.used] >= found.saturation)
+        warnings.append(
+            f"The detector saturates: {share:.1%} of the readings stop at {found.saturation:g}. auto takes those as lower bounds."
+        )
+    if cause := find_mismatch(found.tamed(frame), found.drift, predict):
+        others = found.without("saturation").mends
+        doubt = f" That may be why auto also finds and mends these: {', '.join(others)}." * bool(others)
+        warnings.append(f"The readings don't fit the patterns: {cause}.{doubt}")
+        return facts | {"fits_patterns": False, "warnings": warnings}
     if found.drift is not None:
         facts["drift"] = drift = float(found.drift[-1] - 1)
         change = f"by {drift:+.2%} over the run, within a range of {np.ptp(found.drift):.2%}"
@@ -38,7 +45,7 @@ def diagnosis(frame: Frame, found: Findings, predict: Predict) -> dict[str, Any]
     if found.throughput:
         facts["throughput"] = spread = float(found.throughput.own.max() / found.throughput.own.min())
         warnings.append(
-            f"The patterns pass unequal shares of the light, by up to {spread - 1:.1%}, or the source wavers. auto evens them out."
+            f"The patterns pass unequal shares of the light, by up to {spread - 1:.1%}, or the source wavers. auto evens them out, so the picture has the median pattern's scale."
         )
     if found.wild is not None:
         facts["wild_readings"] = int(found.wild.sum())

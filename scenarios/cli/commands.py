@@ -102,6 +102,10 @@ def import_(
     noise: str | None = option(None, "poisson|gaussian", "By default poisson, if the readings can be counts."),
     sigma: float | None = option(None, "S", "Of Gaussian noise. Estimated if not given."),
     background: float = option(0.0, "B", "The mean reading with the scene dark."),
+    saturation: float | None = option(None, "V", "The reading at which the detector clips."),
+    differences: bool | None = Option(
+        None, "--differences/--single-ended", help="Whether complements were subtracted already."
+    ),
     key: str | None = option(None, "NAME", "The readings' variable or column, among several."),
     patterns_key: str | None = option(None, "NAME", "The patterns' variable, among several."),
     psf: Path | None = option(None, "FILE", "The optics' point-spread function, which auto then undoes."),
@@ -113,6 +117,7 @@ def import_(
     """Turn a lab's readings into a measurement file."""
     options: dict[str, Any] = dict(block=block, pairs=pairs, pixel_order=pixel_order, channel_axis=channel_axis)
     options |= dict(noise=noise, sigma=sigma, background=background, dead_share=dead_share, psf=psf)
+    options |= dict(saturation=saturation, differences=differences)
     options |= dict(key=key, patterns_key=patterns_key, decimal=decimal, skip_lines=skip_lines, gaps=gaps)
     with progress_bar() as progress:
         scenarios.import_files(readings, patterns, sides_of(shape), output, report, progress, **options)

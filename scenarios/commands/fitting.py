@@ -102,7 +102,8 @@ class Job:
 
     def _images(self, method: str | None, progress: Progress | None) -> tuple[Stack, TissueMaps | None, list[str]]:
         """The echoes, a simulated scan's truth, and what is amiss before the fit."""
-        from scenarios.report.scoring import TOO_LARGE, residuals_of, verdict_on
+        from recon.misfit import residuals_of
+        from scenarios.report.scoring import TOO_LARGE, verdict_on
 
         if self.measurement is None:
             if method:

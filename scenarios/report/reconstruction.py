@@ -14,6 +14,7 @@ from recon.measurement import FourierOperator, Measurement
 from recon.measurement.basics import Array, Metrics, Progress
 from recon.measurement.io.outputs import Names
 from recon.metrics import score
+from recon.misfit import MISFIT_CAUSES
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import LEAST_ECHOES
 from recon.solve import LEARNERS, check_fit
@@ -26,8 +27,7 @@ from scenarios.report.scoring import Outcome, try_method
 
 _MEANINGS = {
     "consistent with the noise": "A little under 1 is expected, since an estimate follows some of the noise.",
-    "larger than the noise": "The readings hold something that the estimate lacks: lost detail, more noise than stated, "
-    "or patterns that aren't the ones shown.",
+    "larger than the noise": f"The readings hold something that the estimate lacks: {MISFIT_CAUSES}.",
     "smaller than the noise": "The estimate follows the readings closely. That is usual when they are few and precise, "
     "and then the residuals can't test the noise model; otherwise the noise is overstated.",
 }
@@ -74,6 +74,8 @@ def write_report(
     by_method = {outcome.method: outcome.metrics() for outcome in outcomes}
     sections = [_scores(outcomes, facts)]
     sections += [Section(text=warning) for warning in facts.get("warnings", ())]
+    if not (first.method == "auto" and options.mend) and any("auto" in each for each in facts.get("warnings", ())):
+        sections.append(Section(text="This estimate mends none of that. Only auto does, unless mend is false."))
     if isinstance(measurement.operator, FourierOperator):
         from scenarios.report.mri import fit_outcomes, scan_sections
 
@@ -167,6 +169,6 @@ def _residuals(outcomes: Sequence[Outcome]) -> Section:
 
     first = outcomes[0]
     text = f"The residuals of {first.method} are {first.fit}: their mean square is {first.chi_square:.2f} times its variance. "
-    caption = "Readings minus what the estimate predicts"
+    caption = "Readings minus what the estimate predicts. The outermost bars hold all beyond them"
     figure = plot("residuals", caption, "residual, in standard deviations", "density", draw)
     return Section("Do the residuals fit the noise?", text + _MEANINGS[first.fit], figures=[figure])

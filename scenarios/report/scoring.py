@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ import numpy as np
 import recon
 from recon.estimate import Estimate
 from recon.formats.output import write_frames
-from recon.measurement import Frame
 from recon.measurement.basics import Array, Progress
 from recon.measurement.io.reader import streaming_truth
 from recon.metrics import score
+from recon.misfit import residuals_of
 from recon.solve import solve_frames
 from recon.solvers.options import Options
 
@@ -51,12 +51,6 @@ class Outcome:
     def metrics(self) -> dict[str, Any]:
         facts = {"reduced_chi_square": self.chi_square, "residuals": self.fit, "solver_seconds": self.seconds}
         return {**self.scores, **facts, "mends": list(self.estimate.findings.mends), **self.estimate.learning.chosen}
-
-
-def residuals_of(frame: Frame, estimate: Estimate) -> Array:
-    if estimate.operator:
-        frame = replace(frame, setup=replace(frame.setup, operator=estimate.operator))
-    return recon.metrics.residuals(frame, estimate.image, estimate.noise, estimate.source_levels)
 
 
 def verdict_on(residuals: Array) -> str:

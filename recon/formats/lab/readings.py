@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,11 @@ from recon.formats.arrays import read_array
 from recon.formats.lab.logs import reading as logs
 from recon.formats.lab.logs.wanted import TableOptions, Wanted
 from recon.formats.lab.patterns import as_operator
+from recon.formats.lab.signs import with_signs
 from recon.formats.libraries import parsing
 from recon.formats.suffixes import is_format
 from recon.formats.tables import table as tables
-from recon.measurement import GaussianNoise, Measurement, Noise, Operator, PoissonNoise, TransformOperator
+from recon.measurement import GaussianNoise, Measurement, Noise, Operator, PoissonNoise
 from recon.measurement.basics import Array, InputError, PathLike, dimensions, naming, unknown_name
 from recon.measurement.operators import MatrixFreeOperator
 from recon.measurement.operators.blur import Blurred, checked_psf
@@ -45,6 +45,8 @@ def import_readings(
     skip_lines: int | None = None,
     gaps: str | None = None,
     psf: PathLike | Array | None = None,
+    saturation: float | None = None,
+    differences: bool | None = None,
 ) -> Measurement:
     """Make a measurement from files or arrays for which readings = patterns @ pixels + background.
 
@@ -66,6 +68,9 @@ def import_readings(
         skip_lines: The lines of a table above its first reading.
         gaps: Whether a table's lines with no number are "missing" readings, or to "skip".
         psf: The picture of a point through the optics, in the image's pixels. `auto` undoes its blur.
+        saturation: The value at which the detector clips. Without it, `auto` looks for a pile of readings at the top.
+        differences: Whether each reading is a Hadamard or Fourier pattern's less its complement's. By default they
+            are if they scatter about 0.
     """
     path = Path(readings) if isinstance(readings, str | os.PathLike) else None
     if patterns is None:
@@ -86,7 +91,9 @@ def import_readings(
         values, valid = _without_missing(_arranged(source, whole_set, pairs, channel_axis))
         operator = _operator_of(values, whole_set)
         values = values.reshape(operator.reading_shape)
+        operator = with_signs(operator, values - background, valid, differences)
         model = _noise_model(noise, sigma, background, dead_share, values, operator)
+        model = model if saturation is None else model.saturating(saturation)
         operator = operator if psf is None else Blurred(operator, _read_psf(psf))
         return Measurement(values[None], operator, model, None if valid is None else valid.reshape(1, *values.shape))
 
@@ -131,10 +138,6 @@ def _operator_of(readings: Array, whole_set: Operator) -> Operator:
     if count < whole_set.reading_shape[-1]:
         message = "There are %s readings for %s patterns, so they are taken for the first ones."
         logging.getLogger("fewphoton").warning(message, count, whole_set.reading_shape[-1])
-    # Patterns of light all read about half of the all-on one. Differences of pairs scatter about 0.
-    has_both_signs = 0.1 < np.mean(readings.real < 0) < 0.9
-    if has_both_signs and isinstance(operator, TransformOperator) and operator.basis != "raster":
-        return replace(operator, signed=operator.signed or not operator.is_paired)
     return operator
 
 

@@ -25,6 +25,7 @@ class Noise(Stored, ABC):
     Attributes:
         background: The mean reading with the scene dark.
         top_code: If there is one, a reading of this, or of 0, is saturated: the true value lies somewhere beyond.
+        saturation: If there is one, readings stop at this value, and at no lower one.
         pixel_gain: Multiplies the image before the operator does.
         quantum: The signal of one count, or 0 if the readings aren't counted.
         level: The standard deviation, if it is known and the same for every reading.
@@ -40,6 +41,7 @@ class Noise(Stored, ABC):
     units = "1"
     background: Array | float = 0.0
     top_code: int | None = None
+    saturation: float | None = None
     pixel_gain: Array | float = 1.0
     quantum = 0.0
     level: float | None = None
@@ -70,9 +72,18 @@ class Noise(Stored, ABC):
 
     def bounds(self, readings: Array) -> Array:
         """1 where the true value lies at or above the reading, -1 where at or below, and otherwise 0."""
-        if not self.top_code:
-            return np.zeros((), np.int8)
-        return (readings >= self.top_code).astype(np.int8) - (readings <= 0)
+        if self.top_code:
+            return (readings >= self.top_code).astype(np.int8) - (readings <= 0)
+        return np.zeros((), np.int8) if self.saturation is None else (readings >= self.saturation).astype(np.int8)
+
+    def saturating(self, level: float) -> Self:
+        """The model with its readings stopping at `level`. One that has no place for that returns itself."""
+        return self
+
+    def _clipped(self, readings: Array) -> Array:
+        if self.top_code:
+            return np.asarray(np.clip(readings, 0, self.top_code))
+        return np.asarray(readings if self.saturation is None else np.minimum(readings, self.saturation))
 
     def corrected(self, image: Array) -> Array:
         """The scene, from an estimate of the mean readings. They differ where the noise itself shifts those."""

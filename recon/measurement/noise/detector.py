@@ -46,5 +46,4 @@ class DetectorNoise(Noise):
         photons = count(np.maximum(mean, 0) / self.gain, 0, rng)
         spread = self.excess - 1
         amplified = rng.gamma(photons / spread, spread) if spread else photons
-        readings = rng.normal(self.background + self.gain * amplified, self.read_noise)
-        return np.clip(readings, 0, self.top_code) if self.top_code else np.asarray(readings)
+        return self._clipped(rng.normal(self.background + self.gain * amplified, self.read_noise))

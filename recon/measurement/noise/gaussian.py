@@ -26,14 +26,17 @@ class GaussianNoise(Noise):
     background: float = 0.0
     shot_gain: float = 0.0
     top_code: int | None = None
+    saturation: float | None = None
 
     kind = "gaussian"
     stored_fields = {"sigma": "sigma", "background": "background", "shot_gain": "shot_gain", "top_code": "top_code"}
+    stored_fields |= {"saturation": "saturation"}
 
     def __post_init__(self) -> None:
         check_number("sigma", self.sigma)
         check_number("the background", self.background, -math.inf)
         check_number("shot_gain", self.shot_gain)
+        check_number("the saturation", self.saturation, -math.inf)
         has_shot = self.shot_gain > 0
         self._derive(is_known=self.sigma is not None, is_light=has_shot, follows_signal=has_shot)
         self._derive(level=None if has_shot else self.sigma)
@@ -42,8 +45,10 @@ class GaussianNoise(Noise):
         return (self.sigma or 0.0) ** 2 + (self.shot_gain * np.abs(mean) if self.shot_gain else 0.0)
 
     def draw(self, mean: Array, rng: Generator) -> Array:
-        readings = mean + self.background + np.sqrt(self.variance(mean)) * self._unit_noise(mean, rng)
-        return np.clip(readings, 0, self.top_code) if self.top_code else np.asarray(readings)
+        return self._clipped(mean + self.background + np.sqrt(self.variance(mean)) * self._unit_noise(mean, rng))
+
+    def saturating(self, level: float) -> Self:
+        return replace(self, saturation=level)
 
     def revised(self, background: float = 0.0, dispersion: float | None = None) -> Self:
         moved = replace(self, background=self.background + background)

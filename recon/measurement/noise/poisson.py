@@ -30,15 +30,18 @@ class PoissonNoise(Noise):
     background: float = 0.0
     dead_share: float = 0.0
     dispersion: float | None = None
+    saturation: float | None = None
 
     kind = "poisson"
     stored_fields = {"background": "background", "dead_share": "dead_share", "dispersion": "dispersion"}
+    stored_fields |= {"saturation": "saturation"}
     units = "counts"
     quantum = 1.0
     is_counted = True
 
     def __post_init__(self) -> None:
         check_number("the background", self.background)
+        check_number("the saturation", self.saturation)
         if not (0 <= self.dead_share < 1 and 0 < (1 if self.dispersion is None else self.dispersion) < math.inf):
             raise InputError("the dead time must be shorter than the gate, and the dispersion positive")
         self._derive(is_assumed=self.dispersion is None)
@@ -67,14 +70,17 @@ class PoissonNoise(Noise):
         """Dispersed counts come in bunches of that size."""
         bunch = self.dispersion or 1
         counts = count((np.maximum(mean, 0) + self.background) / bunch, self.dead_share * bunch, rng)
-        return counts if bunch == 1 else np.floor(bunch * counts + rng.random(counts.shape))
+        return self._clipped(counts if bunch == 1 else np.floor(bunch * counts + rng.random(counts.shape)))
+
+    def saturating(self, level: float) -> Self:
+        return replace(self, saturation=level)
 
     def residuals(self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: Generator) -> Array:
         """Plain counts give randomised quantile residuals (Dunn and Smyth, 1996), which are normal at any rate."""
         from scipy.special import ndtri, pdtr
 
         mean = np.maximum(mean, 0)
-        if self.dead_share or self.dispersion not in (None, 1):
+        if self.dead_share or self.dispersion not in (None, 1) or self.saturation is not None:
             return super().residuals(readings, mean, shared + _DARK_VARIANCE, used, rng)
         counts = readings[used].astype(float)
         rates = mean[used] + self.background

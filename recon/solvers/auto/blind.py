@@ -47,7 +47,10 @@ def _most_sigma(data: Likelihood) -> float:
 
 def _sampled_share(data: Likelihood) -> float:
     """Readings for each pixel, or for each bin of pixels that are read as one, up to 1."""
-    return min(1.0, np.count_nonzero(data.valid) * getattr(data.operator.unblurred, "bin", 1) ** 2 / math.prod(data.operator.shape))
+    return min(
+        1.0,
+        np.count_nonzero(data.valid) * getattr(data.operator.unblurred, "bin", 1) ** 2 / math.prod(data.operator.shape),
+    )
 
 
 class NoiseWatch:
@@ -58,7 +61,8 @@ class NoiseWatch:
         self._stated = data.noise
         self._offset = 0.0
         self._most = _most_sigma(data)
-        self._held = held_out(data)
+        self._is_exact = data.noise.bounds(data.frame.readings) == 0
+        self._held = held_out(data) & self._is_exact
         self._sampled = _sampled_share(data)
         self.shown = data.valid & ~self._held
         # A background mostly looks like a brighter image. Only what that leaves unexplained can tell them apart.
@@ -72,9 +76,9 @@ class NoiseWatch:
     def update(self, image: Array) -> None:
         """Learn from the current image, and take from it, in place, any background that it had taken in."""
         data = self._data
-        misfit = data.misfit(image)
+        misfit = data.misfit(image) * data.informative(image)
         scatter = data.detail_of(misfit)
-        fitted = _rms(scatter[self.shown])
+        fitted = _rms(scatter[self.shown & self._is_exact])
         unseen = _rms(scatter[self._held]) if self._held.any() else fitted
         if self._evidence:
             offset = self._offset + float(np.sum(self._telltale * misfit, dtype=float)) / self._evidence

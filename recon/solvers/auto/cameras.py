@@ -79,7 +79,7 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
     problems: Sequence[WeightedReadings] = [in_components(run[0])] if len(run) == 1 else run
     for data in run:
         if data.findings.analogue_sigma is not None:
-            data.assume(GaussianNoise(None, float(data.noise.background)))
+            data.assume(GaussianNoise(None, float(data.noise.background), saturation=data.noise.saturation))
         if not data.noise.is_known:
             _find_noise(data, effort, partial(tick, 0))
     effort = effort.for_run(len(run))
