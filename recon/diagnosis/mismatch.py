@@ -118,16 +118,21 @@ def _of_pairs(operator: TransformOperator, signal: Array) -> Mismatch | None:
     coefficients = signal[:even:2] - signal[1:even:2]
     if cause := _other_order(operator, coefficients, fineness(operator)[:even:2]):
         return cause
-    is_structured = np.quantile(np.abs(coefficients), _LARGEST) > 8 * np.median(np.abs(coefficients)) > 0
-    if is_structured and _unpaired(signal) > _UNPAIRED_ABOVE:
+    sums = signal[:even:2] + signal[1:even:2]
+    if _stand_out(coefficients) and _stand_out(sums - np.median(sums)) and _unpaired(signal) > _UNPAIRED_ABOVE:
         return Mismatch("neighbouring readings don't add up to the same, so they may not be pairs")
     return None
+
+
+def _stand_out(values: Array) -> bool:
+    """Whether a few are far larger than most, as a scene's coefficients are and noise isn't."""
+    return bool(np.quantile(np.abs(values), _LARGEST) > 8 * np.median(np.abs(values)) > 0)
 
 
 def _of_singles(operator: TransformOperator, signal: Array) -> Mismatch | None:
     if _unpaired(signal) < _PAIRED_BELOW:
         return Mismatch(
-            "neighbouring readings add up to the same, as complementary pairs do; if they are pairs, import them with --pairs. Only a scene as thin as a slit can do the same"
+            "neighbouring readings add up to the same, as complementary pairs do; if they are pairs, import them with --pairs. If they aren't, all is well: a pinhole, a slit or a half-dark scene can do the same"
         )
     coefficients = signal - np.median(signal)
     fine = fineness(operator)

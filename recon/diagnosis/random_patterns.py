@@ -1,6 +1,7 @@
 """Screening random patterns, by what a smooth picture leaves unexplained."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -18,14 +19,16 @@ _MOST_ROUNDS = 30
 
 
 def suspect_blocks(operator: BlockOperator, readings: Readings) -> Iterator[Findings]:
-    yield _screen(operator, readings)
+    yield (found := _screen(operator, readings, WILD))
+    if found.wild is not None and found.drift is not None:  # a quick drift makes its first readings look wild
+        yield _screen(operator, readings, math.inf)
 
 
-def _screen(operator: BlockOperator, readings: Readings) -> Findings:
+def _screen(operator: BlockOperator, readings: Readings, wild_from: float) -> Findings:
     signal, valid, variance = readings
     channels, blocks, count = signal.shape
     if channels > operator.patterns.shape[0]:
-        return _screen_summed(operator, readings)
+        return _screen_summed(operator, readings, wild_from)
     step = max(1, SAMPLED_READINGS // count)
     picked = slice(None, None, max(1, channels * blocks // step))
     freedom = count - SmoothFit.functions(operator)
@@ -35,7 +38,9 @@ def _screen(operator: BlockOperator, readings: Readings) -> Findings:
     equations, ratios = [], []
     for at in itertools.product(range(channels), slices(blocks, step)):
         fit = SmoothFit.of(operator, *at)
-        rest, mended, wild[at] = _without_wild(fit, signal[at], valid[at], np.median(stated[at], axis=1, keepdims=True))
+        rest, mended, wild[at] = _without_wild(
+            fit, signal[at], valid[at], np.median(stated[at], axis=1, keepdims=True), wild_from
+        )
         expected = stated[at][picked].mean(axis=1)
         bright = expected > statistics.LEAST_VARIANCE
         ratios.append(np.sum(rest[picked] ** 2, axis=1)[bright] / freedom / expected[bright])
@@ -53,12 +58,12 @@ def _screen(operator: BlockOperator, readings: Readings) -> Findings:
     return Findings(wild if wild.any() else None, levels, None, background or None, dispersion)
 
 
-def _screen_summed(operator: BlockOperator, readings: Readings) -> Findings:
+def _screen_summed(operator: BlockOperator, readings: Readings, wild_from: float) -> Findings:
     """Channels behind the same patterns share their detail, so only their sum is evidence."""
     signal, valid, variance = readings
     shared = np.asarray(valid.all(axis=0, keepdims=True))
     total = None if variance is None else variance.sum(axis=0, keepdims=True)
-    found = _screen(operator, Readings(signal.sum(axis=0, keepdims=True), shared, total))
+    found = _screen(operator, Readings(signal.sum(axis=0, keepdims=True), shared, total), wild_from)
     wild = None if found.wild is None else np.broadcast_to(found.wild, valid.shape)
     return replace(found, wild=wild, background=found.background and found.background / len(signal))
 
@@ -88,11 +93,13 @@ def _faults(operator: BlockOperator, rows: Array, curves: Array, mean: float) ->
     return background, levels
 
 
-def _without_wild(fit: SmoothFit, signal: Array, valid: Array, stated: Array) -> tuple[Array, Array, Array]:
+def _without_wild(
+    fit: SmoothFit, signal: Array, valid: Array, stated: Array, wild_from: float
+) -> tuple[Array, Array, Array]:
     """The residuals and the readings, once wild and missing ones are replaced by their fit; and which were wild."""
     _, count, functions = fit.responses.shape
-    limit = max(WILD, -scipy.special.stdtrit(statistics.MEDIAN_EFFICIENCY * (count - functions), 1e-8))
-    alone = max(WILD, -scipy.special.stdtrit(count - functions - 1, 1e-11))
+    limit = max(wild_from, -scipy.special.stdtrit(statistics.MEDIAN_EFFICIENCY * (count - functions), 1e-8))
+    alone = max(wild_from, -scipy.special.stdtrit(count - functions - 1, 1e-11))
     free = np.maximum(1 - fit.leverage, 0.05)
     mended = np.where(valid, signal, np.median(signal, axis=1, keepdims=True))
     wild = np.zeros_like(valid)

@@ -25,6 +25,16 @@ def suspect_singles(operator: TransformOperator, readings: Readings) -> Iterator
     flat = operator.forward(np.ones(operator.shape))[0]
     flat /= flat.max()
     fine = fineness(operator)
+    yield from _accounts(operator, readings, flat, fine, None)
+    quiet = np.flatnonzero(fine >= np.quantile(fine, 0.1))  # coarse patterns' readings jump by themselves
+    if at := statistics.step_in((readings.signal.sum(axis=0) / np.maximum(flat, 1e-3))[quiet]):
+        yield next(_accounts(operator, readings, flat, fine, int(quiet[at])))
+
+
+def _accounts(
+    operator: TransformOperator, readings: Readings, flat: Array, fine: Array, step: int | None
+) -> Iterator[Findings]:
+    """`flat` is each pattern's share of an even light, and `step` the reading at which the source may have jumped."""
     is_on = operator.rows == 0
     wild = _needing_negative_light(operator, readings, _outliers(readings, fine) & ~is_on)
     good = (readings.valid & ~wild).all(axis=0)
@@ -34,14 +44,14 @@ def suspect_singles(operator: TransformOperator, readings: Readings) -> Iterator
         yield Findings(wild if wild.any() else None)
         return
     halves = total / np.maximum(2 * flat, 1e-3)
-    step = statistics.step_in(halves)
     away = (halves - running_median(halves, step)) * 2 * flat
     by_fineness = np.flatnonzero(others)[np.argsort(fine[others], kind="stable")]
     coarse = by_fineness[: max(8, len(by_fineness) // 32)]
     finest = np.array_split(by_fineness, 3)[2]
     floor = max(float(np.std(away[finest])), 1e-7 * float(np.median(total)))
     excess = float(spread_of(away[coarse] * fine[coarse])) if operator.positions is None else 0.0
-    curves = statistics.drift_curves(len(flat), min(8, len(flat) // 32), step)
+    # Warming up would look much like the first patterns, if those are the coarse ones.
+    curves = statistics.drift_curves(len(flat), min(8, len(flat) // 32), step, warming=not operator.is_coarse_first)
     light, error, drift = _light(total, flat, curves, by_fineness, 1 / np.hypot(floor, excess / fine))
     background = 0.0
     is_too_bright = False  # the all-on reading, for any scene

@@ -12,6 +12,7 @@ SAMPLED_READINGS = 2**15
 _MEDIAN_TO_SIGMA = 1.4826
 _LEAST_CHANGE = 0.1
 _LEAST_STRETCH = 8
+_WARMING = np.array([8.0, 24.0])  # time constants in a run
 _TERM_COST = 6.0  # in chi-square, that each further term of a regression must gain
 
 
@@ -25,11 +26,14 @@ def differs(ratio: float, samples: float) -> bool:
     return ratio > 0 and abs(np.log(ratio)) > _LEAST_CHANGE + SIGNIFICANT * np.sqrt(2 / samples)
 
 
-def drift_curves(count: int, terms: int, step: int | None = None) -> Array:
-    """[measurement, term]: a jump at `step` if there is one, a ramp, then ever faster waves. All start at 0."""
+def drift_curves(count: int, terms: int, step: int | None = None, warming: bool = True) -> Array:
+    """[measurement, term]: a jump at `step` if there is one, a ramp, a lamp's warming up, then ever faster waves. All start at 0."""
     time = np.linspace(0, 1, count)[:, None]
     jump = np.arange(count)[:, None] >= np.array([step] if step else [])
-    return np.concatenate([jump, time, np.sin(np.pi * time * np.arange(1, terms))], axis=1)
+    return np.concatenate(
+        [jump, time, -np.expm1(-time * _WARMING[: terms // 4 * warming]), np.sin(np.pi * time * np.arange(1, terms))],
+        axis=1,
+    )
 
 
 def step_in(levels: Array) -> int | None:

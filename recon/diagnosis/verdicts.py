@@ -26,7 +26,7 @@ def diagnosis(frame: Frame, found: Findings, predict: Predict) -> dict[str, Any]
     if cause := find_mismatch(found.tamed(frame), found.drift, predict):
         others = found.without("saturation").mends
         doubt = f" That may be why auto also finds and mends these: {', '.join(others)}." * bool(others)
-        warnings.append(f"The readings don't fit the patterns: {cause}.{doubt}")
+        warnings.append(f"The readings don't seem to fit the patterns: {cause}.{doubt}")
         return facts | {"fits_patterns": False, "warnings": warnings}
     if found.drift is not None:
         facts["drift"] = drift = float(found.drift[-1] - 1)

@@ -138,3 +138,32 @@ def test_the_tomography_example_beats_the_best_iterate_of_mlem():
         image *= operator.rmatvec(counts / (operator.matvec(image) + 1e-9)) / operator.rmatvec(np.ones(len(counts)))
         best = max(best, psnr(image.reshape(activity.shape), activity))
     assert psnr(recon.reconstruct(recon.import_readings(counts, operator, activity.shape)).image, activity) > best + 1
+
+
+def jump(time):
+    return 0.05 * (time > 0.4)
+
+
+def warming(time):
+    return -0.1 * np.expm1(-12 * time)
+
+
+@pytest.mark.parametrize(
+    ("name", "course"),
+    [(name, jump) for name in CAMERAS] + [("pairs", warming), ("random", warming)],
+)
+def test_a_source_that_jumps_or_warms_up_is_followed(scene, name, course):
+    plain = measured(scene, name, 1e7)
+    levels = 1 + course(np.linspace(0, 1, plain.readings.shape[-1]))
+    found = recon.reconstruct(replace(plain, readings=np.round(plain.readings * levels)), effort="fast")
+    assert np.count_nonzero(np.abs(found.source_levels - levels) > 0.015) <= 1  # a jump may fall within a pair
+
+
+def test_a_picture_that_cannot_explain_its_readings_says_so(scene, caplog):
+    sharp = SinglePixelCamera(patterns="raster", photons_per_pixel=1e7).acquire(scene)
+    recon.reconstruct(sharp, effort="fast")
+    assert not caplog.text
+    recon.reconstruct(
+        recon.import_readings(sharp.readings.ravel(), "raster", scene.shape, psf=np.ones((7, 7))), effort="fast"
+    )
+    assert "point-spread function" in caplog.text

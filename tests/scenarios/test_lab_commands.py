@@ -111,3 +111,12 @@ def test_inspect_warns_and_reconstruct_writes_error_bars(fewphoton):
     fewphoton("reconstruct", "m.h5", "-o", "picture.npy", "--uncertainty", "--effort=fast")
     sigma, error = np.load("picture-sigma.npy"), np.load("picture.npy") - recon.read_truth("m.h5")
     assert np.sqrt(np.mean(sigma**2)) == pytest.approx(error.std(), rel=0.5)
+
+
+@pytest.mark.parametrize("mend", ["true", "false"])
+def test_a_report_says_whether_its_estimate_was_mended(fewphoton, mend):
+    fewphoton("simulate", "hadamard", "-o", "m.h5", "--set", "scene.size=32", "--set", "instrument.drift=0.05")
+    fewphoton("reconstruct", "m.h5", "-o", "e.npy", "--effort", "fast", "--report", "r", "--set", f"mend={mend}")
+    page = Path("r/report.html").read_text()
+    assert "The source drifts" in page
+    assert ("mends none of that" in page) == (mend == "false")
