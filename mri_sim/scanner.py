@@ -28,6 +28,7 @@ class CpmgScanner(Instrument, Cpmg):
 
     tables = ("fit",)
     scene_keys = ("t2_scale", "myelin_scale")
+    revision = 2
 
     kind: Literal["cpmg"] = "cpmg"
     coils: Count = setting(1, "Receive coils, on a ring.", le=128)

@@ -10,6 +10,7 @@ import pytest
 
 import recon
 import scenarios
+from camera_sim import SinglePixelCamera
 from recon.measurement.io.reader import read_tissues
 
 FOLDER = Path(__file__).with_name("format-1")
@@ -43,6 +44,19 @@ def test_a_data_set_opens_whole():
         measurement = samples.measurement(index)
         assert np.mean(recon.metrics.residuals(measurement[0], samples[index]["truth"], measurement.noise) ** 2) < 2
         assert 1e4 <= samples.parameters(index)["instrument.photons_per_pixel"] <= 1e6
+
+
+def test_a_data_set_resumes_with_the_same_samples_unless_they_would_differ(fewphoton, monkeypatch):
+    folder = shutil.copytree(FOLDER / "dataset", Path("set"))
+    Path("set.toml").write_text(json.loads((folder / "manifest.json").read_text())["scenario"])
+    (folder / "shard-000001.h5").unlink()
+    with pytest.raises(recon.InputError, match="coarse_throughput was unset"):
+        scenarios.dataset("set.toml", folder, {"instrument.coarse_throughput": 2})
+    fewphoton("dataset", "set.toml", "-o", folder)
+    np.testing.assert_equal(list(scenarios.Dataset(folder)), list(scenarios.Dataset(FOLDER / "dataset")))
+    monkeypatch.setattr(SinglePixelCamera, "revision", 2)
+    with pytest.raises(recon.InputError, match="simulates this instrument differently"):
+        scenarios.dataset("set.toml", folder)
 
 
 def test_a_pattern_manifest_and_a_dictionary_open():

@@ -39,11 +39,13 @@ class Instrument(Settings):
         tables: Those of a scenario's optional tables that apply to it: "device", "faults" or "fit".
         scene_keys: Keys of the scene that a data set may vary.
         light_keys: Its own keys that do nothing but scale the light.
+        revision: Rises whenever the same settings give other readings, so that no data set mixes the two.
     """
 
     tables: ClassVar[tuple[str, ...]] = ()
     scene_keys: ClassVar[tuple[str, ...]] = ()
     light_keys: ClassVar[tuple[str, ...]] = ()
+    revision: ClassVar[int] = 1
 
     kind: str
 

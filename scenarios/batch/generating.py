@@ -150,7 +150,7 @@ def dataset(
     scenario = scenario.anchored()
     folder = Path(folder).absolute()
     _check(scenario)
-    manifest = workspace.new_plan(FORMAT, scenario.toml())
+    manifest = workspace.new_plan(FORMAT, scenario, folder)
     output = Output(folder, "dataset", [_CONTACT_SHEET], inputs)
     workspace.check_resumable(output, manifest)
     with started(workers, scheduler) as pool:

@@ -148,7 +148,7 @@ def sweep(
     if scenario.sweep is None:
         raise InputError("the scenario needs a [sweep] table, such as instrument.ratio = [0.1, 0.25, 0.5]")
     _check_keys(plan := _Plan(scenario.anchored(), scenario.sweep, home.absolute()))
-    manifest = workspace.new_plan(FORMAT, scenario.toml())
+    manifest = workspace.new_plan(FORMAT, scenario, folder)
     jobs = range(int(np.prod(plan.runs)))
     swept = _swept_files(plan)
     shared = workspace.digest_of(path for path in inputs if path.suffix != ".toml")

@@ -17,6 +17,7 @@ from recon.measurement.basics.errors import check_version
 from recon.measurement.basics.settings import flattened
 from recon.measurement.io.atomic import real, replacing
 from recon.measurement.io.outputs import Output
+from scenarios.config.schema import Scenario
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
@@ -57,6 +58,10 @@ def check_resumable(output: Output, plan: Mapping[str, Any]) -> None:
         output.check()
         return
     old = read_manifest(folder, plan["format"])
+    if old.get("revision", 1) != plan["revision"]:
+        raise InputError(
+            f"{folder} was made by a release that simulates this instrument differently. Choose another folder"
+        )
     with parsing(folder / MANIFEST):
         before, now = (flattened(tomllib.loads(each["scenario"])) for each in (old, plan))
     keys = [key for key in before | now if before.get(key) != now.get(key)]
@@ -93,8 +98,22 @@ def claimed(output: Output, plan: Mapping[str, Any]) -> Iterator[None]:
         yield
 
 
-def new_plan(format_name: str, scenario: str) -> dict[str, Any]:
+def new_plan(format_name: str, scenario: Scenario, folder: Path) -> dict[str, Any]:
     from importlib.metadata import version
 
     versions = {name: version(name) for name in ("fewphoton", "numpy", "h5py")}
-    return {"format": format_name, "format_version": FORMAT_VERSION, "versions": versions, "scenario": scenario}
+    plan = {"format": format_name, "format_version": FORMAT_VERSION, "versions": versions}
+    return plan | {"revision": scenario.instrument.revision, "scenario": _text_of(scenario, folder, format_name)}
+
+
+def _text_of(scenario: Scenario, folder: Path, format_name: str) -> str:
+    """The folder's own text, if that only lacks newer keys which are at their defaults. Its shards hold that text."""
+    text = scenario.toml()
+    if not (folder / MANIFEST).exists():
+        return text
+    manifest = read_manifest(folder, format_name)
+    with parsing(folder / MANIFEST):
+        before = flattened(tomllib.loads(manifest["scenario"]))
+    chosen = flattened(scenario.model_dump(mode="json", exclude_defaults=True))
+    now = {key: value for key, value in flattened(tomllib.loads(text)).items() if key in before or key in chosen}
+    return str(manifest["scenario"]) if now == before else text
