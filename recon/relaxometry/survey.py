@@ -96,10 +96,16 @@ def _look(series: Series, has_b1_map: bool, first_left_out: bool) -> tuple[Surve
 
 
 def _first_echo_excess(series: Series, fluid: Groups, pulses: Pulses) -> float:
-    """By what share the first echo typically exceeds the one that the later echoes imply."""
+    """By what share the first echo typically exceeds the one that the later echoes imply.
+
+    The angles are those that fit all echoes, since in fluid the later ones alone hardly fix them.
+    """
     later, norms = unit(fluid.signals[:, 1:])
     t2_s = series.grid(_FLUID_START_S)
-    found = GroupFitter(replace(fluid, signals=later), series.without_first_echo(), t2_s)(pulses.profile())
+    angles_deg = GroupFitter(fluid, series, t2_s)(pulses.profile()).angles_deg
+    series = replace(series, known_deg=angles_deg)
+    rest = replace(fluid, signals=later, angles_deg=angles_deg)
+    found = GroupFitter(rest, series.without_first_echo(), t2_s)(pulses.profile())
     basis = series.trains(t2_s).under(pulses.profile())
     implied = np.sum(found.spectra * basis.trains[np.searchsorted(basis.angles_deg, found.angles_deg), :, 0], axis=1)
     return float(np.median(fluid.signals[:, 0] / (norms * implied + 1e-30))) - 1

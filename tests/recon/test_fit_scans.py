@@ -5,6 +5,7 @@ import pytest
 from bloch_oracle import TIME, hamming_sinc, slice_train
 
 import recon
+from mri_sim import CpmgScanner, phantom
 from recon.measurement.echoes.pulses import Pulses
 from recon.measurement.echoes.trains import SliceTrains, trains_at
 
@@ -206,3 +207,12 @@ def test_pulses_are_taken_as_they_are_published():
     ]:
         with pytest.raises(recon.InputError, match=message):
             Pulses(**keys)
+
+
+def test_an_honest_first_echo_in_fluid_raises_no_doubt():
+    """Without that echo, fluid hardly shows its angle, and a wrong one implies another first echo."""
+    scanner = CpmgScanner(
+        echo_spacing_s=0.01, snr=100, slice_profile="sinc", time_bandwidth=3.2, slice_ratio=1, b1_spread=0.2
+    )
+    echoes = recon.reconstruct(scanner.acquire(phantom("brain", 192, variant=10), 10), "linear").image
+    assert recon.fit(echoes, scanner.echo_times_s).choices.first_echo_excess == 0
