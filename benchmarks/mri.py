@@ -39,11 +39,12 @@ def table(data):
     header("Scene", "Sigma of 255", "Paper", *methods, "BM4D")
     scenes = {"cord": phantom("cord"), "cord-ex-vivo": phantom("cord-ex-vivo"), "real cord": real / real.max()}
     for (name, scene), sigma in itertools.product(scenes.items(), (10, 20, 30)):
-        measurement, truth = scan(CpmgScanner(noise_sigma=sigma / 255), scene)
+        noise = sigma / 255 * float(np.abs(scan(CpmgScanner(), scene)[1]).max())
+        measurement, truth = scan(CpmgScanner(noise_sigma=noise), scene)
         images = [recon.reconstruct(measurement, method).image for method in methods]
         profile = bm4d.BM4DProfile()
         profile.num_threads = 1
-        parts = [bm4d.bm4d(part, sigma / 255, profile) for part in (images[0].real, images[0].imag)]
+        parts = [bm4d.bm4d(part, noise, profile) for part in (images[0].real, images[0].imag)]
         scores = [f"{ssim(image, truth):.3f}" for image in (*images, parts[0] + 1j * parts[1])]
         row(name, sigma, PAPER.get(name, {}).get(sigma, ""), *scores)
 

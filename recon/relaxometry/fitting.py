@@ -81,7 +81,7 @@ def fit_quietly(
         around = series.neighbourhoods.means(fractions["myelin"])
         mwf_sd[:] = fraction_sd(surveyed, fitter, regularizer, windows["myelin"], single, around, noise)
         mwf_sd = np.hypot(mwf_sd, np.float32(choices.profile_doubt))
-    reason, reasons = undetermined(choices, mwf_sd, mean_t2s[-1], fractions["myelin"])
+    reason, reasons = undetermined(choices, mwf_sd, single, mean_t2s[-1], fractions["myelin"])
     mwf_sd[reason > 0] = mean_t2s[0, reason > 0] = np.nan
     for name, (low, _) in choices.windows.items():
         if low <= choices.cutoff_s:  # its share depends on the myelin water's

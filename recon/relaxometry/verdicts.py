@@ -15,11 +15,15 @@ _GOOD_ENOUGH = 0.004  # of the density: a residual that hardly moves the maps, h
 _NOTABLE = 0.1  # of the voxels
 
 
-def undetermined(choices: Choices, sd: Array, tissue_t2_s: Array, share: Array) -> tuple[Array, dict[int, str]]:
+def undetermined(
+    choices: Choices, sd: Array, single_t2_s: Array, tissue_t2_s: Array, share: Array
+) -> tuple[Array, dict[int, str]]:
     """Each voxel's reason for having no fraction, or 0, and what the reasons mean. `share` is the water below the cut-off."""
     times, cutoff_s = choices.echo_times_s, choices.cutoff_s
     is_late = is_too_late(times[0], cutoff_s)
-    is_short = (tissue_t2_s < _NEAR_CUTOFF * cutoff_s) & (share > 0.6) & (choices.options.cutoff_s is None)
+    near_s = _NEAR_CUTOFF * cutoff_s
+    # Noise moves such water to either side of the cut-off, but hardly moves the single T2. Fat or fluid lengthens that one.
+    is_short = ((single_t2_s < near_s) | ((tissue_t2_s < near_s) & (share > 0.6))) & (choices.options.cutoff_s is None)
     causes: dict[str, Array | bool] = {
         f"the first echo that is fitted, at {1e3 * times[0]:.3g} ms, comes too late for myelin water": is_late,
         f"{len(times)} echoes are too few for a spectrum": len(times) < _LEAST_ECHOES,

@@ -216,3 +216,9 @@ def test_an_honest_first_echo_in_fluid_raises_no_doubt():
     )
     echoes = recon.reconstruct(scanner.acquire(phantom("brain", 192, variant=10), 10), "linear").image
     assert recon.fit(echoes, scanner.echo_times_s).choices.first_echo_excess == 0
+
+
+def test_noise_does_not_make_muscle_look_like_white_matter():
+    scanner, cord = CpmgScanner(snr=100), phantom("cord", 64)
+    maps = recon.fit(recon.reconstruct(scanner.acquire(cord, 1), "linear").image, scanner.echo_times_s)
+    assert np.mean(maps.mwf[cord.maps.labels() == cord.maps.names.index("muscle")] > 0.25) < 0.05
