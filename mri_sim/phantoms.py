@@ -42,7 +42,7 @@ class Tissue:
         if not isinstance(self.pools, tuple | list) or not all(isinstance(pool, Pool) for pool in self.pools):
             raise InputError(f"a tissue's pools are a list of Pool, not {self.pools!r}")
 
-    def scaled(self, t2: float = 1.0, myelin: float = 1.0, density: float = 1.0) -> "Tissue":
+    def scaled(self, t2: float = 1.0, myelin: float = 1.0, density: float = 1.0) -> Tissue:
         """The tissue with its T2s, its myelin water and all of its water multiplied."""
         pools = []
         for pool in self.pools:

@@ -12,10 +12,11 @@ def sampled_lines(echoes: int, lines: int, acceleration: float, centre: int | No
     """[echo, ky], true where read. All echoes share the centre, and take the other lines in turn, the inner ones more often."""
     total = round(echoes * lines / acceleration)
     counts = total // echoes + (np.arange(echoes) < total % echoes)
-    centre = min(_USUAL_CENTRE, max(round(0.4 * counts.min()), min(4, counts.min()))) if centre is None else centre
-    if not counts.min() >= max(1, centre):
+    fewest = int(counts.min())
+    centre = min(_USUAL_CENTRE, max(round(0.4 * fewest), min(4, fewest))) if centre is None else centre
+    if not fewest >= max(1, centre):
         raise InputError(
-            f"acceleration {acceleration:g} leaves an echo {counts.min()} of {lines} lines, fewer than the "
+            f"acceleration {acceleration:g} leaves an echo {fewest} of {lines} lines, fewer than the "
             f"{centre} calibration_lines; lower one of the two"
         )
     distance = np.abs(np.arange(lines) - lines // 2 + 0.25)

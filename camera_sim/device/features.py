@@ -33,7 +33,7 @@ class Features:
     exposure_s: float | None = None
     source: str = "Software"
 
-    def changed(self, values: Mapping[str, Any]) -> "Features":
+    def changed(self, values: Mapping[str, Any]) -> Features:
         """All of the changes, or an error."""
         new = _Writable.checked(dict(values))
         interface = dict(self.interface)

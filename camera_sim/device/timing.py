@@ -17,7 +17,7 @@ from camera_sim.camera import Mode
 from camera_sim.device.link import Faults, Interface
 from recon.measurement.basics import stream
 
-Process = Generator[simpy.Event, object, None]
+Process = Generator[simpy.Event, object]
 DELIVERED = "delivered"
 LOSSES = ("fifo_overflows", "link_losses", "buffer_overflows", "aborted")
 _REMEMBERED = 2000  # the first frames and missed triggers, for a report

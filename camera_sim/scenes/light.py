@@ -45,7 +45,7 @@ class Scene(ABC):
     def mean(self, start_s: float, stop_s: float) -> Array:
         """The mean flux over an interval, [channel, y, x]."""
 
-    def paced(self, period_s: float, frames: int) -> "Scene":
+    def paced(self, period_s: float, frames: int) -> Scene:
         """The scene as a camera with this frame period will see it."""
         return self
 
@@ -117,7 +117,7 @@ class Clip(Scene):
         self.shape = as_flux(self.pictures[0]).shape
         self.full_scale = full_scale or max(float(self._picture(index).max()) for index in range(len(pictures))) or 1.0
 
-    def paced(self, period_s: float, frames: int) -> "Clip":
+    def paced(self, period_s: float, frames: int) -> Clip:
         rate_hz = self.rate_hz or 1 / period_s
         most = math.floor(len(self.pictures) / (rate_hz * period_s) + _SLACK)
         if frames > most:
@@ -160,7 +160,7 @@ class Flicker(Scene):
     def mean(self, start_s: float, stop_s: float) -> Array:
         return np.asarray(self.scene.mean(start_s, stop_s) * self.level(start_s, stop_s))
 
-    def paced(self, period_s: float, frames: int) -> "Flicker":
+    def paced(self, period_s: float, frames: int) -> Flicker:
         return Flicker(self.scene.paced(period_s, frames), self.rate_hz, self.depth)
 
 

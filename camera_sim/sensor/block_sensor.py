@@ -81,7 +81,7 @@ class BlockSensor(Camera):
             rows = multiplexer.random_rows(measurements, pixels, picked, self.selection_seed)
         return Selects.of(multiplexer.in_turn(rows, self.adc.cycles), pixels, self.adc)
 
-    def in_mode(self, ratio: float, **changes: Any) -> "BlockSensor":
+    def in_mode(self, ratio: float, **changes: Any) -> BlockSensor:
         """The same device at another ratio, with a seeded or binned selection."""
         return BlockSensor.checked(dict(self) | {"ratio": ratio, "selection_matrix": None} | changes)
 

@@ -32,7 +32,7 @@ class GoldenVectors:
     codes: Array
 
     @classmethod
-    def of(cls, sensor: BlockSensor, scene: Any, seed: int = 0) -> "GoldenVectors":
+    def of(cls, sensor: BlockSensor, scene: Any, seed: int = 0) -> GoldenVectors:
         """For the block at the centre of the scene."""
         light = as_scene(scene, 1)
         rng = stream(seed, "golden vectors")

@@ -38,7 +38,7 @@ class Pixels(Settings):
     def volts_per_e(self) -> float:
         return 1e-6 * self.conversion_gain_uv_per_e
 
-    def make(self, shape: tuple[int, ...], device_seed: int) -> "PixelArray":
+    def make(self, shape: tuple[int, ...], device_seed: int) -> PixelArray:
         """One device's pixels. Each flaw has its own stream, so changing one leaves the others as they were."""
         response = np.maximum(0, 1 + self.prnu * stream(device_seed, "prnu").standard_normal(shape))
         offset_e = self.dsnu_e * stream(device_seed, "dsnu").standard_normal(shape)

@@ -112,7 +112,7 @@ class Converter(Settings):
         codes = ideal.make(len(volts), 0).convert_steady(volts, stream(0, "unused"))
         return float(np.var(codes - volts * ideal.codes_per_v))
 
-    def make(self, columns: int | Array, device_seed: int) -> "ConverterBank":
+    def make(self, columns: int | Array, device_seed: int) -> ConverterBank:
         """One device's ADCs. `columns` is their number, or says which of them makes each conversion, [measurement, lane]."""
         columns = np.arange(columns)[None] if isinstance(columns, int) else columns
         errors = self.capacitor_mismatch * stream(device_seed, "mismatch").standard_normal((int(columns.max()) + 1, 2))
@@ -127,7 +127,7 @@ class ConverterBank:
     input_gain: Array
     residue_gain: Array
 
-    def convert(self, signal: Array, volts_per_unit: float, selects: "Selects", rng: Generator) -> Array:
+    def convert(self, signal: Array, volts_per_unit: float, selects: Selects, rng: Generator) -> Array:
         """Codes [measurement, lane] for a signal [pixel, lane], by the closed form where that is exact."""
         design = self.design
         low, high = (design.black_level_v + volts_per_unit * float(end) for end in (signal.min(), signal.max()))
@@ -143,7 +143,7 @@ class ConverterBank:
         one_pixel = Selects.of(np.zeros((1, self.design.cycles), np.int64), 1, self.design)
         return self.convert(volts[None], 1.0, one_pixel, rng)[0]
 
-    def closed_form(self, signal: Array, volts_per_unit: float, selects: "Selects", rng: Generator) -> Array:
+    def closed_form(self, signal: Array, volts_per_unit: float, selects: Selects, rng: Generator) -> Array:
         """Exact for an ideal first-order loop that isn't overloaded. The noise of all cycles is drawn as one."""
         from camera_sim.sensor.kernels import normals, two_step_codes
 
@@ -156,7 +156,7 @@ class ConverterBank:
         return self._as_codes(codes)
 
     def cycle_by_cycle(
-        self, signal: Array, volts_per_unit: float, selects: "Selects", rng: Generator, bits: Array = _NO_BITS
+        self, signal: Array, volts_per_unit: float, selects: Selects, rng: Generator, bits: Array = _NO_BITS
     ) -> Array:
         """Run the loops. `bits`, uint8 [measurement, cycle, lane], receives the bit streams."""
         from camera_sim.sensor.kernels import modulate, normals
@@ -200,7 +200,7 @@ class Selects:
     weights: Array
 
     @classmethod
-    def of(cls, pixels: Array, block_pixels: int, design: Converter) -> "Selects":
+    def of(cls, pixels: Array, block_pixels: int, design: Converter) -> Selects:
         cycle_weights = design.cycle_weights
         weights = np.stack([np.bincount(row, cycle_weights, block_pixels) for row in pixels])
         return cls(pixels, weights / cycle_weights.sum())

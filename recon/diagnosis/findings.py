@@ -49,10 +49,10 @@ class Findings:
         """The names of the faults that are there."""
         return tuple(name for name, value in vars(self).items() if value is not None)
 
-    def without(self, name: str) -> "Findings":
+    def without(self, name: str) -> Findings:
         return replace(self, **{name: None})
 
-    def of_the_readings(self) -> "Findings":
+    def of_the_readings(self) -> Findings:
         """Without those that a revised noise model already holds."""
         return Findings(self.wild, self.drift, self.throughput)
 

@@ -38,7 +38,7 @@ def suspect_pairs(operator: TransformOperator, readings: Readings) -> Iterator[F
     left = sums - trend * np.mean(sums / trend, axis=1, where=plain, keepdims=True)
     scatter = float(np.mean(left[plain] ** 2))
     dispersion = scatter / (2 if stated is None else float(np.mean(stated[plain])) or math.inf)
-    is_usual = stated is not None and not statistics.differs(dispersion, plain.sum())
+    is_usual = stated is not None and not statistics.differs(dispersion, int(plain.sum()))
     drift = statistics.levels_of(curves, coefficients[1:] / coefficients[0])
     found = Findings(
         _by_reading(good & ~plain, count), drift, None, background, None if is_usual else dispersion or None

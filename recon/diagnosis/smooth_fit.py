@@ -33,7 +33,7 @@ class SmoothFit:
         return min(operator.reading_shape[2] // 4, operator.grid.pixels // 4, _MOST_FUNCTIONS)
 
     @classmethod
-    def of(cls, operator: BlockOperator, channel: int, blocks: slice) -> "SmoothFit":
+    def of(cls, operator: BlockOperator, channel: int, blocks: slice) -> SmoothFit:
         levels = operator.levels(channel, blocks)
         basis = _cosines(tuple(operator.block), cls.functions(operator))
         rows = levels.reshape(-1, levels.shape[2])

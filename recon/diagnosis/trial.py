@@ -78,7 +78,7 @@ class Trial:
                 break
         return False
 
-    def is_beaten_by(self, other: "Trial") -> bool:
+    def is_beaten_by(self, other: Trial) -> bool:
         """Whether another arrangement of the same readings is predicted better, with no mend in either."""
         (mine, my_variance), (theirs, their_variance) = self._mean_density(), other._mean_density()
         return theirs - mine > _CHANCE * math.sqrt(my_variance + their_variance)

@@ -16,7 +16,7 @@ def parsing(path: Path) -> Iterator[None]:
     path.stat()
     try:
         yield
-    except (PermissionError, IsADirectoryError, MemoryError):
+    except PermissionError, IsADirectoryError, MemoryError:
         raise
     except InputError as error:
         if str(error).startswith(str(path)):

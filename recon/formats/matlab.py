@@ -68,7 +68,7 @@ def read(path: Path, name: str) -> Array:
     if h5py.is_hdf5(path):
         return hdf5_arrays.read(path, name.replace(".", "/"))
     root, *fields = name.split(".")
-    value = scipy.io.loadmat(dict(_streams(path))[root], variable_names=[root])[root]
+    value = scipy.io.loadmat(dict(_streams(path))[root], variable_names=[root], spmatrix=False)[root]
     for field in fields:
         value = value[field].item()
     return np.asarray(value.toarray() if scipy.sparse.issparse(value) else value)

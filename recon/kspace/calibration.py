@@ -34,7 +34,7 @@ class Scan:
     real_noise: Noise
 
     @classmethod
-    def of(cls, frame: Frame, stated: FourierOperator) -> "Scan":
+    def of(cls, frame: Frame, stated: FourierOperator) -> Scan:
         kspace, mask = read_kspace(frame)
         if not mask.any():
             raise InputError("no point of k-space was read by all coils")

@@ -118,7 +118,7 @@ class Measurement:
             setup = self.changes.get(index, setup)
             yield self._frame(index, setup)
 
-    def unblurred(self) -> "Measurement":
+    def unblurred(self) -> Measurement:
         """The same readings, as those of the blurred scene."""
         changes = {at: replace(setup, operator=setup.operator.unblurred) for at, setup in self.changes.items()}
         return (
@@ -139,7 +139,7 @@ class Measurement:
         return Frame(self.readings[index][used], setup, valid, number, timestamp_ns)
 
     @classmethod
-    def of(cls, frames: Iterable[Frame], dtype: Any = None) -> "Measurement":
+    def of(cls, frames: Iterable[Frame], dtype: Any = None) -> Measurement:
         """Gather frames in memory."""
         frames = list(frames)
         shape = (len(frames), *map(max, zip(*(frame.readings.shape for frame in frames), strict=True)))

@@ -29,7 +29,7 @@ class ChannelBasis:
     is_complex: bool
 
     @classmethod
-    def of(cls, stack: Array) -> "ChannelBasis":
+    def of(cls, stack: Array) -> ChannelBasis:
         """The principal components of the stack's detail."""
         is_complex = np.iscomplexobj(stack)
         if len(stack) == 1 and not is_complex:

@@ -37,7 +37,7 @@ class Basis:
         return self.trains, self.trains @ self.trains.swapaxes(1, 2)
 
     @cached_property
-    def magnitudes(self) -> "Basis":
+    def magnitudes(self) -> Basis:
         return replace(self, trains=np.abs(self.trains))
 
 

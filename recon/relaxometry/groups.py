@@ -32,7 +32,7 @@ class Groups:
     angles_deg: Array
 
     @classmethod
-    def of(cls, fitted: Fitted, voxels: Array, angles_deg: Array, sigma: float) -> "Groups":
+    def of(cls, fitted: Fitted, voxels: Array, angles_deg: Array, sigma: float) -> Groups:
         """The angles in a group must be alike, as a mixture would pass for a slice profile."""
         t2_s = fitted.single.t2_s
         features = np.stack([np.log(t2_s) / _LIKE_T2, angles_deg / _LIKE_DEG])

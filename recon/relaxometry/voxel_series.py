@@ -48,5 +48,5 @@ class Series:
         matcher = SingleTrains(singles, is_magnitude=self.floor.coils > 0)
         return VoxelFitter(self.signals, self.neighbourhoods, self.floor, basis, matcher, known)
 
-    def without_first_echo(self) -> "Series":
+    def without_first_echo(self) -> Series:
         return replace(self, signals=self.signals[:, 1:], echo_times_s=self.echo_times_s[1:])

@@ -19,7 +19,7 @@ class Layout:
     order: tuple[int, ...]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], channel_axis: int | None) -> "Layout":
+    def of(cls, shape: tuple[int, ...], channel_axis: int | None) -> Layout:
         """A `channel_axis` one past the last says that there are no channels."""
         if not 2 <= len(shape) <= 4 or min(shape) < 1:
             raise InputError(f"a stack has 2 to 4 axes, but this is {dimensions(shape)}")

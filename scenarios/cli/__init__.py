@@ -38,7 +38,7 @@ def main() -> None:
         gc.freeze()  # or Python spends a tenth of a short run collecting numba's objects on its way out
 
 
-def _signal_again(lost: "sys.UnraisableHookArgs") -> None:
+def _signal_again(lost: sys.UnraisableHookArgs) -> None:
     """Python drops a Ctrl-C that lands in a clean-up callback, and h5py runs many of those."""
     if lost.exc_type not in (KeyboardInterrupt, SystemExit):
         sys.__unraisablehook__(lost)

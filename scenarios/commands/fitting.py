@@ -51,7 +51,7 @@ class Job:
         mask: PathLike | None,
         b1_map: PathLike | None,
         regions: PathLike | None,
-    ) -> "Job":
+    ) -> Job:
         """`times_ms` are the spacing, the first time and the list, as far as the user gave them."""
         measurement = None
         if ismrmrd.holds_measurement(path, key):

@@ -31,7 +31,7 @@ class Simulation(NamedTuple):
 
     frames: Iterator[tuple[Frame, Array | None]]
     tissues: TissueMaps | None = None
-    device: "Device | None" = None
+    device: Device | None = None
 
 
 class Scenario(Settings):
@@ -66,7 +66,7 @@ class Scenario(Settings):
             raise ValueError(f"[device] and [faults] are for the cameras, not for {self.instrument.kind}")
         return self
 
-    def live_device(self, paced: bool = False) -> "Device":
+    def live_device(self, paced: bool = False) -> Device:
         from camera_sim import Device
 
         return Device(cast(Camera, self.instrument), self.light(), self.seed, self.device, self.faults, paced)

@@ -69,7 +69,7 @@ def write(
     manifest["patterns"] = [{"file": name} | entry for name, entry in zip(names, shown.entries, strict=True)]
     thresholds = np.tile(_dither(scale), sides)
     mirrors = np.zeros(size, bool)
-    window = mirrors[*map(slice, corner, corner + sides * scale)]
+    window = mirrors[*map(slice, corner, corner + sides * scale, strict=True)]
     with output.filling() as scratch:
         for name, pattern in zip(names, shown.pictures, strict=True):
             window[...] = pattern.repeat(scale, 0).repeat(scale, 1) > thresholds

@@ -33,7 +33,7 @@ def _open(path: Path) -> tuple[tifffile.TiffFile, list[Path]]:
 
 def _parts(file: tifffile.TiffFile) -> list[Any]:
     """The file's series, or its pages where those only differ in how they are stored. Thumbnails are left out."""
-    series = [each for each in file.series if not each.keyframe.is_reduced] or file.series
+    series = [each for each in file.series if not each.keyframe.is_reduced] or list(file.series)
     parts: list[Any] = series
     if len(series) > 1 and series[0].kind == "generic":
         parts = [page for page in (each.aspage() for each in file.pages) if not page.is_reduced]

@@ -113,7 +113,7 @@ def appending(path: PathLike, scenario: str | None = None) -> Iterator[Recorder]
             recorder = _LiveRecorder(file, path, publish)
             try:
                 yield recorder
-            except (InputError, OSError, KeyboardInterrupt, SystemExit):
+            except InputError, OSError, KeyboardInterrupt, SystemExit:
                 if recorder.is_published:
                     with suppress(OSError):  # it opens without the finishing touches too
                         length = recorder.close()

@@ -35,7 +35,7 @@ class Shape(tuple[int, ...]):
         """In one channel."""
         return math.prod(self.space)
 
-    def with_channels(self, channels: int) -> "Shape":
+    def with_channels(self, channels: int) -> Shape:
         return Shape((channels, *self.space))
 
 
@@ -95,7 +95,7 @@ class Operator(Stored, ABC):
         """A^H y, from [..., *reading_shape] to [..., *shape]."""
 
     @property
-    def unblurred(self) -> "Operator":
+    def unblurred(self) -> Operator:
         """The patterns alone, without any optics before them."""
         return self
 
@@ -124,17 +124,17 @@ class Operator(Stored, ABC):
         """`valid`, less the readings that this operator skips."""
         return valid
 
-    def scaled(self, factor: float) -> "Operator":
+    def scaled(self, factor: float) -> Operator:
         """factor A"""
         from recon.measurement.operators.wrappers import PixelGains
 
         return PixelGains.around(self, factor)
 
-    def with_channels(self, channels: int) -> "Operator | None":
+    def with_channels(self, channels: int) -> Operator | None:
         """The same patterns before another number of channels, or None if the channels don't share them."""
         return None
 
-    def first(self, count: int) -> "Operator":
+    def first(self, count: int) -> Operator:
         """The operator of a run that stopped after this many measurements."""
         if count != self.reading_shape[-1]:
             raise InputError(f"there are {count} readings, and each of the {self.reading_shape[-1]} patterns needs one")

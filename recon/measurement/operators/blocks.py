@@ -160,13 +160,13 @@ class BlockOperator(Operator):
         self.run(multiply, self.grid.cut(variance), readings := np.empty(self.reading_shape))
         return self.gain**2 * readings
 
-    def scaled(self, factor: float) -> "BlockOperator":
+    def scaled(self, factor: float) -> BlockOperator:
         return replace(self, gain=self.gain * factor)
 
-    def with_channels(self, channels: int) -> "BlockOperator | None":
+    def with_channels(self, channels: int) -> BlockOperator | None:
         return replace(self, shape=self.shape.with_channels(channels)) if self.patterns.shape[0] == 1 else None
 
-    def first(self, count: int) -> "BlockOperator":
+    def first(self, count: int) -> BlockOperator:
         levels = self.patterns.levels if isinstance(self.patterns, RandomPatterns) else self.patterns
         return replace(self, patterns=levels[:, :, :count])
 

@@ -34,5 +34,5 @@ class MatrixFreeOperator(Operator):
         rows = readings.reshape(-1, readings.shape[-1])
         return np.stack([self.matrix.rmatvec(row) for row in rows]).reshape(*readings.shape[:-1], *self.shape.space)
 
-    def with_channels(self, channels: int) -> "MatrixFreeOperator":
+    def with_channels(self, channels: int) -> MatrixFreeOperator:
         return replace(self, shape=self.shape.with_channels(channels))

@@ -48,5 +48,5 @@ class PixelOperator(Operator):
     def footprint(self, values: Array) -> Array:
         return np.broadcast_to(values, self.shape)
 
-    def scaled(self, factor: float) -> "PixelOperator":
+    def scaled(self, factor: float) -> PixelOperator:
         return PixelOperator(self.shape, self.gain * factor)

@@ -116,13 +116,13 @@ class TransformOperator(Operator):
         flat = np.sum(readings * level, axis=1, dtype=np.result_type(readings, float)).astype(readings.dtype)
         return np.asarray(self.gain * (self._synthesise(coefficients) + flat[:, None, None])).reshape(shape)
 
-    def scaled(self, factor: float) -> "TransformOperator":
+    def scaled(self, factor: float) -> TransformOperator:
         return replace(self, gain=self.gain * factor)
 
-    def with_channels(self, channels: int) -> "TransformOperator":
+    def with_channels(self, channels: int) -> TransformOperator:
         return replace(self, shape=self.shape.with_channels(channels))
 
-    def first(self, count: int) -> "TransformOperator":
+    def first(self, count: int) -> TransformOperator:
         return replace(self, rows=self.rows[:count], signs=self.signs[:count])
 
     def patterns(self, which: slice) -> Array:

@@ -77,7 +77,7 @@ class _Scale:
     guide: Floats
     variance: Floats
 
-    def each(self, change: Callable[[Floats], Floats]) -> "_Scale":
+    def each(self, change: Callable[[Floats], Floats]) -> _Scale:
         return _Scale(change(self.noisy), change(self.guide), change(self.variance))
 
 
@@ -141,7 +141,7 @@ def _filter_scales(scales: list[_Scale], settings: NonLocal, iteration: int) -> 
     shifts = [int(settings.step * (iteration * ratio % 1)) for ratio in _SHIFT_RATIOS]
     jobs: list[tuple[int, _Run, _Run]] = []
     for index, scale in enumerate(scales):
-        runs = map(_runs, scale.noisy.shape[2:], [settings.step] * 2, shifts, _TILE)
+        runs = map(_runs, scale.noisy.shape[2:], [settings.step] * 2, shifts, _TILE, strict=True)
         jobs += [(index, rows, columns) for rows, columns in itertools.product(*runs)]
     sums = [np.zeros(scale.noisy.shape, np.float32) for scale in scales]
     weights = [np.zeros(total.shape[1:], np.float32) for total in sums]

@@ -41,7 +41,7 @@ class Effort:
     frames: int = 8
     follow: bool = False
 
-    def for_run(self, frames: int) -> "Effort":
+    def for_run(self, frames: int) -> Effort:
         """Copies of a patch in neighbouring frames share much of their error, so the cut-off must rise with their number."""
         factor = frames**_SHARED_ERROR_POWER
         prior = replace(self.prior, rank_strength=factor * self.prior.rank_strength)

@@ -41,7 +41,7 @@ class Counts:
     held: Array | float = 0.0
 
     @classmethod
-    def of(cls, frame: Frame, by_block: bool) -> "Counts":
+    def of(cls, frame: Frame, by_block: bool) -> Counts:
         """A sensor's codes become the electrons summed over each measurement's pixels."""
         operator, noise = frame.setup.operator, frame.setup.noise
         photons = noise.photons(frame.readings, operator.peak)
@@ -57,13 +57,13 @@ class Counts:
     def blocks(self) -> BlockOperator:
         return cast(BlockOperator, self.operator)
 
-    def holding_out(self) -> "Counts":
+    def holding_out(self) -> Counts:
         """The same counts, a few of them kept back from the fit."""
         share = min(_HELD_SHARE, _MOST_HELD / self.counts.size)
         held = self.used * (stream(0, "held out").random(self.counts.shape, np.float32) < share)
         return replace(self, used=self.used - held, held=held)
 
-    def central_band(self) -> "Counts":
+    def central_band(self) -> Counts:
         """Whole rows of blocks from the middle of the image, as a smaller problem of the same kind."""
         if not isinstance(operator := self.operator, BlockOperator):
             return self

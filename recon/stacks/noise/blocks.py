@@ -69,7 +69,7 @@ class Blocks:
         guide: Array | None = None,
         most: int = _MOST_VALUES,
         keeps_constant: bool = False,
-    ) -> "Blocks":
+    ) -> Blocks:
         """From [channel, frame, y, x]. Second differences `across_channels` lose most of the scene and keep the noise."""
         channels = np.arange(1, len(stack) - 1, 3) if across_channels else np.arange(len(stack))
         step = side if complete.size * len(channels) >= _LEAST_BLOCKS * side**2 else side // 2
@@ -246,7 +246,7 @@ class Points(NamedTuple):
         """The variance, where it is surest."""
         return float(np.exp(np.average(np.log(self.variances), weights=self.samples * self.flat**2)))
 
-    def where_flat(self, least: float) -> "Points":
+    def where_flat(self, least: float) -> Points:
         return Points(*(column[self.flat >= least] for column in self))
 
 
@@ -301,7 +301,8 @@ def cube_blocks(stack: Array, complete: Array, side: int) -> Blocks:
     across, plain = (points_of(each, np.ones(side**2)).where_flat(LEAST_FLAT) for each in samples)
     is_moving = len(plain.means) > 0
     if is_moving and len(across.means):
-        is_moving = np.log(np.interp(plain.means, across.means, across.variances) / plain.variances).mean() > _MOVING
+        ratios = np.interp(plain.means, across.means, across.variances) / plain.variances
+        is_moving = bool(np.log(ratios).mean() > _MOVING)
     return Blocks.of(stack, complete, side, not is_moving)
 
 

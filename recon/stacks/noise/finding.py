@@ -43,7 +43,7 @@ def find_noise(stack: Array, complete: Array, options: NoiseOptions, stated: Arr
         else [Blocks.of(each.real[None], complete, side) for each in stack]
     )
     floors = [floor_of(each) for each in groups]
-    looks_correlated = 2 * sum(map(_is_correlated, groups, floors)) >= len(floors)
+    looks_correlated = 2 * sum(map(_is_correlated, groups, floors, strict=True)) >= len(floors)
     is_correlated = stated is None and looks_correlated if options.correlated is None else options.correlated
     is_correlated = is_correlated and None not in floors
     spectra = [floor.spectrum if floor and is_correlated else np.ones(side**2) for floor in floors]
