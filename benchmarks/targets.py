@@ -23,6 +23,7 @@ from camera_sim.scenes.targets import TARGETS
 from mri_sim import CpmgScanner, phantom
 from recon.measurement import GaussianNoise, PoissonNoise
 from recon.metrics import psnr
+from recon.misfit import misfit_warning
 from recon.solvers.auto import black
 from recon.solvers.auto.mending import diagnose
 from recon.solvers.terms.likelihood import Likelihood
@@ -90,8 +91,9 @@ def score(image, scene):
 def _sound(seed):
     name, scene, camera = drawn(seed)
     measurement = camera.acquire(scene, seed)
-    is_alarmed = bool(diagnose(measurement[0])["warnings"])
-    return name, is_alarmed, score(recon.reconstruct(measurement).image, scene), *peers(measurement, scene)
+    estimate = recon.reconstruct(measurement)
+    is_alarmed = bool(diagnose(measurement[0])["warnings"] or misfit_warning(measurement[0], estimate))
+    return name, is_alarmed, score(estimate.image, scene), *peers(measurement, scene)
 
 
 def in_groups(work, count):
