@@ -32,7 +32,7 @@ def _is_version_4(path: Path) -> bool:
 
 
 def _streams(path: Path) -> list[tuple[str, Any]]:
-    """Each variable as a file of its own. Objects are named None, and the subsystem has no name."""
+    """Each variable as a file of its own. The subsystem has no name."""
     if _is_version_4(path):
         return [(name, path) for name, _, _ in scipy.io.whosmat(path)]
     with path.open("rb") as file:
@@ -44,12 +44,16 @@ def variables(path: Path, key: str | None) -> dict[str, tuple[int, ...] | str]:
         return {name.replace("/", "."): each for name, each in hdf5_arrays.variables(path, None).items()}
     found: dict[str, tuple[int, ...] | str] = {}
     for name, stream in _streams(path):
-        if name in ("None", ""):
+        if not name:
             continue
-        shape, kind = next((shape, kind) for each, shape, kind in scipy.io.whosmat(stream) if each == name)
+        try:
+            shape, kind = next((shape, kind) for each, shape, kind in scipy.io.whosmat(stream) if each == name)
+        except TypeError:  # SciPy fails to list an object, such as a string or a date, since it has no shape
+            found[name] = "an object"
+            continue
         found[name] = shape if kind in MATLAB_NUMBERS else f"a {kind}"
         if kind == "struct":
-            found |= _fields(name, scipy.io.loadmat(stream)[name])
+            found |= _fields(name, scipy.io.loadmat(stream, spmatrix=False)[name])
     return found
 
 
@@ -80,7 +84,7 @@ def store(scratch: Path, arrays: Mapping[str, Any], source: Path | None) -> None
         return
     with scratch.open("wb") as file:
         if source is None or _is_version_4(source):
-            scipy.io.savemat(file, (scipy.io.loadmat(source) if source else {}) | dict(arrays))
+            scipy.io.savemat(file, (scipy.io.loadmat(source, spmatrix=False) if source else {}) | dict(arrays))
             return
         streams = _streams(source)
         header = bytearray(streams[0][1].getbuffer()[:_HEADER_BYTES])

@@ -214,6 +214,23 @@ def test_the_contents_of_matlabs_objects_are_still_found_after_the_array_has_gro
     assert written[struct.unpack_from("=Q", written, 116)[0] :] == subsystem
 
 
+def test_a_matlab_object_is_passed_over_and_keeps_its_bytes():
+    def tagged(kind, data):
+        return struct.pack("=2I", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    scipy.io.savemat(handle := io.BytesIO(), {"h": np.uint32([0xDD000000, 2, 1, 1, 1, 1])})
+    flags = tagged(6, struct.pack("=2I", 17, 0))  # the class of objects
+    names = b"".join(tagged(1, word) for word in (b"taken", b"MCOS", b"datetime"))
+    date = tagged(14, flags + names + handle.getvalue()[128:])
+    scipy.io.savemat(cube := io.BytesIO(), {"cube": DEEP})
+    Path("a.mat").write_bytes(cube.getvalue() + date)
+    np.testing.assert_array_equal(passed("a.mat"), DEEP)
+    passed("a.mat", "b.mat")
+    assert Path("b.mat").read_bytes().endswith(date)
+    with pytest.raises(recon.InputError, match="taken is an object"):
+        passed("a.mat", key="taken")
+
+
 def test_any_hdf5_dataset_can_be_named_and_is_written_back_in_its_place():
     with h5py.File("a.nxs", "w") as file:
         cube = file.create_dataset("entry/detector/counts", data=DEEP, compression="lzf")
