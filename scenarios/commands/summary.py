@@ -48,11 +48,8 @@ def _diagnosis(measurement: recon.Measurement) -> dict[str, Any]:
     lacks = ((index, each) for index, each in enumerate(map(lack_of, measurement)) if each)
     index, lack = next(lacks, (None, None))
     is_blank = index == 0 and lack and lack.is_total
-    diagnosis = (
-        diagnose(measurement[0])
-        if (checks_for(measurement[0]) or unstated_saturation(measurement[0])) and not is_blank
-        else {}
-    )
+    can_show = checks_for(measurement[0]) or unstated_saturation(measurement[0]) is not None
+    diagnosis = diagnose(measurement[0]) if can_show and not is_blank else {}
     if lack:
         others = sum(1 for _ in lacks)
         warning = f"In frame {index}, {lack.reason}." + f" So it is, or nearly, in {others:,} more." * bool(others)

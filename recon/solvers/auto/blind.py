@@ -47,10 +47,8 @@ def _most_sigma(data: Likelihood) -> float:
 
 def _sampled_share(data: Likelihood) -> float:
     """Readings for each pixel, or for each bin of pixels that are read as one, up to 1."""
-    return min(
-        1.0,
-        np.count_nonzero(data.valid) * getattr(data.operator.unblurred, "bin", 1) ** 2 / math.prod(data.operator.shape),
-    )
+    bins = math.prod(data.operator.shape) / getattr(data.operator.unblurred, "bin", 1) ** 2
+    return min(1.0, int(np.count_nonzero(data.valid)) / bins)
 
 
 class NoiseWatch:
