@@ -92,7 +92,9 @@ def _sound(seed):
     name, scene, camera = drawn(seed)
     measurement = camera.acquire(scene, seed)
     estimate = recon.reconstruct(measurement)
-    is_alarmed = bool(diagnose(measurement[0])["warnings"] or misfit_warning(measurement[0], estimate))
+    is_alarmed = bool(
+        diagnose(measurement[0], estimate.findings)["warnings"] or misfit_warning(measurement[0], estimate)
+    )
     return name, is_alarmed, score(estimate.image, scene), *peers(measurement, scene)
 
 

@@ -36,10 +36,7 @@ def misfit_warning(frame: Frame, estimate: Estimate) -> str | None:
         np.sum(np.abs(data.detail_of(each * used) * used) ** 2, dtype=float)
         for each in (data.misfit(image), data.target)
     )
-    own, shared = data.variance(image)
-    noise = np.sum(
-        (own + (0 if shared is None else data.operator.propagate(shared) / data.norm**2)) * used, dtype=float
-    )
+    noise = np.sum(data.total_variance(image) * used, dtype=float)
     if left <= max(_TIMES_THE_NOISE * noise, noise + _SHARE_OF_DETAIL * detail):
         return None
     return (

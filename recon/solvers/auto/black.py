@@ -105,8 +105,7 @@ def _greyness(image: Array) -> float:
 
 def rivals(data: Likelihood, shaped: Array, solve: Callable[[Prior], Array]) -> tuple[Rival | None, Rival]:
     """The scene as points and as patches, each with its evidence against the non-local estimate, `shaped`."""
-    noise = data.variance(shaped)
-    variance = noise.readings + (0 if noise.pixels is None else data.operator.propagate(noise.pixels) / data.norm**2)
+    variance = data.total_variance(shaped)
 
     def misfit(image: Array) -> float:
         return 1 + float(

@@ -59,6 +59,11 @@ class WeightedReadings(ABC):
     def misfit(self, image: Array) -> Array:
         return self.target - self.forward(image)
 
+    def total_variance(self, image: Array) -> Array:
+        """Of each reading, with the noise that it gets from its pixels."""
+        own, shared = self.variance(image)
+        return own if shared is None else own + self.operator.propagate(shared) / self.norm**2
+
     @cached_property
     def _flat_response(self) -> Array:
         return self.forward(np.ones(self.operator.shape, self.target.dtype)) * self.valid
