@@ -114,7 +114,7 @@ def _removed(image: Array, own: Array, others: list[Array]) -> Array:
 
 
 def uncertainty(frame: Frame, estimate: Estimate, solve: Solve) -> Array:
-    """A standard deviation for each value of the estimate: about 90 % of true values lie within 1.645 of them."""
+    """A standard deviation for each value of the estimate. docs/benchmarks.md has the measured coverage."""
     image = as_planes(estimate.image)
     faults = estimate.findings.of_the_readings()
     frame = replace(frame, setup=Setup(estimate.operator or frame.setup.operator, estimate.noise))
