@@ -43,7 +43,9 @@ class Cpmg(Pulses):
     )
     repetition_s: Positive = setting(3.0, "Between excitations.", le=100)
     b1_spread: NonNegative = setting(0.0, "The fraction by which flip angles fall short in the corners.", le=0.9)
-    b1_map: Map | None = setting(None, "In place of `b1_spread`: flip angles over nominal, [y, x], or their file.")
+    b1_map: Map | None = setting(
+        None, "In place of `b1_spread`: flip angles over nominal, [y, x], the same in all slices, or their file."
+    )
 
     @model_validator(mode="after")
     def _train_fits(self) -> Self:
@@ -64,12 +66,12 @@ class Cpmg(Pulses):
     def b1(self, shape: tuple[int, ...]) -> Array:
         if self.b1_map is None:
             return 1 - self.b1_spread * bowl(shape)
-        if np.shape(self.b1_map) != shape:
+        if np.shape(self.b1_map) != shape[-2:]:
             raise InputError(f"b1_map is {dimensions(np.shape(self.b1_map))}, but the image {dimensions(shape)}")
-        return np.array(self.b1_map)
+        return np.broadcast_to(self.b1_map, shape)
 
     def images(self, tissues: TissueMaps) -> Array:
-        """Real, signed echo images [echo, y, x]; pure water at rest would give 1.
+        """Real, signed echo images [echo, y, x] or [echo, slice, y, x]; pure water at rest would give 1.
 
         Each pool gives density (1 - exp(-(TR - last echo) / T1)) sin(90 degrees x B1) train(T1, T2, B1).
         """

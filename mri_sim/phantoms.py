@@ -1,6 +1,7 @@
 """An object to scan: a map of labels, and the water in each tissue."""
 
 import functools
+import math
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
@@ -13,7 +14,7 @@ from recon.measurement.echoes.tissues import TissueMaps
 
 MYELIN_BELOW_S = 0.025  # the pools that `scaled` takes for myelin water
 _MOST_TEXTURE = 4
-_TEXTURE = np.array([0.04, 0.08, 0.2], np.float32)[:, None, None]
+_TEXTURE = np.array([0.04, 0.08, 0.2], np.float32)
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,12 @@ class Phantom:
     """Each label's pixel is a filled square, and the scanner sees the exact Fourier transform of those.
 
     Attributes:
-        labels: Whole numbers, [y, x]. 0 is empty unless `tissues` lists it.
+        labels: Whole numbers, [y, x], or [slice, y, x] for a volume. 0 is empty unless `tissues` lists it.
         size: Voxels of the image along the longer side. By default, one for each pixel of `labels`.
         texture: At 1, density varies from voxel to voxel by 4 %, T2 by 8 % and myelin water by 20 %.
         seed: Of the texture.
+        slices: Of a volume's image. By default, `labels` is made coarser by the same factor along all axes.
+        slice_thickness_m: Of those. By default, the voxels of `labels` are cubes.
     """
 
     labels: Array
@@ -68,13 +71,21 @@ class Phantom:
     field_of_view_m: float = 0.24
     texture: float = 0.0
     seed: int = 0
+    slices: int | None = None
+    slice_thickness_m: float | None = None
 
     def __post_init__(self) -> None:
         check_number("texture", self.texture, 0, _MOST_TEXTURE)
+        check_number("slices", self.slices, least=1)
+        check_number("slice_thickness_m", self.slice_thickness_m, least=1e-7)
         labels = np.squeeze(self.labels)
-        if labels.ndim != 2 or labels.dtype.kind not in "biuf" or (labels != np.round(labels)).any():
-            raise InputError(f"a label map is 2-D whole numbers, not {dimensions(labels.shape)} of {labels.dtype}")
-        check_size("the tissues' maps", (len(self.tissues), *labels.shape), 4 * MAX_IMAGE_VALUES)
+        if labels.ndim not in (2, 3) or labels.dtype.kind not in "biuf" or (labels != np.round(labels)).any():
+            raise InputError(
+                f"a label map is 2-D or 3-D whole numbers, not {dimensions(labels.shape)} of {labels.dtype}"
+            )
+        if labels.ndim == 2 and (self.slices or 1) > 1:
+            raise InputError(f"{self.slices} slices need a 3-D label map, and this is {dimensions(labels.shape)}")
+        check_size("the tissues' maps", (len(self.tissues), *labels.shape), 8 * MAX_IMAGE_VALUES)
         if not (known := np.isin(labels, [0, *self.tissues])).all():
             missing = ", ".join(f"{label:g}" for label in np.unique(labels[~known])[:12])
             raise InputError(f"the label map holds {missing}, which the tissue table lacks; add a row for each")
@@ -85,17 +96,37 @@ class Phantom:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of the image."""
-        longer = max(self.labels.shape)
-        return tuple(max(1, round(side * (self.size or longer) / longer)) for side in self.labels.shape)
+        longer = max(self.labels.shape[-2:])
+        shape = tuple(max(1, round(side * (self.size or longer) / longer)) for side in self.labels.shape)
+        return (self.slices, *shape[1:]) if self.slices and len(shape) == 3 else shape
+
+    @property
+    def voxel_size_m(self) -> tuple[float, float, float]:
+        """Along y, x and the slices."""
+        side = self.field_of_view_m / max(self.shape[-2:])
+        if self.labels.ndim == 2:
+            return side, side, self.slice_thickness_m or side
+        slab = self.field_of_view_m * len(self.labels) / max(self.labels.shape[-2:])
+        return side, side, self.slice_thickness_m or slab / self.shape[0]
+
+    @property
+    def depth(self) -> float:
+        """The extent along the slices, over the field of view."""
+        return math.prod(self.shape[:-2]) * self.voxel_size_m[2] / self.field_of_view_m
 
     @functools.cached_property
     def maps(self) -> TissueMaps:
-        down, across = (_band_limit(fine, coarse) for fine, coarse in zip(self.labels.shape, self.shape, strict=True))
-        shares = np.stack([down @ (self.labels == label).astype(np.float32) @ across.T for label in self.tissues])
+        *through, down, across = map(_band_limit, self.labels.shape, self.shape, strict=True)
+        planes = self.labels.reshape(-1, *self.labels.shape[-2:])
+        shares = np.array(
+            [[down @ (each == label).astype(np.float32) @ across.T for label in self.tissues] for each in planes]
+        )
+        shares = np.ascontiguousarray(np.tensordot(through[0], shares, 1).swapaxes(0, 1)) if through else shares[0]
         pools = [(at, *astuple(pool)) for at, tissue in enumerate(self.tissues.values()) for pool in tissue.pools]
         texture = None
         if self.texture:
-            texture = np.exp(self.texture * _TEXTURE * rough_fields(self.shape, 3, stream(self.seed, "texture")))
+            fields = rough_fields(self.shape, self.depth, len(_TEXTURE), stream(self.seed, "texture"))
+            texture = np.exp(self.texture * _TEXTURE * fields.T).T
         return TissueMaps(tuple(tissue.name for tissue in self.tissues.values()), shares, np.array(pools), texture)
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -10,21 +11,42 @@ from pydantic import model_validator
 from mri_sim import fields
 from mri_sim.cpmg import Cpmg
 from mri_sim.phantoms import Phantom
-from mri_sim.sampling import sampled_lines
-from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Setup
-from recon.measurement.basics import Array, as_planes, stream
-from recon.measurement.basics.settings import Count, NonNegative, Positive, Real, setting
+from mri_sim.sampling import LEAST_CENTRE, USUAL_CENTRE, sampled_lines
+from recon.measurement import CoilNoise, FourierOperator, Frame, GaussianNoise, InputError, Noise, Setup, VolumeOperator
+from recon.measurement.basics import Array, Sides, as_planes, check_size, stream
+from recon.measurement.basics.errors import MAX_FRAME_READINGS, MAX_IMAGE_VALUES
+from recon.measurement.basics.settings import Count, NonNegative, Positive, Real, one_of, setting
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.instrument import Instrument, Scenes
 from recon.measurement.operators import Shape
-from recon.measurement.operators.fourier import to_kspace
+from recon.measurement.operators.fourier import centred, to_kspace
 
 _DEFAULT_SNR = 100.0
 _OBJECT_FROM = 0.2  # of the brightest voxel: what counts as the object when an SNR is stated
+_NOISE_SAMPLES = 4096  # of each coil, in a noise scan
+
+
+class _Receiver(NamedTuple):
+    """`colouring` [coil, coil] turns white noise of variance 1 into the coils' own."""
+
+    colouring: Array
+    rng: np.random.Generator
+
+    def noise(self, samples: int) -> Array:
+        parts = self.rng.standard_normal((len(self.colouring), 2 * samples), np.float32)
+        return np.asarray((self.colouring.astype(np.float32) @ parts).view(np.complex64))
+
+    def lines(self, coil_images: Array, read: Array) -> Array:
+        """[coil, line, kx]: the noisy lines that `read` marks."""
+        lines = to_kspace(coil_images, tuple(range(1, coil_images.ndim)))[:, read]
+        return np.asarray(lines + self.noise(lines[0].size).reshape(lines.shape))
 
 
 class CpmgScanner(Instrument, Cpmg):
-    """A Cartesian multi-echo scan of one slice. It takes a `Phantom`, or echo images [y, x, echo]. docs/mri.md has the equations."""
+    """A Cartesian multi-echo scan. docs/mri.md has the equations.
+
+    It takes a `Phantom`, or echo images [y, x, echo] or [slice, y, x, echo].
+    """
 
     tables = ("fit",)
     scene_keys = ("t2_scale", "myelin_scale")
@@ -33,8 +55,21 @@ class CpmgScanner(Instrument, Cpmg):
     kind: Literal["cpmg"] = "cpmg"
     coils: Count = setting(1, "Receive coils, on a ring.", le=128)
     coil_correlation: NonNegative = setting(0.2, "Of the noise in neighbouring coils.", le=0.9)
+    encoding: Annotated[str, one_of("encoding", "3d", "2d")] = setting(
+        "3d", "Of a scene with several slices: `3d`, with two phase directions, or `2d`, slice by slice."
+    )
     acceleration: Real = setting(1.0, "All lines / those that an echo reads.", ge=1)
-    calibration_lines: Count | None = setting(None, "Central lines that every echo reads. By default 40 %, 4 to 24.")
+    partial_fourier: Real = setting(1.0, "The part of ky that is read from, such as 5/8.", gt=0.5, le=1)
+    phase_field_of_view: Real = setting(
+        1.0, "The part of the scene's rows that is encoded. The rest folds over.", ge=0.5, le=1
+    )
+    calibration_lines: Count | None = setting(
+        None, "Central lines that every echo reads, in each phase direction. By default 4 to 24."
+    )
+    calibration: Annotated[str, one_of("calibration", "embedded", "separate")] = setting(
+        "embedded", "If `separate`, a scan of another contrast reads those lines, and the echoes share only 4."
+    )
+    noise_scan: bool = setting(False, "Whether a scan without signal measures the coils' noise first.")
     noise_sigma: NonNegative | None = setting(
         None,
         "Per real component and coil, of one average, in the image's units. In a phantom, relaxed pure water is 1.",
@@ -50,12 +85,79 @@ class CpmgScanner(Instrument, Cpmg):
         return self
 
     def truth(self, scene: Any) -> Array:
-        """The complex images [echo, y, x] of a phantom, in units of relaxed pure water, or of echo images [y, x, echo]."""
+        """The complex images [echo, y, x] or [echo, slice, y, x] that a scan of all lines would give without noise.
+
+        A phantom's are in units of relaxed pure water.
+        """
+        return self._seen(self._object(scene), scene)
+
+    def frame_count(self, scene: Any = None) -> int:
+        sides = scene.shape if isinstance(scene, Phantom) else np.shape(scene)[:-1]
+        return sides[0] if len(sides) == 3 and self.encoding == "2d" else 1
+
+    def noise_covariance(self, sigma: float) -> Array:
+        """[coil, coil], of the real parts of the averaged readings, and of the imaginary parts."""
+        return sigma**2 / self.averages * fields.noise_correlation(self.coils, self.coil_correlation)
+
+    def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
+        """A frame for each slice, or one for a 3-D scan, with its truth."""
+        images = self._object(scene)
+        truth = self._seen(images, scene)
+        coils = self._coils(images, scene)
+        is_by_slice = truth.ndim == 4 and self.encoding == "2d"
+        space = truth.shape[1 + is_by_slice :]
+        centre = self.calibration_lines if self.calibration == "embedded" else min(LEAST_CENTRE, max(space[:-1]))
+        lines = sampled_lines(
+            self.echoes, space[:-1], self.acceleration, self.partial_fourier, centre, stream(seed, "lines")
+        )
+        sigma = self._sigma(truth)
+        receiver = _Receiver(sigma * np.linalg.cholesky(self.noise_covariance(1.0)), stream(seed, "k-space noise"))
+        noise: Noise = GaussianNoise(sigma / math.sqrt(self.averages))
+        if self.noise_scan and sigma:
+            noise = CoilNoise.of_scan(receiver.noise(_NOISE_SAMPLES))
+        settings = self._settings(scene, lines)
+        operator = FourierOperator(Shape((self.echoes, *space[-2:])), self.coils)
+        if len(space) == 3:
+            operator = VolumeOperator(Shape(truth.shape), self.coils, lines=np.argwhere(lines).astype(np.int32))
+        for number, at in enumerate(range(truth.shape[1]) if is_by_slice else [slice(None)]):
+            if self.calibration == "separate":
+                operator = replace(
+                    operator, calibration=self._calibration(images[:, at], coils[:, at], space, receiver)
+                )
+            readings = np.zeros(operator.reading_shape, np.complex64)
+            parts = np.split(readings, np.cumsum(lines.sum(axis=(1, 2)))[:-1]) if operator.is_volume else readings
+            for image, read, part in zip(images[:, at], lines, parts, strict=True):
+                received = receiver.lines(fields.folded(coils[:, at] * image, space[-2]), read)
+                if operator.is_volume:
+                    part[...] = received.swapaxes(0, 1)
+                else:
+                    part[:, read] = received
+            is_whole = lines.all() or operator.is_volume
+            valid = None if is_whole else np.broadcast_to(lines[:, None, :, None], readings.shape)
+            yield Frame(readings, Setup(operator, noise, settings), valid, number), np.moveaxis(truth[:, at], 0, -1)
+
+    def scene_from(self, scenes: Scenes) -> Any:
+        return scenes.specimen()
+
+    def tissues(self, scene: Any) -> TissueMaps | None:
+        """Those inside the field of view."""
+        if not isinstance(scene, Phantom):
+            return None
+        maps, sides = scene.maps, (self._rows(scene.shape[-2]), scene.shape[-1])
+        texture = None if maps.texture is None else centred(maps.texture, sides)
+        return replace(maps, shares=centred(maps.shares, sides), texture=texture)
+
+    def sample_arrays(self, frame: Frame, truth: Array) -> dict[str, Array]:
+        return super().sample_arrays(frame, truth) | {"valid": frame.used.astype(np.uint8)}
+
+    def _object(self, scene: Any) -> Array:
+        """Its complex echo images, echoes first."""
         if isinstance(scene, Phantom):
-            FourierOperator(Shape((self.echoes, *scene.shape)), self.coils)  # refuses what is too large, at once
+            check_size("the image", (self.echoes, *scene.shape), MAX_IMAGE_VALUES)
+            check_size("one frame's readings", (self.echoes, self.coils, *scene.shape[-2:]), MAX_FRAME_READINGS)
             images = self.images(scene.maps)
         else:
-            images = as_planes(scene)
+            images = np.moveaxis(scene, -1, 0) if np.ndim(scene) == 4 else as_planes(scene)
             if len(images) != self.echoes or not np.isfinite(images).all():
                 raise InputError(
                     f"the scene should be a phantom, or finite images of {self.echoes} echoes, echoes last; this has "
@@ -63,42 +165,33 @@ class CpmgScanner(Instrument, Cpmg):
                 )
         return np.asarray(images * fields.object_phase(images.shape[1:], self.phase_rad), np.complex64)
 
-    def noise_covariance(self, sigma: float) -> Array:
-        """[coil, coil], of the real parts of the averaged readings, and of the imaginary parts."""
-        return sigma**2 / self.averages * fields.noise_correlation(self.coils, self.coil_correlation)
+    def _coils(self, images: Array, scene: Any) -> Array:
+        depth = scene.depth if isinstance(scene, Phantom) else images.shape[1] / max(images.shape[-2:])
+        return fields.sensitivities(images.shape[1:], depth, self.coils)
 
-    def stream(self, scene: Any, seed: int = 0) -> Iterator[tuple[Frame, Array | None]]:
-        """The one frame, with its truth."""
-        truth = self.truth(scene)
-        operator = FourierOperator(Shape(truth.shape), self.coils)
-        _, height, width = truth.shape
-        sigma = self._sigma(truth)
-        lines = sampled_lines(self.echoes, height, self.acceleration, self.calibration_lines, stream(seed, "lines"))
-        mixing = (sigma * np.linalg.cholesky(self.noise_covariance(1.0))).astype(np.float32)
-        coils = fields.sensitivities((height, width), self.coils)
-        rng = stream(seed, "k-space noise")
-        readings = np.zeros(operator.reading_shape, np.complex64)
-        for image, read, kspace in zip(truth, lines, readings, strict=True):
-            parts = mixing @ rng.standard_normal((self.coils, 2 * width * read.sum()), np.float32)
-            noise = parts.view(np.complex64).reshape(self.coils, -1, width)
-            kspace[:, read] = to_kspace(coils * image)[:, read] + noise
-        scan_time_s = self.repetition_s * self.averages * int(lines.sum(axis=1).max())
+    def _rows(self, height: int) -> int:
+        return max(1, round(self.phase_field_of_view * height))
+
+    def _seen(self, images: Array, scene: Any) -> Array:
+        """Where two places fold onto one voxel, it has the root sum of squares of the coils' images."""
+        rows = self._rows(images.shape[-2])
+        if rows == images.shape[-2]:
+            return images
+        coils = self._coils(images, scene)
+        sizes = np.stack([np.linalg.norm(fields.folded(coils * image, rows), axis=0) for image in images])
+        return np.asarray(sizes * np.exp(1j * np.angle(fields.folded(images, rows))), np.complex64)
+
+    def _calibration(self, images: Array, coils: Array, space: Sides, receiver: _Receiver) -> Array:
+        """The centre of k-space, from a scan with the contrast of all echoes together."""
+        kspace = receiver.lines(fields.folded(coils * images.mean(axis=0), space[-2]), np.ones(space[:-1], bool))
+        sides = [min(side, self.calibration_lines or USUAL_CENTRE) for side in space[:-1]]
+        return centred(kspace.reshape(self.coils, *space), (*sides, space[-1])).copy()
+
+    def _settings(self, scene: Any, lines: Array) -> dict[str, Any]:
+        scan_time_s = self.repetition_s * self.averages * int(lines.reshape(self.echoes, -1).sum(axis=1).max())
         settings: dict[str, Any] = {"echo_times_s": tuple(self.echo_times_s.tolist())}
         settings |= {"repetition_s": self.repetition_s, "averages": self.averages, "scan_time_s": scan_time_s}
-        if isinstance(scene, Phantom):
-            settings["voxel_size_m"] = (scene.field_of_view_m / max(height, width),) * 3
-        valid = None if lines.all() else np.broadcast_to(lines[:, None, :, None], readings.shape)
-        setup = Setup(operator, GaussianNoise(sigma / math.sqrt(self.averages)), settings)
-        yield Frame(readings, setup, valid), np.moveaxis(truth, 0, -1)
-
-    def scene_from(self, scenes: Scenes) -> Any:
-        return scenes.specimen()
-
-    def tissues(self, scene: Any) -> TissueMaps | None:
-        return scene.maps if isinstance(scene, Phantom) else None
-
-    def sample_arrays(self, frame: Frame, truth: Array) -> dict[str, Array]:
-        return super().sample_arrays(frame, truth) | {"valid": frame.used.astype(np.uint8)}
+        return settings | ({"voxel_size_m": scene.voxel_size_m} if isinstance(scene, Phantom) else {})
 
     def _sigma(self, truth: Array) -> float:
         if self.noise_sigma is not None:

@@ -18,12 +18,15 @@ from recon.stacks.noise.options import NoiseOptions
 def noisy_image(measurement: Measurement) -> tuple[Array, int, float | None]:
     """The image that a measurement's readings are, its channel axis, and its noise if the measurement states that."""
     operator = measurement.operator
-    if not operator.is_complete or measurement.changes or not needs.has_all_readings(measurement):
+    if not all(each.operator.is_complete for each in measurement.setups()) or not needs.has_all_readings(measurement):
         raise InputError("this measurement doesn't read every pixel, so there is no image to denoise; use reconstruct")
     if operator.axis_lengths.get("coil", 1) > 1:
         raise InputError("this scan has several coils, which must be combined; use reconstruct, with the same --method")
+    if measurement.changes and not measurement.is_placed:
+        raise InputError("this measurement's setup changes between frames, so they share no noise; use reconstruct")
     sigma = measurement.noise.level and measurement.noise.level / operator.peak
-    return reconstruct(measurement, "linear").image, 2 + (len(measurement) > 1), sigma
+    sigma = sigma if operator.shown_shape == operator.shape else None  # interpolation makes neighbours share it
+    return reconstruct(measurement, "linear").image, len(operator.shape.space) + (len(measurement) > 1), sigma
 
 
 def denoise(

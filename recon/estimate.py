@@ -31,11 +31,12 @@ class Estimate:
     """A recovered image. NumPy functions take it as that image.
 
     Attributes:
-        image: In the scene's units: [y, x], with frames first and channels last if there are several.
+        image: In the scene's units: [y, x], or a 3-D scan's [slice, y, x], with frames first and channels last if there are several.
         noise: The noise model, with what the solver had to estimate filled in.
         operator: Likewise, where the solver had to estimate part of it, such as coil sensitivities.
         findings: The faults that were found and undone. `findings.mends` names them.
         sigma: Like `image`, each value's standard deviation, if `uncertainty` was asked for.
+        encoded: The image as `operator` takes it, if a scan's `image` is cropped, interpolated or transposed from that.
     """
 
     image: Array
@@ -44,6 +45,7 @@ class Estimate:
     operator: Operator | None = None
     findings: Findings = field(default_factory=Findings)
     sigma: Array | None = None
+    encoded: Array | None = None
 
     @property
     def source_levels(self) -> Array | None:
@@ -55,6 +57,6 @@ class Estimate:
 
 
 def as_image(planes: Array) -> Array:
-    """A solver's [channel, y, x] as users see it, in single precision."""
+    """A solver's [channel, y, x] or [channel, slice, y, x] as users see it, in single precision."""
     dtype = np.complex64 if np.iscomplexobj(planes) else np.float32
     return np.ascontiguousarray(as_users_see(np.moveaxis(planes, 0, -1)[None]), dtype)

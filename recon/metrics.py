@@ -23,9 +23,12 @@ def psnr(estimate: Array, truth: Array, peak: float | None = None) -> float:
 
 
 def ssim(estimate: Array, truth: Array, peak: float | None = None) -> float:
-    """Structural similarity with Wang et al.'s Gaussian window, averaged over channels. NaN below 11 x 11 pixels."""
+    """Structural similarity with Wang et al.'s Gaussian window, averaged over channels and slices. NaN below 11 x 11 pixels."""
     from skimage.metrics import structural_similarity
 
+    if np.ndim(truth) == 4:
+        peak = peak or float(np.abs(truth).max())
+        return float(np.mean([ssim(*pair, peak) for pair in zip(estimate, truth, strict=True)]))
     estimate, truth = as_planes(_real(estimate)), as_planes(_real(truth))
     if min(truth.shape[1:]) < 11:
         return math.nan
@@ -42,13 +45,14 @@ def residuals(frame: Frame, estimate: Array, noise: Noise, source_levels: Array 
 
     There are none if the readings are stated to be free of noise, or the coils are unknown.
     """
-    operator = frame.setup.operator
-    if not operator.is_known:
+    if not frame.setup.operator.is_known:
         return np.empty(0)
-    image = as_planes(estimate).astype(np.result_type(estimate, np.float64))
+    rng = stream(0, "residuals")
+    frame = frame.thinned(_MOST_RESIDUALS, rng)
+    operator = frame.setup.operator
+    image = operator.shape.planes(estimate if np.iscomplexobj(estimate) else np.asarray(estimate, float))
     mean = operator.forward(noise.pixel_gain * image) * (1 if source_levels is None else source_levels)
     shared = noise.pixel_variance(image)
-    rng = stream(0, "residuals")
     used = frame.used
     places = [1 if axis == "coil" else side for axis, side in operator.axis_lengths.items()]
     used = used & (rng.random(places, np.float32) * used.sum() < _MOST_RESIDUALS)

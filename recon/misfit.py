@@ -21,7 +21,8 @@ def residuals_of(frame: Frame, estimate: Estimate) -> Array:
     frame = estimate.findings.tamed(frame)
     if estimate.operator:
         frame = replace(frame, setup=replace(frame.setup, operator=estimate.operator))
-    return residuals(frame, estimate.image, estimate.noise, estimate.source_levels)
+    image = estimate.image if estimate.encoded is None else estimate.encoded
+    return residuals(frame, image, estimate.noise, estimate.source_levels)
 
 
 def misfit_warning(frame: Frame, estimate: Estimate) -> str | None:

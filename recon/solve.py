@@ -11,8 +11,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from recon.diagnosis.information import lack_of
-from recon.estimate import Estimate
-from recon.measurement import FourierOperator, Frame, InputError, Measurement, Setup
+from recon.estimate import Estimate, as_image
+from recon.measurement import FourierOperator, Frame, InputError, Measurement, Operator, Setup
 from recon.measurement.basics import Progress, ticker, unknown_name
 from recon.solvers import needs
 from recon.solvers.options import Options
@@ -34,7 +34,7 @@ LEARNERS = ("poisson-dl", "joint-dl", "ksvd")  # of dictionaries
 _DENOISER = "denoisers:solve"
 _SCANS = "scans:solve"
 METHODS = {
-    "auto": _Method("auto.cameras:solve", options=("mend",), undoes_blur=True),
+    "auto": _Method("auto.cameras:solve", options=("mend", "neighbours"), undoes_blur=True),
     "linear": _Method("linear:solve"),
     "poisson-dl": _Method("published.poisson_dl:solve", needs.counted_patches, _LEARNED),
     "spiral-dct": _Method("published.spiral:solve_dct", needs.counted_patches, _SPARSE),
@@ -88,6 +88,8 @@ def solve_frames(
     quiet: bool = False,
 ) -> Iterator[Estimate]:
     """Run a solver whose name and options have been checked. A frame with no information comes back as NaN."""
+    if uncertainty and measurement.operator.is_volume:
+        raise InputError("error bars aren't available for a 3-D scan; fit gives each map's standard deviation")
     for frame in measurement:
         if not (lack := lack_of(frame)) or not lack.is_total:
             break
@@ -106,7 +108,7 @@ def solve_frames(
                 told.add(lack.is_total)
                 fate = " Frames like it are NaN." if lack.is_total else ""
                 logging.getLogger("fewphoton").warning(f"In frame {index}, {lack.reason}.{fate}")
-            if method == "auto" and options.mend and not (quiet or has_spoken or lack):
+            if method == "auto" and options.mend and not (quiet or measurement.is_placed or has_spoken or lack):
                 has_spoken = _say_what_is_amiss(index, frame, estimate, len(measurement))
             if lack and lack.is_total:
                 unknown = np.full_like(estimate.image, np.nan)
@@ -116,9 +118,17 @@ def solve_frames(
 
                 sigma = error_bars(frame, estimate, lambda drawn: next(_solved(drawn, method, plain, None)))
                 estimate = replace(estimate, sigma=sigma)
-            yield estimate
+            yield _as_shown(estimate, frame.setup.operator)
 
     return finished()
+
+
+def _as_shown(estimate: Estimate, operator: Operator) -> Estimate:
+    planes = operator.shape.planes(estimate.image)
+    if (shown := operator.shown(planes)) is planes:
+        return estimate
+    sigma = None if estimate.sigma is None else as_image(operator.shown(operator.shape.planes(estimate.sigma)))
+    return replace(estimate, image=as_image(shown), sigma=sigma, encoded=estimate.image)
 
 
 def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, count: int) -> bool:
@@ -144,6 +154,10 @@ def _solved(measurement: Measurement, method: str, options: Options, progress: P
     solver = _SCANS if isinstance(measurement.operator, FourierOperator) else METHODS[method].solver
     if method == "auto" and measurement.noise.spectrum is not None and needs.has_all_readings(measurement):
         solver = "denoisers:solve_correlated"
+    elif (
+        method == "auto" and solver != _SCANS and measurement.is_placed
+    ):  # a console's images, whose noise must be found
+        solver = _DENOISER
     solve = resolve_name(f"recon.solvers.{solver}")
     if solver in (_DENOISER, _SCANS):  # each serves several methods
         solve = partial(solve, method)
@@ -196,4 +210,4 @@ def reconstruct(
     if len(estimates) == 1:
         return estimates[0]
     sigma = np.array([each.sigma for each in estimates]) if uncertainty else None
-    return replace(estimates[-1], image=np.stack([each.image for each in estimates]), sigma=sigma)
+    return replace(estimates[-1], image=np.stack([each.image for each in estimates]), sigma=sigma, encoded=None)

@@ -108,7 +108,7 @@ class BlockSensor(Camera):
     def features(self) -> dict[str, Any]:
         return {"SensorShutterMode": self.shutter.capitalize()}
 
-    def frame_count(self) -> int:
+    def frame_count(self, scene: Any = None) -> int:
         return self.frames
 
     def filtered(self, flux: Array) -> Array:

@@ -164,7 +164,7 @@ class SinglePixelCamera(Camera):
             raise InputError("a single-pixel camera has no shutter mode or selection matrix")
         return self.checked(dict(self) | {"ratio": features.get("CompressionRatio") or self.ratio})
 
-    def frame_count(self) -> int:
+    def frame_count(self, scene: Any = None) -> int:
         return self.frames
 
     def with_fixed_design(self, seed: int) -> Self:

@@ -17,8 +17,8 @@ class Lack(NamedTuple):
 
 
 def lack_of(frame: Frame) -> Lack | None:
+    readings = frame.used_readings
     used = frame.used
-    readings = frame.readings[used]
     if not readings.size:
         return Lack("no reading is valid, since all are marked as missing or spoilt", True)
     sides = np.broadcast_to(frame.setup.noise.bounds(frame.readings), used.shape)

@@ -29,7 +29,12 @@ def parsing(path: Path) -> Iterator[None]:
 def optional(module: str, extra: str) -> Any:
     """Import a module, or say how to install it."""
     try:
-        with warnings.catch_warnings():  # ismrmrd turns all warnings on, for the whole program
+        with warnings.catch_warnings(record=True):  # ismrmrd turns all warnings on, for the whole program
             return importlib.import_module(module)
     except ImportError as error:
         raise InputError(f'this needs {module}; in fewphoton\'s folder, run: pip install ".[{extra}]"') from error
+
+
+def partner(path: Path, suffix: str) -> Path:
+    """The file of the same name with this suffix, in whichever case it is there; or else in lower case."""
+    return next(filter(Path.is_file, map(path.with_suffix, (suffix, suffix.upper()))), path.with_suffix(suffix))

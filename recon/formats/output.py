@@ -20,7 +20,8 @@ from recon.measurement.io.atomic import check_room
 def check_output(path: Path, frames: int, shape: tuple[int, ...], copies: int = 1) -> None:
     """Refuse, before any work, a format or a disk that can't hold `copies` of this many frames of [channel, y, x]."""
     channels = shape[0]
-    function_for("frames", path)
+    if not is_format(path, "nifti"):
+        function_for("frames", path)
     if is_format(path, "png") and (frames > 1 or channels not in (1, 3)):
         raise InputError(f"{path}: a PNG is 1 frame of 1 or 3 channels, not {frames} of {channels}; use .npy or .tif")
     check_fits(path, size := 4 * frames * math.prod(shape))

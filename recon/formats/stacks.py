@@ -10,9 +10,10 @@ from recon.formats import envi, pictures
 from recon.formats.arrays import read_array
 from recon.formats.libraries import parsing
 from recon.formats.pictures import pictures_in
-from recon.formats.scanners import bids, dicom, nifti
+from recon.formats.scanners import bids, consoles, dicom, nifti, paravision
 from recon.formats.scanners.folders import read_folder
 from recon.formats.scanners.placing import placed_on
+from recon.formats.scanners.series import one_of
 from recon.formats.stack import Stack
 from recon.formats.suffixes import ARRAYS, PICTURES, can, function_for, is_format
 from recon.measurement.basics import Array, InputError, check_size, dimensions, naming
@@ -30,6 +31,11 @@ def read_stack(path: Path, key: str | None = None, option: str = "--key", is_ser
         is_series: Whether echoes are wanted, so that one echo's file stands for all.
     """
     with parsing(path):
+        if consoles.holds_images(path):
+            stacks, files = consoles.read(path)
+            series = one_of(stacks, key)
+            return (series.averaged() if is_series else series).stack(files, is_series)
+        paravision.refuse_other_folders(path)
         if path.is_dir():
             return read_folder(path, key) or _read_bands(path, is_series)
         if is_format(path, *ARRAYS):

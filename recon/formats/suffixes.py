@@ -39,8 +39,14 @@ _FORMATS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
     "dicom": ((".dcm", ".ima"), {"stack": "scanners.dicom:read_file"}),
     "envi": ((".hdr", ".img"), {"stack": "envi:read", "write": "envi:write"}),
     "envi data": ((".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", ""), {"stack": "envi:read"}),
-    "scan": ((".h5", ".hdf5", ".mrd", ".ismrmrd"), {"measurement": "ismrmrd:read_any", "export": "ismrmrd:write"}),
-    "bart": ((".cfl", ".hdr"), {"export": "bart:write"}),
+    "ours": ((".h5", ".hdf5"), {"measurement": "measurements:read", "export": "raw.ismrmrd_export:write"}),
+    "ismrmrd": ((".mrd", ".ismrmrd"), {"measurement": "measurements:read", "export": "raw.ismrmrd_export:write"}),
+    "bart": ((".cfl", ".hdr"), {"export": "raw.bart:write"}),
+    "siemens": (
+        (".dat",),
+        {},
+    ),  # these two, and BART's, share a suffix or a file with others, so `measurements` reads them
+    "parrec": ((".par", ".rec"), {}),
 }
 PICTURES = ("png", "netpbm", "pbm", "picture", "tiff")
 ARRAYS = ("npy", "npz", "mat", "hdf5")

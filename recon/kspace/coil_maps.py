@@ -1,78 +1,175 @@
-"""Coil maps by ESPIRiT (Uecker et al., Magn. Reson. Med. 71, 2014), from the centre that all echoes share."""
+"""Coil maps by ESPIRiT (Uecker et al., Magn. Reson. Med. 71, 2014), from the centre of k-space.
+
+Where the object is larger than the field of view, two places fold onto one voxel, and the coils see each differently.
+A second set of maps then describes the second place.
+"""
+
+import math
 
 import numpy as np
 import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from recon.measurement.basics import Array, InputError
+from recon.kspace.lines import Box, Lines
+from recon.measurement.basics import Array, InputError, Sides
 
-_MOST_CENTRE = 32
-_KERNEL = 6
+# Each has a value for a plane, and one for a volume.
+_MOST_CENTRE = 32, 24
+_KERNEL = 6, 4
+_MOST_GRID = 48, 32  # maps are smooth, so they are found on a grid of this side and interpolated
+_LEAST_CENTRE = 4
 _CONTRASTS = 3  # combinations of the echoes that are used: each shows the same coils on another image
 _LEAST_SHARE = 2e-5  # of the strongest kernel's energy; weaker ones would fill the space with the object's ringing
 _SQUARINGS = 5  # the power method reaches the 32nd power
-_MOST_GRID = 48  # maps are smooth, so they are found on a grid of this side and interpolated
+_SECOND_FROM = 0.7
+_FOLDED_SHARE = 1e-3
 
 
-def _centre(shared: Array) -> tuple[slice, slice]:
+def calibration_centre(lines: Lines) -> Array:
+    """[echo, coil, kz, ky, kx]: the box about the centre that all echoes have read, or else the one that read most."""
+    echoes: Array | slice = slice(None)
+    box = _centre(lines.shared)
+    if _is_too_small(box, lines.sides):
+        boxes = [_centre(np.broadcast_to(mask, lines.sides)) for mask in lines.mask]
+        echoes = np.argmax([math.prod(_sides(each)) for each in boxes], keepdims=True)
+        box = boxes[echoes[0]]
+    if _is_too_small(box, lines.sides):
+        raise InputError(f"coil maps need at least {_LEAST_CENTRE} central lines of k-space, or a calibration scan")
+    return lines.inside(box, echoes)
+
+
+def _sides(box: Box) -> list[int]:
+    return [each.stop - each.start for each in box]
+
+
+def _is_too_small(box: Box, sides: Sides) -> bool:
+    return any(side < min(_LEAST_CENTRE, full) for side, full in zip(_sides(box), sides, strict=True))
+
+
+def _centre(read: Array) -> Box:
     """The box about the origin in which every point was read, grown side by side."""
-    box = [[side // 2, side // 2 + 1] for side in shared.shape]
-    for _ in range(_MOST_CENTRE // 2):
-        for axis, end in np.ndindex(2, 2):
+    box = [[side // 2, side // 2 + 1] for side in read.shape]
+    for _ in range(_MOST_CENTRE[len(read) > 1] // 2):
+        for axis, end in np.ndindex(3, 2):
             grown = [list(each) for each in box]
-            grown[axis][end] = int(np.clip(box[axis][end] + 2 * end - 1, 0, shared.shape[axis]))
-            if shared[slice(*grown[0]), slice(*grown[1])].all():
+            grown[axis][end] = int(np.clip(box[axis][end] + 2 * end - 1, 0, read.shape[axis]))
+            if read[*(slice(*each) for each in grown)].all():
                 box = grown
-    return slice(*box[0]), slice(*box[1])
+    return tuple(slice(*each) for each in box)
 
 
-def coil_maps(kspace: Array, mask: Array) -> Array:
-    """[coil, y, x], with squares that sum to 1, from k-space [echo, coil, ky, kx] whose noise is white and 1."""
-    rows, columns = _centre(np.asarray(mask.all(axis=0)))
-    centre = kspace[:, :, rows, columns]
-    echoes, coils, *sides = centre.shape
-    if any(side < min(4, full) for side, full in zip(sides, mask.shape[1:], strict=True)):
-        raise InputError("coil maps need at least 4 central lines of k-space that every echo has read")
-    contrasts = np.linalg.svd(centre.reshape(echoes, -1), full_matrices=False)[0][:, :_CONTRASTS]
-    kernel = [min(_KERNEL, (side + 1) // 2) for side in sides]
-    windows = sliding_window_view(np.tensordot(contrasts.conj().T, centre, 1), kernel, axis=(2, 3))
-    windows = windows.transpose(1, 4, 5, 0, 2, 3).reshape(coils * kernel[0] * kernel[1], -1)
+def coil_maps(centre: Array, sides: Sides) -> Array:
+    """[set, coil, z, y, x], from the `centre` of k-space, [echo, coil, kz, ky, kx], whose noise is white and 1.
+
+    In each voxel the sets are orthonormal, except that the second is 0 where nothing folds over.
+    """
+    from recon.measurement.operators.fourier import centred
+
+    is_volume = sides[0] > 1
+    centre = centred(centre, tuple(min(side, _MOST_CENTRE[is_volume] + 1) for side in centre.shape[2:]))
+    flat = centre.reshape(len(centre), -1)
+    contrasts = np.tensordot(np.linalg.eigh(flat @ flat.conj().T)[1][:, -_CONTRASTS:].conj().T, centre, 1)
+    places = [(np.linspace(0, side - 1, min(side, _MOST_GRID[is_volume])) - side // 2) / side for side in sides]
+    matrices = _voxel_matrices(contrasts, places)
+    first = _without_jumps(_powered(matrices))
+    maps = _interpolated(first, sides)
+    maps /= np.linalg.norm(maps, axis=0)
+    second, where = _second_set(matrices, first, _coil_images(contrasts, places))
+    if not where.any():
+        return maps[None]
+    others = _interpolated(second, sides)
+    others -= maps * (maps.conj() * others).sum(axis=0)
+    others *= (_interpolated(where[..., None].astype(np.float32), sides)[0] > 0.5) / (
+        np.linalg.norm(others, axis=0) + 1e-9
+    )
+    return np.stack([maps, others])
+
+
+def _voxel_matrices(contrasts: Array, places: list[Array]) -> Array:
+    """[z, y, x, coil, coil]. Windows of k-space lie in a subspace, whose projector acts on each voxel as a small matrix."""
+    coils, *sides = contrasts.shape[1:]
+    kernel = [min(_KERNEL[sides[0] > 1], (side + 1) // 2) for side in sides]
+    windows = sliding_window_view(contrasts, kernel, axis=(2, 3, 4)).transpose(1, 5, 6, 7, 0, 2, 3, 4)
+    windows = windows.reshape(coils * math.prod(kernel), -1)
     values, vectors = np.linalg.eigh(windows @ windows.conj().T)
     noise = 2 * np.sum(np.sqrt(windows.shape)) ** 2
     signal = vectors[:, values >= min(values[-1], max(1.5 * noise, _LEAST_SHARE * values[-1]))]
-    projector = (signal @ signal.conj().T).reshape(coils, *kernel, coils, *kernel)
-    # At each voxel the projector acts on the coils as a small matrix, whose leading eigenvector is the map.
-    waves = []
-    for side, length in zip(mask.shape[1:], kernel, strict=True):
-        places = (np.linspace(0, side - 1, min(side, _MOST_GRID)) - side // 2) / side
+    matrices = (signal @ signal.conj().T).reshape(coils, *kernel, coils, *kernel).transpose(1, 5, 2, 6, 3, 7, 0, 4)
+    for axis, (along, length) in enumerate(zip(places, kernel, strict=True)):
         offsets = np.subtract.outer(np.arange(length), np.arange(length))
-        waves.append(np.exp(2j * np.pi * places[:, None, None] * offsets).astype(np.complex64))
-    matrices = np.einsum("aijbkl,yik,xjl->yxab", projector, *waves, optimize=True)
+        waves = np.exp(2j * np.pi * along[:, None, None] * offsets).astype(np.complex64) / length
+        matrices = np.moveaxis(np.tensordot(waves, matrices, ((1, 2), (axis, axis + 1))), 0, axis)
+    return np.ascontiguousarray(matrices)
+
+
+def _coil_images(contrasts: Array, places: list[Array]) -> Array:
+    """[z, y, x, coil, contrast]: the blurred images that the centre gives, with a window against ringing."""
+    images = np.moveaxis(contrasts, (1, 0), (-2, -1))
+    for axis, along in enumerate(places):
+        side = images.shape[axis]
+        waves = np.exp(2j * np.pi * np.outer(along, np.arange(side) - side // 2)) * np.hanning(side + 2)[1:-1]
+        images = _along(waves.astype(np.complex64), images, axis)
+    return images
+
+
+def _powered(matrices: Array) -> Array:
+    """High powers, in whose range little but the leading eigenvector is left."""
     for _ in range(_SQUARINGS):
-        matrices /= np.maximum(np.einsum("yxaa->yx", matrices).real, 1e-30)[..., None, None]
+        matrices = matrices / np.maximum(np.einsum("...aa->...", matrices).real, 1e-30)[..., None, None]
         matrices = matrices @ matrices
-    coarse = np.moveaxis(_without_jumps(matrices), -1, 0)
-    factors = [full / side for full, side in zip(mask.shape[1:], coarse.shape[1:], strict=True)]
-    maps = np.stack([scipy.ndimage.zoom(each, factors, order=3, mode="nearest") for each in coarse])
-    return np.asarray(maps / np.linalg.norm(maps, axis=0))
+    return matrices
+
+
+def _in_range(matrices: Array, near: Array) -> Array:
+    """Unit vectors in the range of nearly rank-one matrices, in phase with those given."""
+    vectors = (matrices @ near[..., None])[..., 0] + 1e-12 * near
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
 
 
 def _without_jumps(matrices: Array) -> Array:
-    """Unit vectors [y, x, coil] in the range of nearly rank-one matrices, each in phase with its neighbour nearer the centre.
+    """[..., coil], each in phase with its neighbour nearer the centre.
 
     A fixed reference coil would leave a vortex in the phase wherever that coil is blind.
     """
-    height, width, coils, _ = matrices.shape
-    vectors = np.empty((height, width, coils), matrices.dtype)
-
-    def followed(here: Array, neighbour: Array) -> Array:
-        vector = (here @ neighbour[..., None])[..., 0] + 1e-12 * neighbour
-        return np.asarray(vector / np.linalg.norm(vector, axis=-1, keepdims=True))
-
-    y, x = height // 2, width // 2
-    vectors[y, x] = np.linalg.eigh(matrices[y, x])[1][:, -1]
-    for column in (*range(x + 1, width), *range(x - 1, -1, -1)):
-        vectors[y, column] = followed(matrices[y, column], vectors[y, column - np.sign(column - x)])
-    for row in (*range(y + 1, height), *range(y - 1, -1, -1)):
-        vectors[row] = followed(matrices[row], vectors[row - np.sign(row - y)])
+    if matrices.ndim == 2:
+        return np.asarray(np.linalg.eigh(matrices)[1][:, -1])
+    vectors = np.empty(matrices.shape[:-1], matrices.dtype)
+    middle = len(matrices) // 2
+    vectors[middle] = _without_jumps(matrices[middle])
+    for at in (*range(middle + 1, len(matrices)), *range(middle - 1, -1, -1)):
+        vectors[at] = _in_range(matrices[at], vectors[at - np.sign(at - middle)])
     return vectors
+
+
+def _second_set(matrices: Array, first: Array, images: Array) -> tuple[Array, Array]:
+    """Unit vectors [z, y, x, coil] across the first set, and the voxels in which they are needed."""
+    across = np.eye(first.shape[-1], dtype=np.float32) - first[..., None] * first[..., None, :].conj()
+    rest = across @ matrices @ across
+    left = across @ images
+    flat = np.moveaxis(left, -2, 0).reshape(first.shape[-1], -1)
+    second = _in_range(_powered(rest), np.broadcast_to(np.linalg.eigh(flat @ flat.conj().T)[1][:, -1], first.shape))
+    eigenvalue = np.einsum("...a,...ab,...b->...", second.conj(), rest, second).real
+    energy = np.sum(np.abs(second[..., None, :].conj() @ left) ** 2, axis=(-2, -1))
+    total = np.sum(np.abs(images) ** 2, axis=(-2, -1))
+    where = eigenvalue > _SECOND_FROM
+    import os
+
+    if os.environ.get("V"):
+        print(
+            f"eig max {eigenvalue.max():.3f} share>.7 {where.mean():.2f} >.95 {(eigenvalue > 0.95).mean():.2f} energy {(energy * where).sum() / total.sum():.1e} peak {(energy * where).max() / total.max():.1e}"
+        )
+    return second, where & ((energy * where).sum() > _FOLDED_SHARE * total.sum())
+
+
+def _interpolated(coarse: Array, sides: Sides) -> Array:
+    """From [z, y, x, coil] to [coil, z, y, x], by cubic splines."""
+    values = np.moveaxis(coarse, -1, 0)
+    for axis, side in enumerate(sides, 1):
+        if side != (own := values.shape[axis]):
+            splines = scipy.ndimage.zoom(np.eye(own, dtype=np.float32), (side / own, 1), order=3, mode="nearest")
+            values = _along(splines, values, axis)
+    return np.array(values, order="C")
+
+
+def _along(matrix: Array, values: Array, axis: int) -> Array:
+    return np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)

@@ -1,13 +1,16 @@
 """The few decay curves of which all voxels' echoes are mixtures, learned from the centre of k-space."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from recon.kspace.lines import Lines
 from recon.measurement.basics import Array
 
 _MOST_COMPONENTS = 8
 _CENTRE_POINTS = 400  # of k-space, from which the curves are learned; further out there is more noise than signal
+_CENTRE_PLANES = 12  # a volume gives up to this many times as many
 _EDGE = 1.1  # times the largest energy that noise gives a component
 
 
@@ -18,15 +21,19 @@ def decay_components(samples: Array) -> tuple[Array, Array]:
     return values[::-1], vectors.T[::-1]
 
 
-def decay_basis(kspace: Array, sampled: Array) -> Array:
-    """[component, echo], from k-space whose noise is 1. It is real where the echoes share their phase, as spin echoes do."""
-    echoes, height, width = sampled.shape
-    shared = np.flatnonzero(sampled.all(axis=0))
-    if echoes <= 2 or len(shared) < echoes:
+def central_points(lines: Lines) -> Array:
+    """[echo, coil, point]: those nearest the centre, of the points that every echo has read."""
+    points = np.argwhere(lines.shared).T
+    nearest = np.argsort(lines.radii(*points))[: _CENTRE_POINTS * min(lines.sides[0], _CENTRE_PLANES)]
+    return lines.at(*points[:, nearest])
+
+
+def decay_basis(centres: Sequence[Array]) -> Array:
+    """[component, echo], from slices' `central_points` with noise of 1. It is real where the echoes share their phase."""
+    echoes = len(centres[0])
+    samples = np.concatenate([each.reshape(echoes, -1) for each in centres], axis=1)
+    if echoes <= 2 or sum(each.shape[-1] for each in centres) < echoes:
         return np.eye(echoes, dtype=np.float32)
-    ky, kx = np.unravel_index(shared, (height, width))
-    central = shared[np.argsort(np.hypot(ky - height // 2, kx - width // 2))[:_CENTRE_POINTS]]
-    samples = kspace.reshape(*kspace.shape[:2], -1)[..., central]
     real = _above_noise(np.stack([samples.real, samples.imag], axis=1))
     general = _above_noise(samples / math.sqrt(2))
     if len(real) > len(general) + 1:

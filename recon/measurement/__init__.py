@@ -13,5 +13,12 @@ from recon.measurement.noise import (
     SensorNoise,
     TabulatedNoise,
 )
-from recon.measurement.operators import BlockOperator, FourierOperator, Operator, PixelOperator, TransformOperator
+from recon.measurement.operators import (
+    BlockOperator,
+    FourierOperator,
+    Operator,
+    PixelOperator,
+    TransformOperator,
+    VolumeOperator,
+)
 from recon.measurement.record import Frame, Measurement, Setup

@@ -65,7 +65,8 @@ class Instrument(Settings):
         """Measure a scene, in any form that `stream` takes. Estimates keep its units."""
         return Measurement.of(frame for frame, _ in self.stream(scene, seed))
 
-    def frame_count(self) -> int:
+    def frame_count(self, scene: Any = None) -> int:
+        """That `stream` yields. Only a scanner's depends on the scene, which may have several slices."""
         return 1
 
     def tissues(self, scene: Any) -> TissueMaps | None:

@@ -22,7 +22,7 @@ class Setup:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if "slice" in self.operator.shape.axes:
+        if "slice" in self.operator.shape.axes and not self.operator.is_volume:
             raise InputError("a frame holds one slice; give a volume's slices as frames")
         self.noise.check_operator(self.operator)
 
@@ -50,17 +50,28 @@ class Frame:
         self.setup.noise.check_readings(used, operator)
 
     def stored_truth(self, truth: Array) -> Array:
-        """A picture of the scene as files hold it: [y, x, channel], in single precision."""
+        """A picture of the scene as files hold it: [y, x, channel] or [slice, y, x, channel], in single precision."""
         channels, *sides = self.setup.operator.shape
-        if np.atleast_3d(truth).shape != (*sides, channels):
+        if truth.shape != (*sides, channels) and (truth.shape, channels) != (tuple(sides), 1):
             raise InputError(f"the truth is {dimensions(truth.shape)}, the image {dimensions([*sides, channels])}")
-        return np.atleast_3d(truth).astype(np.complex64 if np.iscomplexobj(truth) else np.float32)
+        return truth.reshape(*sides, channels).astype(np.complex64 if np.iscomplexobj(truth) else np.float32)
 
     @property
     def used(self) -> Array:
         """Marks the readings that count: those that are valid, and that the operator takes."""
         valid = np.ones(self.readings.shape, bool) if self.valid is None else self.valid
         return self.setup.operator.taken(valid)
+
+    @property
+    def used_readings(self) -> Array:
+        """Those readings in a row, without a copy if they are all."""
+        return self.readings.reshape(-1) if (used := self.used).all() else self.readings[used]
+
+    def thinned(self, readings: int, rng: np.random.Generator) -> Frame:
+        """With only about this many readings, where its operator then has less work."""
+        operator, kept = self.setup.operator.thinned(readings, rng)
+        valid = None if self.valid is None else self.valid[kept]
+        return replace(self, readings=self.readings[kept], setup=replace(self.setup, operator=operator), valid=valid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +124,19 @@ class Measurement:
         return self._frame(index, self._first_setup if since is None else self.changes[since])
 
     def __iter__(self) -> Iterator[Frame]:
+        return (self._frame(index, setup) for index, setup in enumerate(self.setups()))
+
+    def setups(self) -> Iterator[Setup]:
+        """Each frame's, without reading it."""
         setup = self._first_setup
         for index in range(len(self)):
             setup = self.changes.get(index, setup)
-            yield self._frame(index, setup)
+            yield setup
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether it says where in a scanner its frames lie."""
+        return "affine" in self.settings
 
     def unblurred(self) -> Measurement:
         """The same readings, as those of the blurred scene."""

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, smoothed
+from recon.measurement.compiled import in_threads
 from recon.priors.base import Prior
 
+_WINDOW = 7
+_SHRINK = 1.5
 _MOST_SAMPLES = 2**14  # pixels from which the basis is learned
 
 
@@ -19,6 +22,26 @@ class InPrincipalComponents:
     def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         basis = ChannelBasis.of(guide)
         return basis.restore(self.prior(basis.project(noisy), variance, basis.project(guide), iteration))
+
+
+@dataclass(frozen=True)
+class OnLeading:
+    """A prior that is applied to this many leading channels. The others are shrunk where they hold little but noise."""
+
+    prior: Prior
+    count: int
+
+    def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
+        clean = np.empty_like(noisy)
+        clean[: self.count] = self.prior(noisy[: self.count], variance, guide[: self.count], iteration)
+
+        def shrink(channel: int) -> None:
+            energy = smoothed(noisy[channel] ** 2, _WINDOW)
+            clean[channel] = noisy[channel] * (1 - _SHRINK * variance / np.maximum(energy, _SHRINK * variance))
+
+        for _ in in_threads(shrink, range(self.count, len(noisy))):
+            pass
+        return clean
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,12 @@ def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
         metrics[key] = float(np.median(known)) if len(known) else None
     if tissues is None:
         return metrics
-    labels = np.where(middle_slice(maps.mask), tissues.labels(), -1)
-    mwf, t2 = true_fraction(maps, tissues), tissues.t2_s()
+    labels = np.where(maps.mask, tissues.labels().reshape(maps.mask.shape), -1)
+    mwf, t2 = true_fraction(maps, tissues), tissues.t2_s().reshape(maps.mask.shape)
     shares = np.zeros(maps.mask.shape)
     shares[maps.mask] = fraction_of(maps.spectra, share_below(maps.spectrum_t2_s, maps.choices.cutoff_s))
-    errors, t2_errors = middle_slice(shares) - mwf, middle_slice(maps.t2) - t2
-    sd = middle_slice(maps.mwf_sd)
+    errors, t2_errors = shares - mwf, maps.t2 - t2
+    sd = maps.mwf_sd
     metrics["tissues"] = {}
     for index, name in enumerate(tissues.names):
         if (inside := labels == index).any():
@@ -49,9 +49,4 @@ def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
 
 def true_fraction(maps: Maps, tissues: TissueMaps) -> Array:
     """A cut-off that the fit chose is part of what is scored, so only one that was given defines the truth."""
-    return tissues.myelin_fraction(maps.choices.options.cutoff_s)
-
-
-def middle_slice(volume: Array) -> Array:
-    volume = np.atleast_2d(volume)
-    return volume.reshape(*volume.shape[:2], -1)[:, :, volume[0, 0].size // 2]
+    return tissues.myelin_fraction(maps.choices.options.cutoff_s).reshape(maps.mask.shape)

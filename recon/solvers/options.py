@@ -14,6 +14,7 @@ _TextIsPath = BeforeValidator(lambda value: Path(value) if isinstance(value, str
 class Options(Settings):
     effort: Effort = setting("normal", "`fast`, `normal` or `best`, for `auto`.")
     mend: bool = setting(True, "Whether `auto` looks for a single-pixel camera's faults, and undoes them.")
+    neighbours: bool = setting(True, "Whether `auto` lets a scan's neighbouring slices inform each other.")
     penalty: NonNegative | None = setting(None, "The sparsity weight lambda. By default chosen from the data.", le=1e12)
     iterations: Count | None = setting(None, "The most iterations. By default the paper's.", le=10**6)
     atoms: Count | None = setting(None, "Atoms of a learned dictionary. By default the paper's.", le=4096)

@@ -124,7 +124,9 @@ class Sampler:
             instrument = scenario.instrument
             settings = self.sources[(start + at) % len(self.sources)].settings(scenario.scene, variants[at])
             scene = instrument.scene_from(_Sample(lambda _: Still(pictures()[at], 1.0), settings.specimen))
-            ((frame, truth),) = instrument.stream(scene, seeds[at])
+            frame, truth = next(instrument.stream(scene, seeds[at]))
+            if instrument.frame_count(scene) > 1 or frame.setup.operator.is_volume:
+                raise InputError("a sample is one slice; leave out scene.slices, or give the slices as separate scenes")
             arrays = instrument.sample_arrays(frame, np.asarray(truth))
             if tissues := instrument.tissues(scene):
                 maps = {"mwf": tissues.myelin_fraction(scenario.fit.cutoff_s), "t2_s": tissues.t2_s()}

@@ -90,7 +90,7 @@ def _scores(
         from recon.relaxometry.fitting import fit_quietly
         from recon.relaxometry.scoring import map_metrics
 
-        maps = fit_quietly(images[0], times, tissues.filled(), scenario.fit)
+        maps = fit_quietly(np.squeeze(images), times, tissues.filled(), scenario.fit)
         row["mwf_rms_error"] = map_metrics(maps, tissues)["mwf_rms_error"]
     return row | {"solver_seconds": seconds}
 

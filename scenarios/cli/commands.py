@@ -16,6 +16,9 @@ from scenarios.cli.terminal import progress_bar, show
 Source = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped example.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override: instrument.ratio=0.25.")]
 MeasurementFile = Annotated[Path, Argument(metavar="FILE.h5", help="A measurement file.")]
+Scan = Annotated[
+    Path, Argument(metavar="FILE", help="A measurement file, or MRI data: ISMRMRD, Bruker, Siemens, PAR/REC or BART.")
+]
 NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", help="The measurement file to write.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
@@ -26,11 +29,9 @@ DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
 METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {DENOISERS}"
 NOISES = "gaussian, poisson, poisson-gaussian, emccd, rician, chi or curve"
 EFFORTS = "fast|normal|best"
-_READINGS = "[block, measurement] or [measurement]: a text table, .npy, .npz, .mat or HDF5. Or an ISMRMRD file."
-_STACKS = "A picture, a TIFF, NumPy, MATLAB, HDF5, ENVI or NIfTI file, or a folder of bands, DICOM or BIDS."
-_SERIES = (
-    "A measurement, ISMRMRD, NIfTI, MATLAB, NumPy or HDF5 file, a folder of DICOM or NIfTI, or a whole BIDS data set."
-)
+_READINGS = "[block, measurement] or [measurement]: a text table, .npy, .npz, .mat or HDF5. Or an MRI scanner's data."
+_STACKS = "A picture, a TIFF, NumPy, MATLAB, HDF5, ENVI, NIfTI or PAR/REC file, or a folder of bands, DICOM, BIDS or Bruker images."
+_SERIES = "A measurement, a scanner's data, a NIfTI, MATLAB, NumPy or HDF5 file, a folder of DICOM or NIfTI, or a whole BIDS data set."
 
 app = typer.Typer(
     help="Simulate compressive and photon-limited imaging hardware, and recover images from it.",
@@ -114,7 +115,7 @@ def import_(
     gaps: str | None = option(None, "missing|skip", "What its lines with no number are, likewise."),
     report: Report = None,
 ) -> None:
-    """Turn a lab's readings into a measurement file."""
+    """Turn a lab's readings, or an MRI scanner's data, into a measurement file."""
     options: dict[str, Any] = dict(block=block, pairs=pairs, pixel_order=pixel_order, channel_axis=channel_axis)
     options |= dict(noise=noise, sigma=sigma, background=background, dead_share=dead_share, psf=psf)
     options |= dict(saturation=saturation, differences=differences)
@@ -125,8 +126,8 @@ def import_(
 
 @app.command()
 def reconstruct(
-    file: MeasurementFile,
-    output: Annotated[Path, out("A .npy, .npz, .mat, .tif or .png file.")],
+    file: Scan,
+    output: Annotated[Path, out("A .npy, .npz, .mat, .tif, .png or .nii.gz file.")],
     method: str = option("auto", "NAME", f"{METHODS}."),
     effort: str = option("normal", EFFORTS, "Time against quality."),
     report: Report = None,
@@ -195,7 +196,7 @@ def fit(
     refocusing_deg: float | None = option(None, "A", "By default fitted. With --b1-map, the nominal angle."),
     regularization: str | None = option(None, "NAME", "chi-square (the default), l-curve, gcv or none."),
     method: str | None = option(None, "NAME", "Reconstructs k-space first; by default auto."),
-    key: str | None = option(None, "NAME", "The variable, series or HDF5 dataset, among several."),
+    key: str | None = option(None, "NAME", "The variable, series, stack of slices or HDF5 dataset, among several."),
     options: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [fit]: t1_s=1.5.")] = None,
 ) -> None:
     """Fit T2 and the myelin-water fraction, and write maps and a report."""
@@ -221,7 +222,7 @@ def fit(
 
 @app.command()
 def export(
-    file: MeasurementFile,
+    file: Scan,
     output: Annotated[
         Path, out("For a scan: .mrd or .h5 (ISMRMRD), or .cfl (BART). For a camera's patterns: a folder.")
     ],

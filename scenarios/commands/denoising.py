@@ -9,7 +9,8 @@ import numpy as np
 
 import recon
 from recon.denoiser import noisy_image, with_stated
-from recon.formats.ismrmrd import holds_measurement
+from recon.formats import measurements
+from recon.formats.scanners import consoles
 from recon.formats.stack import Stack
 from recon.formats.stacks import check_stack_output, is_folder, read_beside, read_stack, write_bands
 from recon.formats.suffixes import function_for
@@ -43,9 +44,9 @@ def denoise_file(
             except that `bad_bands` adds to its list.
     """
     path, output = Path(path), Path(output)
-    if holds_measurement(path, key):
-        image, axis, sigma = noisy_image(function_for("measurement", path)(path))
-        stack = Stack(image, "measurement", [path], channel_axis=axis, sigma=sigma)
+    if measurements.holds_measurement(path, key) and not consoles.holds_images(path):
+        image, axis, sigma = noisy_image(measurements.read(path))
+        stack = Stack(image, "measurement", measurements.files_of(path), channel_axis=axis, sigma=sigma)
     else:
         stack = read_stack(path, key)
     given: dict[str, Any] = {name: value for name, value in (options | {"mask": mask}).items() if value is not None}

@@ -1,5 +1,6 @@
 """A series of echo images as `fit` takes it, with its times."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import recon
-from recon.formats.scanners import nifti
+from recon.formats.scanners.series import one_of, series_of
 from recon.formats.stack import Stack
 from recon.measurement.basics import Array, InputError, naming
 from recon.relaxometry.series import checked_times, is_plausible
@@ -27,15 +28,12 @@ def echoes_last(stack: Stack) -> Stack:
     return replace(stack, array=np.moveaxis(stack.array, axis, -1), channel_axis=stack.array.ndim - 1)
 
 
-def scanned(image: Array, measurement: recon.Measurement, files: list[Path]) -> Stack:
-    """A scan's estimate as a series [y, x, slice, echo], placed as the scan says."""
-    channels, *sides = measurement.operator.shape
-    settings = measurement.settings
-    affine = settings.get("affine") or np.diag([*(1e3 * np.array(settings.get("voxel_size_m", (1e-3,) * 3))), 1])
-    images = np.moveaxis(image.reshape(-1, *sides, channels), 0, 2)
-    header = nifti.placed(np.reshape(affine, (4, 4)))
-    times = settings.get("echo_times_s")
-    return Stack(images, "nifti", files, header, 3, echo_times_s=times, is_nominal="affine" not in settings)
+def scanned(
+    measurement: recon.Measurement, images: Sequence[Array] | Array | None, files: list[Path], key: str | None = None
+) -> Stack:
+    """A scan's estimates, one for each frame, as a series [y, x, slice, echo]. Without them, it only has the geometry."""
+    series = one_of(series_of(measurement, images), key)
+    return (replace(series, array=series.array[..., :1]) if images is None else series.averaged()).stack(files, True)
 
 
 def echo_times(

@@ -13,7 +13,7 @@ import numpy as np
 
 import recon
 from recon.estimate import Learning
-from recon.formats.output import check_output, write_frames
+from recon.formats import measurements
 from recon.formats.suffixes import can, function_for, is_format
 from recon.measurement import FourierOperator
 from recon.measurement.basics import Array, PathLike, Progress
@@ -23,6 +23,7 @@ from recon.measurement.io.outputs import Output, with_parts
 from recon.measurement.io.reader import streaming_truth
 from recon.solve import LEARNERS, check_method, check_options, solve_frames
 from recon.solvers.options import Options
+from scenarios.commands.estimates import Pictures, sigma_path
 from scenarios.commands.regions import RegionTable, regions_path
 
 
@@ -35,14 +36,14 @@ def import_files(
     progress: Progress | None = None,
     **options: Any,
 ) -> None:
-    """Write a lab's readings as a measurement file. `options` are those of `recon.import_readings`.
+    """Write a lab's readings, or an MRI scanner's files, as a measurement file. `options` are those of `recon.import_readings`.
 
     Args:
         report: A folder that also gets the default reconstruction and its report.
     """
     from recon.formats.lab import dmd
 
-    inputs = [readings, *(dmd.files_of(Path(patterns)) if patterns else ())]
+    inputs = [readings, *(dmd.files_of(Path(patterns)) if patterns else measurements.files_of(Path(readings)))]
     inputs += [options["psf"]] if isinstance(options.get("psf"), str | os.PathLike) else []
     refuse_inputs(output, inputs)
     measurement = recon.import_readings(readings, patterns, shape, **options)
@@ -71,7 +72,7 @@ def _report(
     for path in besides:
         if real(path) in [real(Path(folder, name)) for name in PAGE_NAMES]:
             raise recon.InputError(f"{path} is the report's own; give the output another name")
-    check_room(folder, 4 * len(measurement) * math.prod(measurement.operator.shape))
+    check_room(folder, 4 * len(measurement) * math.prod(measurement.operator.shown_shape))
     names = report_names([method], isinstance(measurement.operator, FourierOperator), has_truth)
     return Output(folder, "report", names, inputs, besides)
 
@@ -88,7 +89,7 @@ def reconstruct_file(
     regions: PathLike | None = None,
     **options: Any,
 ) -> list[str]:
-    """Reconstruct a measurement file, frame by frame, into the format that `output`'s suffix names.
+    """Reconstruct a measurement file or an MRI scanner's own, frame by frame, into the format that `output`'s suffix names.
 
     Returns the names of the faults that were mended in any frame.
 
@@ -101,19 +102,24 @@ def reconstruct_file(
     """
     method = check_method(method)
     settings = check_options([method], options | {"effort": effort})
-    inputs = [path, *settings.files(), *filter(None, [regions])]
+    path = Path(path)
+    inputs = [*measurements.files_of(path), *settings.files(), *filter(None, [regions])]
     output = Path(output)
-    parts = [sigma_path(output)] if uncertainty else []
-    parts += [regions_path(output)] if regions else []
     if save_dictionary:
         _check_dictionary(Path(save_dictionary), method, inputs)
-    with recon.streaming(path) as measurement, ExitStack() as stack:
+    with measurements.streaming(path) as measurement, ExitStack() as stack:
         refuse_inputs(output, inputs)
-        check_output(output, len(measurement), measurement.operator.shape, 1 + uncertainty)
+        pictures = Pictures(measurement)
+        parts = pictures.check(output, 1 + uncertainty)
+        parts += [sigma_path(output), *pictures.check(sigma_path(output), 1)] if uncertainty else []
+        parts += [regions_path(output)] if regions else []
         table = RegionTable(Path(regions), measurement) if regions else None
         mends: set[str] = set()
         estimates = solve_frames(measurement, method, settings, progress, uncertainty, quiet=report is not None)
         if report is not None:
+            if measurements.is_from_a_scanner(path):  # a report reads a measurement file
+                path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "measurement.h5")
+                recon.write(path, measurement)
             with streaming_truth(path) as truth:
                 besides = [output, *parts, *map(Path, filter(None, [save_dictionary]))]
                 pages = _report(report, method, measurement, truth is not None, inputs, besides)
@@ -122,7 +128,7 @@ def reconstruct_file(
         if report is not None:
             from scenarios.report.reconstruction import write_report
 
-            mends.update(write_report(Path(path), scratch, [method], settings, progress)["mends"])
+            mends.update(write_report(path, scratch, [method], settings, progress)["mends"])
             estimates = estimates if uncertainty or table else _reported(scratch, measurement)
         sigmas = stack.enter_context(tempfile.TemporaryFile(dir=pending.parent))  # on disk, so that memory stays flat
 
@@ -138,10 +144,10 @@ def reconstruct_file(
                 mends.update(estimate.findings.mends)
                 yield estimate.image
 
-        write_frames(pending, images(), len(measurement))
+        pictures.write(pending, images())
         if uncertainty:
             sigmas.seek(0)
-            write_frames(sigma_path(pending), (np.load(sigmas) for _ in range(len(measurement))), len(measurement))
+            pictures.write(sigma_path(pending), (np.load(sigmas) for _ in range(len(measurement))))
         if table:
             table.write(regions_path(pending))
     return sorted(mends)
@@ -155,12 +161,6 @@ def _check_dictionary(path: Path, method: str, inputs: list[Any]) -> None:
         raise recon.InputError(f"{path}: a dictionary is an HDF5 file; name it .h5")
     if path.exists() and not is_dictionary(path):
         raise recon.InputError(f"{path} is in the way, and is no dictionary; move it, or save to another name")
-
-
-def sigma_path(output: PathLike) -> Path:
-    """picture.npy has picture-sigma.npy beside it. A PNG has no units, so it gets a TIFF."""
-    output = Path(output)
-    return output.with_name(f"{output.stem}-sigma{'.tif' if output.suffix.lower() == '.png' else output.suffix}")
 
 
 def _reported(folder: Path, measurement: recon.Measurement) -> Iterator[recon.Estimate]:
@@ -185,17 +185,19 @@ def export(
         mirrors: The mirror array's height and width. By default the patterns' own.
         format: Of the images, "png" or "bmp".
     """
-    from recon.formats import bart
     from recon.formats.lab import dmd
+    from recon.formats.raw import bart
 
     output = Path(output)
-    refuse_inputs(output, [path])
-    with recon.streaming(path) as measurement:
+    refuse_inputs(output, inputs := measurements.files_of(Path(path)))
+    with measurements.streaming(Path(path)) as measurement:
         if isinstance(measurement.operator, FourierOperator):
             write = function_for("export", output)
             check_room(output, 8 * math.prod(measurement.readings.shape))
-            with with_parts(output, [bart.other_part(output).name] * is_format(output, "bart"), [path]) as pending:
+            with with_parts(output, [bart.other_part(output).name] * is_format(output, "bart"), inputs) as pending:
                 write(pending, measurement)
+        elif measurement.is_placed:
+            raise recon.InputError(f"{path} holds a console's images, and no k-space to export")
         elif can("export", output):
             raise recon.InputError(
                 f"{path} is a camera's, whose patterns go into a folder; {output.suffix} is for scans"

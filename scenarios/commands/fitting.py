@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import recon
-from recon.formats import ismrmrd
+from recon.formats import measurements
 from recon.formats.stack import Stack
 from recon.formats.stacks import read_beside, read_stack
-from recon.formats.suffixes import function_for, is_format
+from recon.formats.suffixes import is_format
 from recon.measurement import FourierOperator
 from recon.measurement.basics import Array, InputError, PathLike, Progress, naming
 from recon.measurement.basics.labels import whole_labels
@@ -41,6 +41,7 @@ class Job:
     b1: Array | None
     labels: Array | None
     files: list[Path]
+    key: str | None
 
     @classmethod
     def read(
@@ -54,12 +55,15 @@ class Job:
     ) -> Job:
         """`times_ms` are the spacing, the first time and the list, as far as the user gave them."""
         measurement = None
-        if ismrmrd.holds_measurement(path, key):
-            measurement = function_for("measurement", path)(path)
-            if not isinstance(measurement.operator, FourierOperator):
+        if measurements.holds_measurement(path, key):
+            measurement = measurements.read(path)
+            is_kspace = isinstance(measurement.operator, FourierOperator)
+            if not (is_kspace or measurement.is_placed):
                 raise InputError(f"{path} is a camera's measurement, not an MRI scan")
-            empty = np.broadcast_to(np.float32(0), (len(measurement) * math.prod(measurement.operator.shape),))
-            series = scanned(empty, measurement, [path])
+            images = None if is_kspace else np.moveaxis(measurement.readings, 1, -1)
+            with naming(path):
+                series = scanned(measurement, images, measurements.files_of(path), key)
+            measurement = measurement if is_kspace else None
         else:
             series = echoes_last(read_stack(path, key, is_series=True))
         times = echo_times(path, series.echo_times_s, series.array.shape, *times_ms)
@@ -79,7 +83,7 @@ class Job:
                 return whole_labels(values) if what == "label map" else values
 
         maps = beside(mask, "mask"), beside(b1_map, "B1 map"), beside(regions, "label map")
-        return cls(path, series, measurement, times, *maps, files)
+        return cls(path, series, measurement, times, *maps, files, key)
 
     def fit_into(self, folder: Path, options: FitOptions, method: str | None, progress: Progress | None) -> recon.Maps:
         """Write the maps, the choices and the report."""
@@ -105,25 +109,26 @@ class Job:
         from recon.misfit import residuals_of
         from scenarios.report.scoring import TOO_LARGE, verdict_on
 
+        is_t2_star = self.series.kind == "nifti" and is_gradient_echo(self.series)
+        findings = ["These are gradient echoes, so the maps show T2*, not T2."] * is_t2_star
         if self.measurement is None:
             if method:
                 raise InputError(
                     f"{self.path} holds images, and --method only reconstructs k-space; to denoise, run denoise first"
                 )
-            is_t2_star = self.series.kind == "nifti" and is_gradient_echo(self.series)
-            return self.series, None, ["These are gradient echoes, so the maps show T2*, not T2."] * is_t2_star
+            return self.series, None, findings
         estimates = list(recon.reconstruct_frames(self.measurement, method or "auto", progress=progress))
         misfits = [residuals_of(frame, each) for frame, each in zip(self.measurement, estimates, strict=True)]
         sizes = [math.sqrt(np.mean(each**2)) for each in misfits if verdict_on(each) == TOO_LARGE]
         poor = [each for each in sizes if each > _POOR_K_SPACE]
-        findings = []
         if poor:
             findings.append(
                 f"The reconstruction doesn't explain the k-space of {len(poor)} of {len(misfits)} slices: its residuals are up "
                 f"to {max(poor):.1f} times the noise. Look for motion, fold-over or too few calibration lines."
             )
-        series = scanned(np.stack([each.image for each in estimates]), self.measurement, [])
-        return series, None if ismrmrd.is_ismrmrd(self.path) else read_tissues(self.path), findings
+        series = scanned(self.measurement, [each.image for each in estimates], [], self.key)
+        tissues = None if measurements.is_raw(self.path) else read_tissues(self.path)
+        return series, tissues and tissues.slices_last(), findings
 
 
 def fit_options(options: dict[str, Any]) -> tuple[FitOptions, list[Path]]:
@@ -161,7 +166,7 @@ def fit_file(
         first_echo_ms: By default one spacing.
         b1_map: A file of measured flip angles over nominal, or percent.
         regions: A file of labels. Each region gets a row in regions.csv.
-        method: That reconstructs a measurement or an ISMRMRD file first; by default `auto`.
+        method: That reconstructs k-space first; by default `auto`.
         options: As for `recon.fit`. A profile or a pulse may be a file's name.
     """
     settings, files = fit_options(options)

@@ -9,10 +9,11 @@ import numpy as np
 import recon
 from recon.formats.libraries import parsing
 from recon.measurement.io.atomic import replacing
+from scenarios.commands.estimates import tagged
 
 
 def regions_path(output: Path) -> Path:
-    return output.with_name(f"{output.stem}-regions.csv")
+    return tagged(output, "regions", ".csv")
 
 
 class RegionTable:

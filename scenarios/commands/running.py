@@ -24,9 +24,9 @@ def _record(
     scenario: Scenario, output: PathLike, progress: Progress | None, home: PathLike | None = None, estimates: int = 0
 ) -> Simulation:
     """`home` is the folder that is also to hold this many `estimates` of each frame."""
-    count = scenario.instrument.frame_count()
     with recon.recording(output, scenario.toml()) as recorder:
         simulation = scenario.simulation()
+        count = simulation.length
         for index, (frame, truth) in enumerate(simulation.frames):
             if index < 2:  # only the second frame shows whether each has a truth of its own
                 pictures = estimates + (index == 1 and truth is not None)

@@ -25,10 +25,11 @@ def inspect(path: PathLike) -> dict[str, Any]:
         for index in range(len(truth) if has_truth else 0):
             truth[index]
     with recon.streaming(path) as measurement:
-        channels, height, width = measurement.operator.shape
+        channels, *slices, height, width = measurement.operator.shown_shape
         noise = measurement.noise
         tally = _tally(measurement)
         facts: dict[str, Any] = {"frames": len(measurement), "height": height, "width": width, "channels": channels}
+        facts |= {"slices": slices[0]} if slices else {}
         facts |= measurement.operator.describe(tally["readings"] / len(measurement)) | noise.describe()
         facts |= {**measurement.settings, "setup_changes": len(measurement.changes), **tally}
         diagnosis = _diagnosis(measurement)
@@ -63,7 +64,7 @@ def _tally(measurement: recon.Measurement) -> dict[str, Any]:
     total = 0.0
     least, most = math.inf, -math.inf
     for frame in measurement:
-        used = frame.readings[frame.used]
+        used = frame.used_readings
         count += used.size
         invalid += frame.readings.size - used.size
         if used.size:

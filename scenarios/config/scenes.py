@@ -39,6 +39,10 @@ class SceneSettings(Settings):
     flicker_hz: Positive | None = setting(None, "The lamp's rate of flicker, such as 100.")
     flicker_depth: NonNegative = setting(0.5, "How far its light dips, as a fraction.", le=1)
     tissues: Path | None = setting(None, "For `cpmg`: the table of tissues that makes `path` a label map.")
+    slices: Count | None = setting(None, "Of a phantom. More than 1 makes a built-in one a volume.", le=1024)
+    slice_thickness_m: Positive | None = setting(
+        None, "Of those. A built-in phantom's are at most two voxels thick by default."
+    )
     variant: Natural = setting(0, "Each number gives another generated scene, or another anatomy and tissue values.")
     t2_scale: Positive = setting(1.0, "Multiplies a phantom's T2s.")
     myelin_scale: NonNegative = setting(1.0, "Multiplies the density of its pools with a T2 below 25 ms.")
@@ -85,17 +89,30 @@ class SceneSettings(Settings):
             return Clip(_Prepared(source, self, brightest), self.rate_hz, full_scale=1.0)
 
     def specimen(self) -> Phantom | Array:
-        """What a scanner is to see: a phantom, or echo images [y, x, echo] with the brightest at 1."""
+        """What a scanner is to see: a phantom, or echo images with the brightest at 1. Files have slices third, as NIfTI does."""
         if self.path is None:
-            subject = phantom(str(self.builtin), self.size or _PHANTOM_SIZE, self.variant)
+            subject = phantom(
+                str(self.builtin), self.size or _PHANTOM_SIZE, self.variant, self.slices or 1, self.slice_thickness_m
+            )
         elif self.tissues:
             tissues = read_tissues(self.tissues)
             with parsing(self.path):
-                subject = Phantom(read_labels(self.path, self.key), tissues, self.size)
+                labels = np.squeeze(read_labels(self.path, self.key))
+                labels = (
+                    np.moveaxis(labels, 2, 0) if labels.ndim == 3 and not is_format(self.path, *PICTURES) else labels
+                )
+                if labels.ndim == 3 and is_format(self.path, "png", "picture", "netpbm"):
+                    raise InputError("holds colours, and a label map has one whole number in each pixel")
+                subject = Phantom(
+                    labels, tissues, self.size, slices=self.slices, slice_thickness_m=self.slice_thickness_m
+                )
         else:
             images = np.squeeze(read_plain(self.path, self.key, "scene.key"))
-            if self.size and images.shape[:2] != (self.size, self.size):
-                raise InputError(f"{self.path}: echo images take no scene.size, and a label map needs scene.tissues")
+            if (self.size and images.shape[:2] != (self.size, self.size)) or self.slices:
+                raise InputError(
+                    f"{self.path}: echo images take no scene.size or slices, and a label map needs scene.tissues"
+                )
+            images = np.moveaxis(images, 2, 0) if images.ndim == 4 else images
             return np.asarray(images / (np.abs(images).max() or 1))
         scaled = {label: each.scaled(self.t2_scale, self.myelin_scale) for label, each in subject.tissues.items()}
         texture = subject.texture if self.texture is None else self.texture

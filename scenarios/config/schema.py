@@ -27,9 +27,10 @@ KINDS = {each.model_fields["kind"].default: each for each in get_args(Instrument
 
 
 class Simulation(NamedTuple):
-    """The frames, each with its truth; what the scene is made of, if that is known; and the device, if one runs."""
+    """The frames, each with its truth; their number; what the scene is made of, if that is known; and the device, if one runs."""
 
     frames: Iterator[tuple[Frame, Array | None]]
+    length: int
     tissues: TissueMaps | None = None
     device: Device | None = None
 
@@ -74,9 +75,10 @@ class Scenario(Settings):
     def simulation(self) -> Simulation:
         if self.device or self.faults:
             device = self.live_device()
-            return Simulation(device.stream(self.instrument.frame_count()), device=device)
+            return Simulation(device.stream(count := self.instrument.frame_count()), count, device=device)
         scene = self.light()
-        return Simulation(self.instrument.stream(scene, self.seed), self.instrument.tissues(scene))
+        frames = self.instrument.stream(scene, self.seed)
+        return Simulation(frames, self.instrument.frame_count(scene), self.instrument.tissues(scene))
 
     def light(self) -> Any:
         """The scene, as the instrument is to see it."""

@@ -9,7 +9,7 @@ import numpy as np
 from recon.measurement.basics import Array
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.relaxometry.maps import Maps
-from recon.relaxometry.scoring import map_metrics, middle_slice, true_fraction
+from recon.relaxometry.scoring import map_metrics, true_fraction
 from recon.relaxometry.series import real_signals
 from scenarios.report.map_files import file_names
 from scenarios.report.page import Figure, Section, colour_map, number, plot
@@ -38,8 +38,7 @@ def map_sections(
         if (is_known := maps.mask & np.isfinite(maps.mwf)).any():
             figures.append(_map(f"mwf{tag}", f"Myelin-water fraction{title}", maps.mwf, is_known, 0, most))
     if tissues is not None:
-        truth = true_fraction(first, tissues)
-        figures.append(colour_map("mwf-truth", "True fraction", truth, middle_slice(first.mask), 0, most))
+        figures.append(_map("mwf-truth", "True fraction", true_fraction(first, tissues), first.mask, 0, most))
     if (has_sd := first.mask & np.isfinite(first.mwf_sd)).any():
         widest = 2 * _quantile(first.mwf_sd, has_sd, 0.5)
         figures.append(_map("mwf-sd", "The fraction's standard deviation", first.mwf_sd, has_sd, 0, widest))
@@ -61,7 +60,12 @@ def _quantile(values: Array, where: Array, level: float) -> float:
 
 
 def _map(name: str, caption: str, values: Array, mask: Array, low: float, high: float) -> Figure:
-    return colour_map(name, caption, middle_slice(values), middle_slice(mask), low, high)
+    return colour_map(name, caption, _middle_slice(values), _middle_slice(mask), low, high)
+
+
+def _middle_slice(volume: Array) -> Array:
+    volume = np.atleast_2d(volume)
+    return volume.reshape(*volume.shape[:2], -1)[:, :, volume[0, 0].size // 2]
 
 
 def _curves(maps: Maps, images: Array, times_s: Array, tissues: TissueMaps | None) -> list[Figure]:

@@ -80,7 +80,7 @@ def write_report(
         from scenarios.report.mri import fit_outcomes, scan_sections
 
         can_fit = measurement.operator.shape.channels >= LEAST_ECHOES
-        shown, fitted = fit_outcomes(path, folder, outcomes, fit, progress) if fit and can_fit else ([], {})
+        shown, fitted = fit_outcomes(path, folder, outputs, fit, progress) if fit and can_fit else ([], {})
         sections += scan_sections(path, outcomes) + shown
         by_method = {name: each | fitted.get(name, {}) for name, each in by_method.items()}
     else:
@@ -117,7 +117,8 @@ def _quality(scores: Metrics) -> list[str]:
 
 
 def _scores(outcomes: Sequence[Outcome], facts: dict[str, Any]) -> Section:
-    text = f"{facts['height']} x {facts['width']} pixels, from {facts['measurements_per_pixel']:#.3g} measurements per pixel"
+    slices = f" in {facts['slices']} slices" if "slices" in facts else ""
+    text = f"{facts['height']} x {facts['width']} pixels{slices}, from {facts['measurements_per_pixel']:#.3g} measurements per pixel"
     if "detected_photons_per_pixel" in facts:
         text += f" and {dict(worded(facts))['detected photons per pixel']} detected photons per pixel"
     if "scan_time_s" in facts:

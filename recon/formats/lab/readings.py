@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.formats import ismrmrd
+from recon.formats import measurements
 from recon.formats.arrays import read_array
 from recon.formats.lab.logs import reading as logs
 from recon.formats.lab.logs.wanted import TableOptions, Wanted
@@ -52,7 +52,7 @@ def import_readings(
 
     Args:
         readings: [block, measurement] or [measurement], with blocks in row-major order. There may be fewer than patterns.
-            NaN marks one that is missing. An ISMRMRD file needs nothing else.
+            NaN marks one that is missing. An MRI scanner's file or folder needs nothing else.
         patterns: [block, measurement, pixel] or [measurement, pixel]; a name, such as "hadamard-natural"; a manifest;
             a folder of images; or a SciPy `LinearOperator`.
         shape: The image's height and width.
@@ -74,9 +74,11 @@ def import_readings(
     """
     path = Path(readings) if isinstance(readings, str | os.PathLike) else None
     if patterns is None:
-        if path and path.stat() and ismrmrd.is_ismrmrd(path):
-            return ismrmrd.read(path)
-        raise InputError("readings need --patterns; only an ISMRMRD file describes itself")
+        if path and path.stat() and measurements.is_from_a_scanner(path):
+            return measurements.read(path)
+        raise InputError(
+            "readings need --patterns; only an MRI scanner's files describe themselves: ISMRMRD, Bruker, Siemens, PAR/REC and BART"
+        )
     options = TableOptions.checked({"decimal": decimal, "skip_lines": skip_lines, "gaps": gaps})
     source = _read(path, key, options) if path else np.asarray(readings)
     with naming(f"{path or 'readings'} with {patterns if isinstance(patterns, str | os.PathLike) else 'patterns'}"):

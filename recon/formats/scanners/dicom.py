@@ -8,16 +8,14 @@ import numpy as np
 
 from recon.formats.scanners import nifti
 from recon.formats.scanners.dicom_images import Image, images_in
+from recon.formats.scanners.geometry import LPS_TO_RAS, even_grid
 from recon.formats.scanners.image_types import differences
 from recon.formats.stack import Stack
 from recon.formats.suffixes import is_format
-from recon.measurement.basics import Array, InputError, check_size
+from recon.measurement.basics import InputError, check_size
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 
 _PREAMBLE = 128
-_SAME_WITHIN_MM = 0.05
-_MOST_PLACES_PER_SLICE = 8  # of a grid that holds uneven slices
-_MOST_STEPS_IN_A_GAP = 4  # the least one; on a finer grid any slices would fit
 
 
 def is_dicom(path: Path) -> bool:
@@ -45,7 +43,7 @@ def read(files: list[Path], key: str | None = None) -> Stack:
     first = images[0]
     across, down = first.orientation.reshape(2, 3)
     normal = np.cross(across, down)
-    slice_of, origin, through = _slices(np.array([each.position for each in images]), normal, first.spacing[2])
+    slice_of, origin, through = even_grid(np.array([each.position for each in images]), normal, first.spacing[2])
     times, echo_of = np.unique(np.round([each.echo_time_ms or 0 for each in images], 3), return_inverse=True)
     count = len(set(slice_of.tolist()))
     if len(set(zip(slice_of, echo_of, strict=True))) != len(images) or len(images) != count * len(times):
@@ -60,7 +58,7 @@ def read(files: list[Path], key: str | None = None) -> Stack:
         array[:, :, depth, echo] = image.pixels
     affine = np.eye(4)
     affine[:3] = np.stack([down * first.spacing[0], across * first.spacing[1], through, origin], axis=1)
-    header = nifti.placed(np.diag([-1.0, -1, 1, 1]) @ affine)
+    header = nifti.placed(LPS_TO_RAS @ affine)
     header.extra["sidecar"] = {"ScanningSequence": str(first.scan.get("ScanningSequence", ""))}
     return Stack(array, "nifti", files, header, channel_axis=3, echo_times_s=times / 1e3)
 
@@ -107,28 +105,3 @@ def _check_one_decay(images: list[Image]) -> None:
     if len(times) > 1:
         numbers = ", ".join(number for number, _ in times)
         logging.getLogger("fewphoton").warning(f"The echoes come from the series {numbers}, which must share one gain.")
-
-
-def _slices(positions: Array, normal: Array, thickness: float) -> tuple[Array, Array, Array]:
-    """Each image's place on the coarsest even grid that has one for all; that grid's origin; and its step."""
-    depths = positions @ normal
-    ordered = np.sort(depths)
-    levels = ordered[np.diff(ordered, prepend=-np.inf) > _SAME_WITHIN_MM]
-    origin, span = positions[depths.argmin()], positions[depths.argmax()] - positions[depths.argmin()]
-    shares = (depths - levels[0]) / (levels[-1] - levels[0]) if len(levels) > 1 else 0 * depths
-    for steps in range(len(levels) - 1, _MOST_PLACES_PER_SLICE * len(levels)):
-        places = np.round(shares * steps).astype(int)
-        step = span / steps if steps else normal * thickness
-        if steps and _MOST_STEPS_IN_A_GAP * (step @ normal + _SAME_WITHIN_MM) < np.diff(levels).min(initial=np.inf):
-            break
-        tolerance = max(2 * _SAME_WITHIN_MM, 0.01 * float(step @ normal))
-        if np.abs(origin + places[:, None] * step - positions).max() <= tolerance:
-            if empty := steps + 1 - len(levels):
-                message = f"The slices are unevenly spaced, so {empty} empty ones lie among them, on a grid of {step @ normal:.4g} mm."
-                logging.getLogger("fewphoton").warning(message)
-            return places, origin, step
-    gaps = ", ".join(f"{gap:g}" for gap in np.unique(np.diff(levels).round(2))[:6])
-    cause = f"are unevenly spaced, {gaps} mm apart, or shifted" if len(levels) > 1 else "are shifted"
-    raise InputError(
-        f"its images {cause} within their planes, and no even grid holds them; put one stack in the folder"
-    )

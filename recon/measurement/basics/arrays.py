@@ -15,8 +15,8 @@ Sides = tuple[int, ...]
 
 
 def as_users_see(frames: Array) -> Array:
-    """[frame, y, x, channel] without the first or last axis where its length is 1."""
-    return frames.squeeze(tuple(axis for axis in (0, 3) if frames.shape[axis] == 1))
+    """[frame, ..., channel] without the first or last axis where its length is 1."""
+    return frames.squeeze(tuple(axis for axis in (0, -1) if frames.shape[axis] == 1))
 
 
 def as_planes(image: Any, what: str = "the scene") -> Array:

@@ -12,10 +12,12 @@ class Stored:
 
     Attributes:
         stored_fields: From each name in the file to the field that it fills. None if no file can hold the record.
+        format_version: Of the oldest measurement file that can hold it.
     """
 
     kind: ClassVar[str]
     stored_fields: ClassVar[Mapping[str, str] | None] = None
+    format_version = 1
 
     def _derive(self, **values: Any) -> None:
         """Set attributes that follow from the fields, while a frozen record is being made."""

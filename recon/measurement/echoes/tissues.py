@@ -1,7 +1,7 @@
 """What a simulated object is made of: the truth that fitted maps are scored against."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _NERVOUS = re.compile(r"white|gr[ae]y|lesion|cortex|cord|nerve|tract|\b(na)?[wg]
 
 @dataclass(frozen=True, eq=False)
 class TissueMaps:
-    """Tissues on the image's grid.
+    """Tissues on the image's grid. In a volume, [y, x] below stands for [slice, y, x].
 
     Attributes:
         shares: [tissue, y, x], of each voxel. They ring about 0 and 1, as the image does.
@@ -43,7 +43,7 @@ class TissueMaps:
 
     def water(self) -> Array:
         """[pool, y, x]: each pool's density in each voxel."""
-        water = self.shares[self.pools[:, 0].astype(int)] * self.pools[:, 1, None, None].astype(np.float32)
+        water = self.shares[self.pools[:, 0].astype(int)] * self._of_pools(self.pools[:, 1]).astype(np.float32)
         if self.texture is not None:
             water *= self.texture[0]
             water[self._is_myelin()] *= self.texture[2]
@@ -56,12 +56,22 @@ class TissueMaps:
     def myelin_fraction(self, cutoff_s: float | None = None) -> Array:
         """The share of the water that is myelin water, [y, x]; with a cut-off, of all whose T2 is below it."""
         if cutoff_s is None:
-            return self._mean(self._is_myelin()[:, None, None])
-        return self._mean(self.pools[:, 3, None, None] * self.t2_factor() < cutoff_s)
+            return self._mean(self._of_pools(self._is_myelin()))
+        return self._mean(self._of_pools(self.pools[:, 3]) * self.t2_factor() < cutoff_s)
 
     def t2_s(self) -> Array:
         """The geometric mean over the water, [y, x]. Only a tissue of one pool has a true single T2."""
-        return np.asarray(np.exp(self._mean(np.log(self.pools[:, 3, None, None]))) * self.t2_factor())
+        return np.asarray(np.exp(self._mean(self._of_pools(np.log(self.pools[:, 3])))) * self.t2_factor())
+
+    def slices_last(self) -> TissueMaps:
+        """On the axes of fitted maps: a volume as [y, x, slice]."""
+        if self.shares.ndim == 3:
+            return self
+        texture = None if self.texture is None else np.moveaxis(self.texture, 1, -1)
+        return replace(self, shares=np.moveaxis(self.shares, 1, -1), texture=texture)
+
+    def _of_pools(self, values: Array) -> Array:
+        return values.reshape(-1, *[1] * (self.shares.ndim - 1))
 
     def _is_myelin(self) -> Array:
         """[pool]: below 40 ms, and below half the T2 of another pool of its tissue. Muscle's one short pool is not."""

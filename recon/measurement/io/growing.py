@@ -16,7 +16,7 @@ import numpy as np
 from recon.measurement.basics import Array, InputError, PathLike
 from recon.measurement.io import hdf5
 from recon.measurement.io.setups import setup_size
-from recon.measurement.io.writer import CHUNK_OVERHEAD_BYTES, FORMAT, FORMAT_VERSION, Recorder, store_scenario
+from recon.measurement.io.writer import CHUNK_OVERHEAD_BYTES, FORMAT, Recorder, store_scenario
 from recon.measurement.record import Frame
 
 _SAVE_EVERY_S = 0.25
@@ -103,7 +103,7 @@ def appending(path: PathLike, scenario: str | None = None) -> Iterator[Recorder]
     length = 0
     try:
         with ExitStack() as stack:
-            file = stack.enter_context(hdf5.creating(path, to_grow=True, format=FORMAT, format_version=FORMAT_VERSION))
+            file = stack.enter_context(hdf5.creating(path, to_grow=True, format=FORMAT, format_version=1))
             store_scenario(file, scenario)
 
             def publish() -> h5py.File:

@@ -4,8 +4,9 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 import h5py
 
@@ -20,10 +21,11 @@ from recon.measurement.record import Measurement
 
 @dataclass(frozen=True)
 class _OnDisk:
-    """A dataset that is read a frame at a time, and names its file when a checksum fails."""
+    """A dataset that is read a frame at a time, and names its file when a checksum fails. Its readers share a frame."""
 
     path: PathLike
     dataset: h5py.Dataset
+    _in_use: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.dataset, name)
@@ -33,7 +35,11 @@ class _OnDisk:
 
     def __getitem__(self, index: Any) -> Array:
         with hdf5.blaming(self.path):
-            return self.dataset[index]
+            if not isinstance(index, int) or self.dataset.ndim < 2:
+                return self.dataset[index]
+            if (frame := self._in_use.get(index)) is None:
+                frame = self._in_use[index] = self.dataset[index]
+            return frame
 
 
 @contextmanager

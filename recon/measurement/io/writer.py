@@ -17,7 +17,7 @@ from recon.measurement.io.setups import store_setup
 from recon.measurement.record import Frame, Measurement, Setup, check_alike, filled
 
 FORMAT = "fewphoton measurement"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest. A file states the oldest that can hold it, so that earlier releases open what they can
 _BATCH_BYTES = 2**22  # frames wait until they amount to this, since a call into HDF5 costs as much as a small frame
 _BATCH_FRAMES = 1024
 CHUNK_OVERHEAD_BYTES = 100  # its checksum, and its entry in the index
@@ -71,7 +71,7 @@ class Recorder:
             return
         frames = self._waiting
         start = self._count - len(self._waiting)
-        readings = np.stack([frame.readings for frame in frames])
+        readings = _stacked([frame.readings for frame in frames])
         dtype = self._file["readings"].dtype if start else self.dtype or readings.dtype
         stored = readings.astype(dtype, copy=False)
         if stored is not readings and not np.array_equal(stored, readings, equal_nan=True):
@@ -79,6 +79,8 @@ class Recorder:
         if (setup := frames[0].setup) != self._setup:
             store_setup(self._file.create_group(f"changes/{start}") if start else self._file, setup, self._setup)
             self._setup = setup
+            if (version := max(setup.operator.format_version, setup.noise.format_version)) > 1:
+                self._file.attrs.modify("format_version", version)
         self._extend("readings", stored, start)
         masked = any(frame.valid is not None for frame in frames)
         if masked and "valid" not in self._file:
@@ -92,7 +94,7 @@ class Recorder:
         self._extend("frame", np.array([frame.number for frame in frames], np.int64), start)
         self._extend("timestamp_ns", np.array([frame.timestamp_ns for frame in frames], np.int64), start)
         if self._truths:
-            self._extend("truth", np.stack(self._truths), len(self._file.get("truth", ())))
+            self._extend("truth", _stacked(self._truths), len(self._file.get("truth", ())))
         self._waiting, self._truths, self._bytes = [], [], 0
 
     def _extend(self, name: str, rows: Array, start: int) -> None:
@@ -123,11 +125,16 @@ class Recorder:
             raise InputError(f"{len(file['truth'])} of {self._count} frames have a truth; give it for one or for all")
         file["frame"].make_scale("frame")
         units = {"readings": self._setup.noise.units, "timestamp_ns": "ns"}
-        truth_axes = ("still" if still else "frame", "y", "x", "channel")
+        truth_axes = ("still" if still else "frame", *self._setup.operator.shape.axes[1:], "channel")
         for name, names in {"readings": axes, "valid": axes, "timestamp_ns": ("frame",), "truth": truth_axes}.items():
             if name in file:
                 hdf5.set_attributes(file[name], units=units.get(name, "1"))
                 add_scales(file, name, names)
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    """A single array, which may be a whole volume, isn't copied."""
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
 
 
 def add_scales(file: h5py.File, name: str, axes: tuple[str, ...]) -> None:
@@ -147,7 +154,7 @@ def recording(path: PathLike, scenario: str | None = None, dtype: np.dtype[Any] 
     Args:
         dtype: Of the stored readings; by default the first frames'. A value that doesn't fit is an error.
     """
-    with hdf5.creating(path, format=FORMAT, format_version=FORMAT_VERSION) as file:
+    with hdf5.creating(path, format=FORMAT, format_version=1) as file:
         store_scenario(file, scenario)
         recorder = Recorder(file, dtype)
         yield recorder

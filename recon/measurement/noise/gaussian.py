@@ -12,6 +12,9 @@ from recon.measurement.basics.errors import check_number
 from recon.measurement.noise.base import Noise
 from recon.measurement.operators import Operator
 
+_MOST_NOISE_SAMPLES = 2**15
+_LEAST_COIL_NOISE = 1e-3  # of the mean variance, for a coil that is dead
+
 
 @dataclass(frozen=True)
 class GaussianNoise(Noise):
@@ -69,15 +72,32 @@ class CoilNoise(GaussianNoise):
 
     Attributes:
         coupling: [coil, coil], their covariance over sigma^2. It is Hermitian, and its diagonal averages 1.
+        samples: [coil, sample], the noise scan that it was measured from, if there was one.
     """
 
     coupling: Array = field(kw_only=True)
+    samples: Array | None = field(default=None, kw_only=True)
 
     kind = "coils"
-    stored_fields = {"sigma": "sigma", "background": "background", "coupling": "coupling"}
+    stored_fields = {"sigma": "sigma", "background": "background", "coupling": "coupling", "samples": "samples"}
     is_independent = False
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._derive(format_version=1 + (self.samples is not None))
+
+    @classmethod
+    def of_scan(cls, samples: Array) -> Self:
+        """From a noise scan [coil, sample], on the readings' scale. Where it is short, it shows less of any coupling."""
+        samples = np.ascontiguousarray(samples[:, :_MOST_NOISE_SAMPLES], np.complex64)
+        coils, count = samples.shape
+        covariance = samples.astype(complex) @ samples.conj().T / (2 * count)
+        variance = float(np.trace(covariance).real) / coils
+        own = np.diag(np.maximum(covariance.diagonal().real, _LEAST_COIL_NOISE * variance))
+        coupling = count * covariance + coils * own
+        return cls(math.sqrt(variance), coupling=coupling * coils / np.trace(coupling).real, samples=samples)
 
     def check_operator(self, operator: Operator) -> None:
         coils = operator.axis_lengths.get("coil", 0)

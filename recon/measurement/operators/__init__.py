@@ -3,7 +3,7 @@
 from recon.measurement.operators.base import Operator, Shape
 from recon.measurement.operators.blocks import BlockOperator
 from recon.measurement.operators.blur import Blurred
-from recon.measurement.operators.fourier import EchoSubspace, FourierOperator
+from recon.measurement.operators.fourier import FourierOperator, VolumeOperator
 from recon.measurement.operators.matrix_free import MatrixFreeOperator
 from recon.measurement.operators.patterns import RandomPatterns
 from recon.measurement.operators.pixels import PixelOperator

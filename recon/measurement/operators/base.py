@@ -35,6 +35,10 @@ class Shape(tuple[int, ...]):
         """In one channel."""
         return math.prod(self.space)
 
+    def planes(self, picture: Array) -> Array:
+        """An image of this shape, from the form in which users see it: channels last, if there are several."""
+        return np.moveaxis(picture.reshape(*self.space, self.channels), -1, 0)
+
     def with_channels(self, channels: int) -> Shape:
         return Shape((channels, *self.space))
 
@@ -45,6 +49,7 @@ class Operator(Stored, ABC):
     Attributes:
         reading_axes: The names of the readings' axes, of which there are two by default.
         takes_slices: Whether the image may be a volume.
+        is_volume: Whether one frame's readings encode all its slices together.
         signed: Whether A has negative entries, which no single exposure can have.
         is_known: False while a part of A remains to be estimated from the readings.
         is_coarse_first: Whether fine detail goes unmeasured, rather than mixed in with the rest.
@@ -56,6 +61,7 @@ class Operator(Stored, ABC):
     shape: Shape
     reading_axes: tuple[str, ...] = ("channel", "measurement")
     takes_slices = False
+    is_volume = False
     signed = False
     is_known = True
     is_coarse_first = False
@@ -99,9 +105,18 @@ class Operator(Stored, ABC):
         """The patterns alone, without any optics before them."""
         return self
 
-    def normal(self) -> Callable[[Array], Array]:
-        """A^H A, as a function of one image."""
-        return lambda image: self.adjoint(self.forward(image))
+    @property
+    def shown_shape(self) -> Shape:
+        """That of `shown`'s result."""
+        return self.shape
+
+    def shown(self, image: Array) -> Array:
+        """The picture that the user asked for, where the image holds more, or is coarser."""
+        return image
+
+    def thinned(self, readings: int, rng: np.random.Generator) -> tuple[Operator, Array | slice]:
+        """An operator that makes about this many of the readings, if that saves work; and their indices."""
+        return self, slice(None)
 
     def data_step(self, misfit: Array, row_scales: Array, column_scales: Array) -> Array | None:
         """argmin_z |misfit - R A C z|^2 + |z|^2 for diagonal R and C, or None if there is no closed form."""

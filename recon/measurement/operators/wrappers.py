@@ -1,7 +1,6 @@
 """Operators that change the image, and hand it to another operator."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,10 +53,6 @@ class Wrapper(Operator):
 
     def adjoint(self, readings: Array) -> Array:
         return self.apply_adjoint(self.inner.adjoint(readings))
-
-    def normal(self) -> Callable[[Array], Array]:
-        inner = self.inner.normal()
-        return lambda image: self.apply_adjoint(inner(self.apply(image)))
 
     def footprint(self, values: Array) -> Array:
         shares = self.inner.footprint(values)

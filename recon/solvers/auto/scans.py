@@ -1,18 +1,21 @@
 """`auto` for undersampled k-space: all echoes at once, as a few images that weigh the decay curves which the centre shows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from recon.kspace.calibration import Scan
+from recon.estimate import Estimate
+from recon.kspace.calibration import Scan, joined
 from recon.kspace.subspace import decay_basis
 from recon.measurement.basics import Array, Tick, smoothed
-from recon.measurement.operators import EchoSubspace
-from recon.priors.channels import InPrincipalComponents
+from recon.priors.channels import InPrincipalComponents, OnLeading
+from recon.priors.volumes import InSlabs, Turning
 from recon.solvers.admm import Stage, admm, geometric
 from recon.solvers.auto.stacks import PLANS
-from recon.solvers.terms.data_steps import FrameByFrame, LeastSquares
+from recon.solvers.options import Options
+from recon.solvers.terms.kspace import KspaceTerm
 from recon.stacks.phase import shared_phase
 
 _GRADIENT_STEPS = 3
@@ -25,25 +28,42 @@ _DEEPEST = 1e3  # the most that it falls; below that, an iteration changes too l
 _ITERATIONS = {"fast": 5, "normal": 10, "best": 16}  # for each `_DECADES` that the variance falls
 _DECADES = 1.5
 _STEP_SIZE = 0.8  # above 1 lets noise through
+_LEADING = 6
+G = 1
+T = 0
+P = dict(matched_noise=1.0)
 
 
-def solve_undersampled(scan: Scan, effort: str, tick: Tick) -> Array:
-    """The echo images [echo, y, x], in units of the noise."""
-    mask = np.asarray(scan.operator.sampled)
-    sampled = float(mask.mean())
-    operator = EchoSubspace(scan.operator, decay_basis(scan.kspace, mask))
-    linear = LeastSquares(operator, scan.kspace, 2 * _GRADIENT_STEPS)
-    start = linear.back_projection
-    start = linear.step(np.zeros_like(start), np.array(_LINEAR_VARIANCE / sampled, np.float32), start)
-    phase = shared_phase(start[:, None])[0]  # the coils take it over, so that the images are nearly real
-    start *= phase.conj()
-    operator = replace(operator, inner=replace(scan.operator, sensitivities=scan.operator.maps * phase))
-    term = FrameByFrame([LeastSquares(operator, scan.kspace, _GRADIENT_STEPS)])
-    prior = InPrincipalComponents(replace(PLANS[effort].prior, matched_noise=1.0))
-    schedule = _schedule(start, sampled, sampled * scan.kspace.size / start.size, effort)
-    for state in admm(term, prior, schedule, start[:, None]):
+def solve_undersampled(scans: Sequence[Scan], options: Options, tick: Tick) -> list[Estimate]:
+    """A volume, or some neighbouring slices."""
+    basis = decay_basis([scan.central_points() for scan in scans])
+    maps = joined([scan.maps for scan in scans])
+    back_projection = joined([scan.back_projection(basis) for scan in scans])
+    masks = [scan.lines.mask for scan in scans]
+    sampled = float(np.mean([mask.mean() for mask in masks]))
+    nothing = np.zeros_like(back_projection)
+    linear = KspaceTerm(maps, back_projection, masks, basis, 2 * _GRADIENT_STEPS)
+    start = linear.step(nothing, np.array(_LINEAR_VARIANCE / sampled), nothing).reshape(nothing.shape)
+    del linear
+    phase = np.stack([shared_phase(each) for each in start])[
+        :, None
+    ]  # the coils take it over, so images are nearly real
+    term = KspaceTerm(maps * phase, back_projection * phase.conj(), masks, basis, _GRADIENT_STEPS)
+    start = (start * phase.conj()).reshape(-1, *start.shape[2:])
+    prior = replace(PLANS[options.effort].prior, **P)
+    prior = prior if options.neighbours else replace(prior, frames_around=0)
+    prior = InSlabs(prior, G) if G > 1 else prior
+    prior = Turning(prior) if T else prior
+    readings_per_unknown = sampled * maps.shape[1] * basis.shape[1] / len(basis)
+    schedule = _schedule(start, sampled, readings_per_unknown, options.effort)
+    import os
+
+    if os.environ.get("V"):
+        print(back_projection.shape, len(schedule), schedule[0], schedule[-1])
+    for state in admm(term, InPrincipalComponents(OnLeading(prior, _LEADING)), schedule, start):
         tick((state.iteration + 1) / len(schedule))
-    return operator.apply(state.estimate[:, 0] * phase)
+    components = np.split(state.estimate.reshape(nothing.shape) * phase, len(scans), axis=2)
+    return [scan.estimate(each, basis) for scan, each in zip(scans, components, strict=True)]
 
 
 def _schedule(start: Array, sampled: float, readings_per_unknown: float, effort: str) -> list[Stage]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.measurement import Operator
 from recon.measurement.basics import Array, Linear, Values
 from recon.solvers.admm import DataTerm
 from recon.solvers.terms.weighted import Variances, WeightedReadings
@@ -65,22 +64,6 @@ class DataStep:
             return data.adjoint(weights * data.forward(direction)) + direction / variance
 
         return conjugate_gradients(apply, change, residual, scaling, self.steps)
-
-
-class LeastSquares:
-    """The data term of readings whose noise is white and of variance 1. The weights never change, so A^H A is prepared once."""
-
-    def __init__(self, operator: Operator, readings: Array, steps: int) -> None:
-        self.back_projection = operator.adjoint(readings)
-        self._normal = operator.normal()
-        self._steps = steps
-        self._last: Array | None = None
-
-    def step(self, guess: Array, variance: Array, estimate: Array) -> Array:
-        start = (estimate if self._last is None else self._last).copy()
-        residual = self.back_projection - self._normal(start) + (guess - start) / variance
-        self._last = conjugate_gradients(lambda x: self._normal(x) + x / variance, start, residual, 1.0, self._steps)
-        return self._last
 
 
 @dataclass(frozen=True)

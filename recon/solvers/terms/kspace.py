@@ -1,0 +1,61 @@
+"""The data term of scans, whose noise has been made white. Each slab of each scan is a least-squares problem of its own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from recon.kspace.sense import Sampling, Slab
+from recon.measurement.basics import Array
+from recon.measurement.compiled import in_threads
+from recon.solvers.terms.data_steps import conjugate_gradients
+
+
+class KspaceTerm:
+    """On stacks [set x component, slice, y, x], in which the scans' slices follow each other.
+
+    Args:
+        maps: [set, coil, slice, y, x], of all scans.
+        back_projection: [set, component, slice, y, x].
+        masks: Each scan's, [echo, kz, ky, kx or 1].
+    """
+
+    def __init__(self, maps: Array, back_projection: Array, masks: Sequence[Array], basis: Array, steps: int) -> None:
+        self._shape, self._steps = back_projection.shape, steps
+        self._pieces = []
+        depth = masks[0].shape[1]
+        for at, mask in enumerate(masks):
+            own = slice(at * depth, (at + 1) * depth)
+            slabs = Slab.all_of(maps[:, :, own], Sampling.of(mask, basis))
+            self._pieces += [_Piece(own, slab, slab.taken(back_projection[:, :, own])) for slab in slabs]
+
+    def step(self, guess: Array, variance: Array, estimate: Array) -> Array:
+        """The variance is one number."""
+        guess, estimate = guess.reshape(self._shape), estimate.reshape(self._shape)
+        fitted = np.empty_like(guess)
+
+        def work(piece: _Piece) -> None:
+            own = np.s_[:, :, piece.slices]
+            piece.slab.put(piece.step(guess[own], float(variance), estimate[own], self._steps), fitted[own])
+
+        for _ in in_threads(work, self._pieces):
+            pass
+        return fitted.reshape(-1, *self._shape[2:])
+
+
+class _Piece:
+    """It goes on from its last answer x, and keeps A^H (y - A x) of that, which saves one transform in each step."""
+
+    def __init__(self, slices: slice, slab: Slab, back_projection: Array) -> None:
+        self.slices, self.slab = slices, slab
+        self._pull = back_projection
+        self._last: Array | None = None
+
+    def step(self, guess: Array, variance: float, estimate: Array, steps: int) -> Array:
+        if self._last is None:
+            self._last = self.slab.taken(estimate)
+            self._pull = self._pull - self.slab.normal(self._last) if self._last.any() else self._pull
+        guess = self.slab.taken(guess)
+        residual = self._pull + (guess - self._last) / variance
+        conjugate_gradients(lambda x: self.slab.normal(x) + x / variance, self._last, residual, 1.0, steps)
+        self._pull = residual - (guess - self._last) / variance
+        return self._last
