@@ -1,25 +1,21 @@
 """MRI against its peers. Each part prints a table.
 
 python benchmarks/mri.py table DATA   the joint-sparse paper's Table II, on our phantoms and a real cord (needs bm4d)
-python benchmarks/mri.py bart         acceleration 4 with 8 coils, against BART's pics (needs bart on PATH)
 python benchmarks/mri.py speed        echo trains against torchsim, and the fit against qmrpy and SciPy
 """
 
 import itertools
-import os
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from common import fewphoton, header, row, timed  # isort: skip
+from common import header, row, timed  # isort: skip
 
 import numpy as np
 
 import recon
 from mri_sim import CpmgScanner, echo_trains, phantom
 from recon.measurement.echoes.trains import trains_at
-from recon.metrics import psnr, ssim
+from recon.metrics import ssim
 
 PAPER = {"cord": {20: 0.92, 30: 0.85}, "cord-ex-vivo": {20: 0.90, 30: 0.84}}
 
@@ -47,64 +43,6 @@ def table(data):
         parts = [bm4d.bm4d(part, noise, profile) for part in (images[0].real, images[0].imag)]
         scores = [f"{ssim(image, truth):.3f}" for image in (*images, parts[0] + 1j * parts[1])]
         row(name, sigma, PAPER.get(name, {}).get(sigma, ""), *scores)
-
-
-def write_cfl(path, array):
-    """`array` has BART's axes in reverse."""
-    Path(f"{path}.hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape[::-1]))}\n")
-    array.astype(np.complex64).tofile(f"{path}.cfl")
-
-
-def call_bart(*arguments):
-    """Its CPU seconds."""
-    before = sum(os.times()[2:4])
-    subprocess.run(["bart", *map(str, arguments)], check=True, capture_output=True)
-    return sum(os.times()[2:4]) - before
-
-
-def bart(*names):
-    """BART gets whitened data and a basis of the true trains. Its settings are picked against the truth, one by one."""
-    header(
-        "Phantom",
-        "SNR",
-        "pics, dB",
-        "CPU s",
-        "Kernel, crop, rank, weight, block, iterations",
-        "auto, dB",
-        "CPU s of the command",
-    )
-    for name, snr in zip(names or ("cord", "brain"), itertools.cycle((50, 100))):
-        scanner = CpmgScanner(coils=8, acceleration=4, snr=snr, refocusing_deg=160)
-        measurement, truth = scan(scanner, subject := phantom(name, 96))
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            colouring = np.linalg.cholesky(scanner.noise_covariance(1.0))
-            kspace = np.einsum("dc,ecyx->edyx", np.linalg.inv(colouring), measurement.readings[0])
-            write_cfl("k", kspace[:, None, :, None])
-            write_cfl("first", kspace[0, :, None])
-            curves = scanner.images(subject.maps).reshape(scanner.echoes, -1)
-            basis = np.linalg.eigh(curves @ curves.T)[1].T[::-1]
-
-            def pics(kernel, crop, rank, weight, block, iterations, basis=basis, colouring=colouring, truth=truth):
-                seconds = call_bart("ecalib", "-m1", "-k", kernel, "-c", crop, "first", "maps")
-                maps = np.fromfile("maps.cfl", np.complex64).reshape(-1, *truth.shape[:2])
-                scale = np.linalg.norm(np.tensordot(colouring, maps, 1), axis=0)[..., None]
-                write_cfl("basis", basis[:rank].reshape(rank, -1, 1, 1, 1, 1, 1))
-                options = ["-S", "-e", "-i", iterations, "-R", f"L:3:3:{weight}", "-b", block, "-B", "basis"]
-                seconds += call_bart("pics", *options, "k", "maps", "x")
-                parts = np.fromfile("x.cfl", np.complex64).reshape(rank, *truth.shape[:2])
-                return psnr(np.tensordot(parts, basis[:rank], (0, 0)) * scale, truth), seconds
-
-            best, tried = (4, 0, 4, 0.004, 8, 50), {}
-            for axis, values in enumerate(([3, 4, 5], [0, 0.8], [3, 4], [0.002, 0.004, 0.008], [4, 8], [25, 50, 100])):
-                options = [(*best[:axis], value, *best[axis + 1 :]) for value in values]
-                tried |= {each: pics(*each) for each in options if each not in tried}
-                top = max(tried[each][0] for each in options)
-                best = next(each for each in options if tried[each][0] >= top - 0.1 * (axis == 5))
-            recon.write("m.h5", measurement)
-            seconds = min(fewphoton("reconstruct", "m.h5", "-o", "e.npy")[1] for _ in range(2))
-            row(name, snr, *tried[best], best, psnr(np.load("e.npy"), truth), seconds)
-            os.chdir(tempfile.gettempdir())
 
 
 def scipy_fit(signal, bases, factor):
@@ -175,4 +113,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    {"table": table, "bart": bart, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    {"table": table, "speed": speed}[sys.argv[1]](*sys.argv[2:])

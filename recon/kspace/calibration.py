@@ -8,7 +8,7 @@ import numpy as np
 
 from recon.estimate import Estimate
 from recon.kspace.coil_maps import calibration_centre, coil_maps
-from recon.kspace.coil_noise import noise_covariance, whitening
+from recon.kspace.coil_noise import noise_covariance, on_the_scale_of, whitening
 from recon.kspace.lines import Lines
 from recon.kspace.subspace import central_points
 from recon.measurement import CoilNoise, FourierOperator, Frame, Noise
@@ -26,7 +26,7 @@ class Scan:
     Attributes:
         mixing: [virtual coil, coil].
         maps: [set, virtual coil, z, y, x]. They are orthonormal in each voxel, where they aren't 0.
-        coils: [set, coil, z, y, x]: the same as the scanner's own coils see them.
+        unmixing: [coil, virtual coil], back to the scanner's own.
         stated: The frame's own operator.
         noise: Of the scanner's own coils.
     """
@@ -34,7 +34,7 @@ class Scan:
     lines: Lines
     mixing: Array
     maps: Array
-    coils: Array
+    unmixing: Array
     stated: FourierOperator
     noise: Noise
 
@@ -45,8 +45,10 @@ class Scan:
         if not lines.mask.any():
             raise InputError("no point of k-space was read by all coils")
         noise = frame.setup.noise
+        if isinstance(noise, CoilNoise) and noise.samples is not None:
+            noise = on_the_scale_of(lines, noise)
         known = noise.coil_covariance(stated.coils)
-        mixing, covariance = whitening(noise_covariance(lines) if known is None else known, lines)
+        mixing, covariance = whitening(noise_covariance(lines) if known is None else known, lines, stated.is_known)
         if known is None:
             variance = float(np.trace(covariance).real) / stated.coils
             sigma = variance**0.5 if noise.level is None else noise.level
@@ -54,13 +56,12 @@ class Scan:
         unmixing = np.linalg.inv(mixing)[:, :_MOST_COILS].astype(np.complex64)
         mixing = mixing[:_MOST_COILS].astype(np.complex64)
         if stated.is_known:
-            coils = stated.maps.reshape(1, -1, *lines.sides).astype(np.complex64)
-            size = np.linalg.norm(_mixed(mixing, coils), axis=1, keepdims=True)
-            coils = np.divide(coils, size, out=np.zeros_like(coils), where=size > 0)
-            return cls(lines, mixing, _mixed(mixing, coils), coils, stated, noise)
-        centre = calibration_centre(lines) if stated.calibration is None else _as_volume(stated.calibration)
-        maps = coil_maps(_mixed(mixing, centre), lines.sides)
-        return cls(lines, mixing, maps, _mixed(unmixing, maps), stated, noise)
+            maps = _mixed(mixing, stated.maps.reshape(1, -1, *lines.sides).astype(np.complex64))
+            maps /= np.maximum(np.linalg.norm(maps, axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        else:
+            centre = calibration_centre(lines) if stated.calibration is None else _as_volume(stated.calibration)
+            maps = coil_maps(_mixed(mixing, centre), lines.sides)
+        return cls(lines, mixing, maps, unmixing, stated, noise)
 
     def central_points(self) -> Array:
         """[echo, virtual coil, point], from which to learn the decay."""
@@ -79,36 +80,41 @@ class Scan:
         return np.stack(list(in_threads(project, list(basis))), axis=1)
 
     def estimate(self, components: Array, basis: Array) -> Estimate:
-        """From [set, component, z, y, x]. Each voxel has the root sum of squares of what the scanner's coils see there."""
-        first, *others = self.coils
-        if self.stated.is_known:
-            own = np.linalg.norm(self.stated.maps, axis=0).reshape(self.lines.sides)
-            sizes, coils = np.linalg.norm(first, axis=0) / np.where(own > 0, own, 1), self.stated.maps
-        else:
-            sizes = np.linalg.norm(first, axis=0)
-            coils = first / sizes
-        along = components[0] * sizes
-        for second in others:
-            overlap = (coils.conj() * second).sum(axis=0)
-            along += components[1] * overlap
-            rest = second - coils * overlap
-            across = components[1] * np.linalg.norm(rest, axis=0)
-            # One map for each voxel is all that an operator has, so it gets the mixture that fits all echoes best.
-            coils = (
-                coils * np.sum(np.abs(along) ** 2, axis=0)
-                + rest * np.sum(components[1] * along.conj(), axis=0)
-                + 1e-12 * coils
-            )
-            coils /= np.linalg.norm(coils, axis=0)
+        """From [set, component, z, y, x], in units of the noise, to the scene's own."""
         image = np.empty((*self.lines.sides, basis.shape[1]), np.complex64)
+        coils = np.empty((self.stated.coils, *self.lines.sides), np.complex64)
         for z, plane in enumerate(image):
-            plane[...] = np.tensordot(along[:, z], basis, (0, 0))
-            if others:
-                size = np.hypot(np.abs(plane), np.abs(np.tensordot(across[:, z], basis, (0, 0))))
-                plane[...] = size * np.exp(1j * np.angle(plane))
+            echoes = np.tensordot(basis, components[: len(self.maps), :, z], (0, 1)).swapaxes(0, 1)
+            if self.stated.is_known:
+                coils[:, z] = self.stated.maps.reshape(coils.shape)[:, z]
+                size = np.linalg.norm(np.tensordot(self.mixing, coils[:, z], 1), axis=0)
+                echoes = np.divide(echoes[0], size, out=np.zeros_like(echoes[0]), where=size > 0)
+            else:
+                echoes, coils[:, z] = _as_one_set(echoes, _mixed(self.unmixing, self.maps[:, :, z]))
+            plane[...] = np.moveaxis(echoes, 0, -1)
         space = self.stated.shape.space
-        operator = replace(self.stated, sensitivities=coils.reshape(-1, *space).astype(np.complex64, copy=False))
+        operator = replace(self.stated, sensitivities=coils.reshape(-1, *space))
         return Estimate(as_users_see(image.reshape(1, *space, -1)), self.noise, operator=operator)
+
+
+def _as_one_set(echoes: Array, maps: Array) -> tuple[Array, Array]:
+    """From [set, echo, y, x] and [set, coil, y, x]: images with the coils' root sum of squares, and maps of length 1.
+
+    Two places that fold together decay differently, so no one map is exact. It is the one that fits all echoes best.
+    """
+    size = np.linalg.norm(maps[0], axis=0)
+    along, first = echoes[0] * size, maps[0] / size
+    if len(maps) == 1:
+        return along, first
+    overlap = np.vecdot(first, maps[1], axis=0)
+    along += echoes[1] * overlap
+    rest = maps[1] - first * overlap
+    image = np.hypot(np.abs(along), np.abs(echoes[1]) * np.linalg.norm(rest, axis=0)) * np.exp(1j * np.angle(along))
+    energy = np.vecdot(image, image, axis=0).real + np.finfo(np.float32).tiny
+    best = first * (np.vecdot(image, along, axis=0) / energy + 1e-6) + rest * (
+        np.vecdot(image, echoes[1], axis=0) / energy
+    )
+    return image, best / np.linalg.norm(best, axis=0)
 
 
 def joined(stacks: Sequence[Array]) -> Array:

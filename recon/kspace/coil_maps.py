@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from recon.kspace.lines import Box, Lines
 from recon.measurement.basics import Array, InputError, Sides
+from recon.measurement.operators.fourier import centred
 
 # Each has a value for a plane, and one for a volume.
 _MOST_CENTRE = 32, 24
@@ -19,10 +20,10 @@ _KERNEL = 6, 4
 _MOST_GRID = 48, 32  # maps are smooth, so they are found on a grid of this side and interpolated
 _LEAST_CENTRE = 4
 _CONTRASTS = 3  # combinations of the echoes that are used: each shows the same coils on another image
-_LEAST_SHARE = 2e-5  # of the strongest kernel's energy; weaker ones would fill the space with the object's ringing
-_SQUARINGS = 5  # the power method reaches the 32nd power
-_SECOND_FROM = 0.7
-_FOLDED_SHARE = 1e-3
+_LEAST_SHARE = 2e-6  # of the strongest kernel's energy; weaker ones would fill the space with the object's ringing
+_SQUARINGS = 4  # the power method reaches the 16th power
+_SECOND_FROM = 0.7  # the eigenvalue from which a voxel gets a second map. It is 1 where a place surely folds over
+_FOLDED_SHARE = 1e-3  # of the centre's energy, which the second set must hold to be worth its time
 
 
 def calibration_centre(lines: Lines) -> Array:
@@ -63,8 +64,6 @@ def coil_maps(centre: Array, sides: Sides) -> Array:
 
     In each voxel the sets are orthonormal, except that the second is 0 where nothing folds over.
     """
-    from recon.measurement.operators.fourier import centred
-
     is_volume = sides[0] > 1
     centre = centred(centre, tuple(min(side, _MOST_CENTRE[is_volume] + 1) for side in centre.shape[2:]))
     flat = centre.reshape(len(centre), -1)
@@ -88,7 +87,8 @@ def coil_maps(centre: Array, sides: Sides) -> Array:
 def _voxel_matrices(contrasts: Array, places: list[Array]) -> Array:
     """[z, y, x, coil, coil]. Windows of k-space lie in a subspace, whose projector acts on each voxel as a small matrix."""
     coils, *sides = contrasts.shape[1:]
-    kernel = [min(_KERNEL[sides[0] > 1], (side + 1) // 2) for side in sides]
+    # Windows must outnumber the shifts of a kernel by some way, or they span too little, and the maps come out wrong.
+    kernel = [min(_KERNEL[sides[0] > 1], side, max(2, (2 * side + 1) // 5)) for side in sides]
     windows = sliding_window_view(contrasts, kernel, axis=(2, 3, 4)).transpose(1, 5, 6, 7, 0, 2, 3, 4)
     windows = windows.reshape(coils * math.prod(kernel), -1)
     values, vectors = np.linalg.eigh(windows @ windows.conj().T)
@@ -152,12 +152,6 @@ def _second_set(matrices: Array, first: Array, images: Array) -> tuple[Array, Ar
     energy = np.sum(np.abs(second[..., None, :].conj() @ left) ** 2, axis=(-2, -1))
     total = np.sum(np.abs(images) ** 2, axis=(-2, -1))
     where = eigenvalue > _SECOND_FROM
-    import os
-
-    if os.environ.get("V"):
-        print(
-            f"eig max {eigenvalue.max():.3f} share>.7 {where.mean():.2f} >.95 {(eigenvalue > 0.95).mean():.2f} energy {(energy * where).sum() / total.sum():.1e} peak {(energy * where).max() / total.max():.1e}"
-        )
     return second, where & ((energy * where).sum() > _FOLDED_SHARE * total.sum())
 
 

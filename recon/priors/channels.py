@@ -1,5 +1,6 @@
 """Turning correlated channels into independent ones, so that most of them hold little but noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,10 @@ from recon.measurement.basics import Array, smoothed
 from recon.measurement.compiled import in_threads
 from recon.priors.base import Prior
 
-_WINDOW = 7
-_SHRINK = 1.5
+_FAINT = 0.05  # of the noise's variance: a channel whose last estimate has less is left to a cheap filter
+_LEAST_LEADING = 2
+_WINDOW = 7  # pixels, over which that filter averages the energy
+_SHRINK = 2.0  # times the noise's variance, which it takes from that energy
 _MOST_SAMPLES = 2**14  # pixels from which the basis is learned
 
 
@@ -26,22 +29,37 @@ class InPrincipalComponents:
 
 @dataclass(frozen=True)
 class OnLeading:
-    """A prior that is applied to this many leading channels. The others are shrunk where they hold little but noise."""
+    """A prior that is spent on the leading channels that hold any signal. The others are shrunk where they are faint."""
 
     prior: Prior
-    count: int
+    most: int
 
     def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
+        least = _FAINT * variance.mean() * guide[0].size
+        leading = [at < _LEAST_LEADING or np.vdot(each, each) > least for at, each in enumerate(guide[: self.most])]
+        count = len(np.trim_zeros(np.array(leading), "b"))
         clean = np.empty_like(noisy)
-        clean[: self.count] = self.prior(noisy[: self.count], variance, guide[: self.count], iteration)
+        if count:
+            clean[:count] = self.prior(noisy[:count], variance, guide[:count], iteration)
 
         def shrink(channel: int) -> None:
             energy = smoothed(noisy[channel] ** 2, _WINDOW)
             clean[channel] = noisy[channel] * (1 - _SHRINK * variance / np.maximum(energy, _SHRINK * variance))
 
-        for _ in in_threads(shrink, range(self.count, len(noisy))):
+        for _ in in_threads(shrink, range(count, len(noisy))):
             pass
         return clean
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """Several priors, each for an equal share of the channels."""
+
+    priors: Sequence[Prior]
+
+    def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
+        shares = zip(self.priors, np.split(noisy, len(self.priors)), np.split(guide, len(self.priors)), strict=True)
+        return np.concatenate([prior(own, variance, own_guide, iteration) for prior, own, own_guide in shares])
 
 
 @dataclass(frozen=True)
@@ -67,7 +85,11 @@ class ChannelBasis:
 
     def restore(self, components: Array) -> Array:
         stack = components if len(self.rows) == 1 else np.tensordot(self.rows.T, components, 1)
-        return stack[: len(stack) // 2] + 1j * stack[len(stack) // 2 :] if self.is_complex else stack
+        if not self.is_complex:
+            return stack
+        values = np.empty_like(stack[: len(stack) // 2], np.result_type(stack, 1j))
+        values.real, values.imag = np.split(stack, 2)
+        return values
 
 
 def _real(stack: Array) -> Array:

@@ -28,6 +28,7 @@ _MOST_READINGS = 2**26  # of those, which bounds memory
 def solve(method: str, measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
     is_joint = method == "auto" and options.neighbours and options.channels == "echoes"
     done = 0
+    tick(done)
     for frames in _neighbours(measurement) if is_joint else ([frame] for frame in measurement):
         step = partial(part_of, tick, done / len(frames), 1 / len(frames))
         if method == "linear":

@@ -27,7 +27,6 @@ from recon.measurement.operators.fourier import centred
 
 _BLOCK_VALUES = 2**21  # read at a time
 _MOST_CALIBRATION = 32  # points along each axis
-_LOUDEST_NOISE = 1.5  # times the variance of the outermost readings, which hold the noise and some signal
 
 
 def assembled(raw: Raw) -> Measurement:
@@ -46,7 +45,7 @@ def assembled(raw: Raw) -> Measurement:
     _check_complete(frame_of, echo_of, frames, len(echoes))
     operators, spots = _operators(shape, raw.coils, frame_of, points)
     readings, valid, averages = _averaged(grid, indices, operators, spots)
-    noise = _noise(grid, indices, averages)
+    noise = _noise(grid.noise(), averages)
     calibrations = _calibrations(grid, slice_of, len(places))
     facts = _facts(raw, echoes)
     for at, place in enumerate(places * (frames // len(places))):
@@ -133,16 +132,10 @@ def _averaged(
     return readings, valid, float(np.median(counts[spots[:, 0], spots[:, 1], 0, spots[:, 2]].max(axis=1)))
 
 
-def _noise(grid: Grid, indices: Array, averages: float) -> Noise:
-    """A noise scan that is louder than the image's own outermost readings had another gain or bandwidth than it states."""
-    samples = grid.noise()
+def _noise(samples: Array | None, averages: float) -> Noise:
     if samples is None or samples.shape[1] < 4 * len(samples) or not np.isfinite(samples).all() or not samples.any():
         return GaussianNoise()
-    lines = grid.lines[indices]
-    outer = np.argsort(-np.hypot(lines["kz"] / grid.sides[0], lines["ky"] / grid.sides[1]), kind="stable")
-    values, is_read = grid.placed(np.sort(indices[outer[: max(1, min(256, len(outer) // 10))]]))
-    excess = np.mean(np.abs(samples) ** 2) / (np.mean(np.abs(values.swapaxes(0, 1)[:, is_read]) ** 2) or math.inf)
-    return CoilNoise.of_scan(samples / math.sqrt(averages * (excess if excess > _LOUDEST_NOISE else 1)))
+    return CoilNoise.of_scan(samples / math.sqrt(averages))
 
 
 def _calibrations(grid: Grid, slice_of: Array, count: int) -> list[Array | None]:

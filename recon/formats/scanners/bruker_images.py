@@ -56,6 +56,10 @@ def read(folder: Path) -> list[Series]:
         affine[:3] = np.column_stack(
             [*(of_slice(orientations) * np.array(voxel_mm)[order, None])[[1, 0, 2]], of_slice(positions)]
         )
+        if len(sides) == 2 and len(positions) > 1:  # slices keep the order that they are stored in
+            is_alike = np.isclose(orientations, of_slice(orientations), atol=1e-3).all(axis=(1, 2))
+            first, last = positions[np.broadcast_to(is_alike, len(positions))][[0, -1]]
+            affine[:3, 2] *= np.sign((last - first) @ affine[:3, 2]) or 1
         images = np.moveaxis(frames[own].reshape(-1, depth, height, width), 0, -1)
         pieces.append(Piece(images[::-1] if is_reversed else images, LPS_TO_RAS @ affine, repetition))
     times = visu.values("VisuAcqEchoTime", ()) / 1e3

@@ -8,67 +8,76 @@ import numpy as np
 
 from recon.estimate import Estimate
 from recon.kspace.calibration import Scan, joined
+from recon.kspace.partial_fourier import completed
 from recon.kspace.subspace import decay_basis
 from recon.measurement.basics import Array, Tick, smoothed
-from recon.priors.channels import InPrincipalComponents, OnLeading
-from recon.priors.volumes import InSlabs, Turning
+from recon.priors.base import Prior
+from recon.priors.channels import InPrincipalComponents, OnLeading, SideBySide
 from recon.solvers.admm import Stage, admm, geometric
 from recon.solvers.auto.stacks import PLANS
 from recon.solvers.options import Options
 from recon.solvers.terms.kspace import KspaceTerm
 from recon.stacks.phase import shared_phase
 
-_GRADIENT_STEPS = 3
+_GRADIENT_STEPS = 12  # the most in one data step; only clean and highly accelerated scans need as many
+_LINEAR_STEPS = 6
 _LINEAR_VARIANCE = 30.0  # of the first estimate's flat prior, over the noise's
 _DETAIL_WINDOW = 5
-_START = 0.2  # the prior's first variance over the first estimate's detail; more if unknowns outnumber readings
+_START = 0.2  # the prior's first variance over the first estimate's detail
+_MOST_START = 8.0  # the same, where unknowns outnumber one coil's readings by far, and aliasing is strong
 _LEAST_START = 2.0  # the same, over the noise's variance
 _LAST = 0.3  # its last variance over the noise's. Lower keeps more texture, and more noise
-_DEEPEST = 1e3  # the most that it falls; below that, an iteration changes too little to converge
+_DEEPEST = 5e3  # the most that it falls; below that, an iteration changes too little to converge
 _ITERATIONS = {"fast": 5, "normal": 10, "best": 16}  # for each `_DECADES` that the variance falls
 _DECADES = 1.5
 _STEP_SIZE = 0.8  # above 1 lets noise through
-_LEADING = 6
-G = 1
-T = 0
-P = dict(matched_noise=1.0)
+_MOST_CHANNELS = 12, 0  # that the non-local prior takes of each set of maps. It gains nothing on what folds over
 
 
 def solve_undersampled(scans: Sequence[Scan], options: Options, tick: Tick) -> list[Estimate]:
     """A volume, or some neighbouring slices."""
     basis = decay_basis([scan.central_points() for scan in scans])
-    maps = joined([scan.maps for scan in scans])
-    back_projection = joined([scan.back_projection(basis) for scan in scans])
-    masks = [scan.lines.mask for scan in scans]
-    sampled = float(np.mean([mask.mean() for mask in masks]))
-    nothing = np.zeros_like(back_projection)
-    linear = KspaceTerm(maps, back_projection, masks, basis, 2 * _GRADIENT_STEPS)
-    start = linear.step(nothing, np.array(_LINEAR_VARIANCE / sampled), nothing).reshape(nothing.shape)
-    del linear
-    phase = np.stack([shared_phase(each) for each in start])[
-        :, None
-    ]  # the coils take it over, so images are nearly real
-    term = KspaceTerm(maps * phase, back_projection * phase.conj(), masks, basis, _GRADIENT_STEPS)
-    start = (start * phase.conj()).reshape(-1, *start.shape[2:])
-    prior = replace(PLANS[options.effort].prior, **P)
-    prior = prior if options.neighbours else replace(prior, frames_around=0)
-    prior = InSlabs(prior, G) if G > 1 else prior
-    prior = Turning(prior) if T else prior
-    readings_per_unknown = sampled * maps.shape[1] * basis.shape[1] / len(basis)
-    schedule = _schedule(start, sampled, readings_per_unknown, options.effort)
-    import os
-
-    if os.environ.get("V"):
-        print(back_projection.shape, len(schedule), schedule[0], schedule[-1])
-    for state in admm(term, InPrincipalComponents(OnLeading(prior, _LEADING)), schedule, start):
-        tick((state.iteration + 1) / len(schedule))
-    components = np.split(state.estimate.reshape(nothing.shape) * phase, len(scans), axis=2)
+    components = np.split(_components(scans, basis, options, tick), len(scans), axis=2)
     return [scan.estimate(each, basis) for scan, each in zip(scans, components, strict=True)]
 
 
-def _schedule(start: Array, sampled: float, readings_per_unknown: float, effort: str) -> list[Stage]:
-    detail = float(np.mean(np.abs(start[0] - smoothed(start[0], _DETAIL_WINDOW)) ** 2))
-    first = max(_START * detail / min(1.0, readings_per_unknown) ** 2, _LEAST_START / sampled)
+def _components(scans: Sequence[Scan], basis: Array, options: Options, tick: Tick) -> Array:
+    """[set, component, slice, y, x], in units of the noise."""
+    masks = [scan.lines.mask for scan in scans]
+    sampled = float(np.mean([mask.mean() for mask in masks]))
+    maps = joined([scan.maps for scan in scans])
+    back_projection = joined([scan.back_projection(basis) for scan in scans])
+    shape = back_projection.shape
+    start = np.zeros_like(back_projection)
+    start = KspaceTerm(maps, back_projection, masks, basis, _LINEAR_STEPS).step(
+        start, np.array(_LINEAR_VARIANCE / sampled), start
+    )
+    start = start.reshape(shape)
+    for own, mask in zip(np.split(start, len(scans), axis=2), masks, strict=True):
+        for images in own:
+            images[...] = completed(images, basis, mask)
+    phase = np.stack([shared_phase(each) for each in start])[
+        :, None
+    ]  # the coils take it over, so images are nearly real
+    start *= phase.conj()
+    back_projection *= phase.conj()
+    term = KspaceTerm(maps * phase, back_projection, masks, basis, _GRADIENT_STEPS)
+    del back_projection
+    schedule = _schedule(start[0, 0], sampled, sampled * basis.shape[1] / len(basis), options.effort)
+    for state in admm(term, _prior(options, len(maps)), schedule, start.reshape(-1, *shape[2:])):
+        tick((state.iteration + 1) / len(schedule))
+    return np.asarray(state.estimate.reshape(shape) * phase)
+
+
+def _prior(options: Options, sets: int) -> Prior:
+    prior = replace(PLANS[options.effort].prior, matched_noise=1.0)
+    prior = prior if options.neighbours else replace(prior, frames_around=0)
+    return SideBySide([InPrincipalComponents(OnLeading(prior, most)) for most in _MOST_CHANNELS[:sets]])
+
+
+def _schedule(image: Array, sampled: float, readings_per_unknown: float, effort: str) -> list[Stage]:
+    detail = float(np.mean(np.abs(image - smoothed(image, _DETAIL_WINDOW)) ** 2))
+    first = max(detail * np.clip(_START / readings_per_unknown**4, _START, _MOST_START), _LEAST_START / sampled)
     last = max(_LAST / sampled, first / _DEEPEST)
     iterations = round(_ITERATIONS[effort] * max(1.0, math.log10(first / last) / _DECADES))
     return geometric(first, last, iterations, _STEP_SIZE)

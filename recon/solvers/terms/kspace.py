@@ -1,5 +1,6 @@
 """The data term of scans, whose noise has been made white. Each slab of each scan is a least-squares problem of its own."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,9 @@ from recon.kspace.sense import Sampling, Slab
 from recon.measurement.basics import Array
 from recon.measurement.compiled import in_threads
 from recon.solvers.terms.data_steps import conjugate_gradients
+
+_CLOSE_ENOUGH = 0.03  # the squared error that a step may leave, over the prior's variance. Lower costs more transforms
+_LEAST_GAIN = 0.3  # a step always brings its residual down this far
 
 
 class KspaceTerm:
@@ -56,6 +60,10 @@ class _Piece:
             self._pull = self._pull - self.slab.normal(self._last) if self._last.any() else self._pull
         guess = self.slab.taken(guess)
         residual = self._pull + (guess - self._last) / variance
-        conjugate_gradients(lambda x: self.slab.normal(x) + x / variance, self._last, residual, 1.0, steps)
+        # What is left of the residual can move the answer by up to `variance` times as much.
+        tolerance = min(
+            _LEAST_GAIN, math.sqrt(_CLOSE_ENOUGH * residual.size / variance) / (float(np.linalg.norm(residual)) or 1)
+        )
+        conjugate_gradients(lambda x: self.slab.normal(x) + x / variance, self._last, residual, 1.0, steps, tolerance)
         self._pull = residual - (guess - self._last) / variance
         return self._last
