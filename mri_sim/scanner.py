@@ -1,7 +1,7 @@
 """The scanner: from echo images to noisy, undersampled k-space in each coil."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -119,7 +119,8 @@ class CpmgScanner(Instrument, Cpmg):
         operator = FourierOperator(Shape((self.echoes, *space[-2:])), self.coils)
         if len(space) == 3:
             operator = VolumeOperator(Shape(truth.shape), self.coils, lines=np.argwhere(lines).astype(np.int32))
-        for number, at in enumerate(range(truth.shape[1]) if is_by_slice else [slice(None)]):
+        parts_of_scene: Sequence[int | slice] = range(truth.shape[1]) if is_by_slice else [slice(None)]
+        for number, at in enumerate(parts_of_scene):
             if self.calibration == "separate":
                 operator = replace(
                     operator, calibration=self._calibration(images[:, at], coils[:, at], space, receiver)

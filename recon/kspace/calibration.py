@@ -83,7 +83,8 @@ class Scan:
         """From [set, component, z, y, x], in units of the noise, to the scene's own."""
         image = np.empty((*self.lines.sides, basis.shape[1]), np.complex64)
         coils = np.empty((self.stated.coils, *self.lines.sides), np.complex64)
-        for z, plane in enumerate(image):
+
+        def fill(z: int) -> None:
             echoes = np.tensordot(basis, components[: len(self.maps), :, z], (0, 1)).swapaxes(0, 1)
             if self.stated.is_known:
                 coils[:, z] = self.stated.maps.reshape(coils.shape)[:, z]
@@ -91,7 +92,10 @@ class Scan:
                 echoes = np.divide(echoes[0], size, out=np.zeros_like(echoes[0]), where=size > 0)
             else:
                 echoes, coils[:, z] = _as_one_set(echoes, _mixed(self.unmixing, self.maps[:, :, z]))
-            plane[...] = np.moveaxis(echoes, 0, -1)
+            image[z] = np.moveaxis(echoes, 0, -1)
+
+        for _ in in_threads(fill, range(len(image))):
+            pass
         space = self.stated.shape.space
         operator = replace(self.stated, sensitivities=coils.reshape(-1, *space))
         return Estimate(as_users_see(image.reshape(1, *space, -1)), self.noise, operator=operator)
@@ -106,13 +110,13 @@ def _as_one_set(echoes: Array, maps: Array) -> tuple[Array, Array]:
     along, first = echoes[0] * size, maps[0] / size
     if len(maps) == 1:
         return along, first
-    overlap = np.vecdot(first, maps[1], axis=0)
+    overlap = np.linalg.vecdot(first, maps[1], axis=0)
     along += echoes[1] * overlap
     rest = maps[1] - first * overlap
     image = np.hypot(np.abs(along), np.abs(echoes[1]) * np.linalg.norm(rest, axis=0)) * np.exp(1j * np.angle(along))
-    energy = np.vecdot(image, image, axis=0).real + np.finfo(np.float32).tiny
-    best = first * (np.vecdot(image, along, axis=0) / energy + 1e-6) + rest * (
-        np.vecdot(image, echoes[1], axis=0) / energy
+    energy = np.linalg.vecdot(image, image, axis=0).real + np.finfo(np.float32).tiny
+    best = first * (np.linalg.vecdot(image, along, axis=0) / energy + 1e-6) + rest * (
+        np.linalg.vecdot(image, echoes[1], axis=0) / energy
     )
     return image, best / np.linalg.norm(best, axis=0)
 

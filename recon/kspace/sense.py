@@ -63,7 +63,7 @@ class Slab:
     def all_of(cls, maps: Array, sampling: Sampling) -> list[Slab]:
         """For maps [set, coil, z, y, x]."""
         free = [axis for axis in range(3) if axis not in sampling.axes and maps.shape[2 + axis] > 1]
-        parts = [(slice(None),) * 2]
+        parts: list[tuple[slice, ...]] = [()]
         if free:
             side = maps.shape[2 + free[0]]
             count = min(side, math.ceil(maps[0].size * sampling.matrices.shape[1] / _SLAB_VALUES))

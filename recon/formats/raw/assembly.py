@@ -39,7 +39,7 @@ def assembled(raw: Raw) -> Measurement:
     _, repetition_of = np.unique(lines["repetition"], return_inverse=True)
     echoes, echo_of = np.unique(lines["echo"], return_inverse=True)
     frame_of = repetition_of * len(places) + slice_of[indices]
-    frames = (repetition_of.max() + 1) * len(places)
+    frames = (int(repetition_of.max()) + 1) * len(places)
     shape = Shape((len(echoes), *grid.sides[grid.sides[0] == 1 : 2], grid.width))
     points = np.stack([echo_of, lines["kz"] + grid.sides[0] // 2, lines["ky"] + grid.sides[1] // 2], axis=1)
     _check_complete(frame_of, echo_of, frames, len(echoes))

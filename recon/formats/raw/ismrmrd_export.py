@@ -102,7 +102,7 @@ def _header(xsd: Any, measurement: Measurement, repetitions: Array) -> str:
     wanted = _sides(operator.cropped or interpolated)
 
     def space(matrix: tuple[int, ...], voxels: tuple[int, ...]) -> Any:
-        field = xsd.fieldOfViewMm(**dict(zip("zyx", (voxels * voxel_mm).tolist(), strict=True)))
+        field = xsd.fieldOfViewMm(**dict(zip("zyx", (voxel_mm * voxels).tolist(), strict=True)))
         return xsd.encodingSpaceType(
             matrixSize=xsd.matrixSizeType(**dict(zip("zyx", matrix, strict=True))), fieldOfView_mm=field
         )
@@ -114,7 +114,7 @@ def _header(xsd: Any, measurement: Measurement, repetitions: Array) -> str:
         kspace_encoding_step_1=limit(encoded[1], encoded[1] // 2),
         kspace_encoding_step_2=limit(encoded[0], encoded[0] // 2),
         contrast=limit(operator.shape.channels),
-        slice=limit(np.count_nonzero(repetitions == 0)),
+        slice=limit(int(np.sum(repetitions == 0))),
         repetition=limit(repetitions.max() + 1),
     )
     encoding = xsd.encodingType(

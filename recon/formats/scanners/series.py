@@ -59,7 +59,7 @@ def one_of(stacks: Sequence[Series], key: str | None) -> Series:
     """The only stack, or that which `key` counts from 1."""
     if key is None and len(stacks) == 1:
         return stacks[0]
-    if key not in map(str, range(1, len(stacks) + 1)):
+    if key not in [str(number + 1) for number in range(len(stacks))]:
         count = f"{len(stacks)} stacks of slices, which aren't parallel" if len(stacks) > 1 else "one stack of slices"
         raise InputError(
             f"holds {count}; " + (f"choose one by --key 1 to {len(stacks)}" if stacks[1:] else "leave out --key")
@@ -97,7 +97,7 @@ def _joined(pieces: Sequence[Piece], facts: dict[str, Any]) -> Series:
     _, repetition_of = np.unique([each.repetition for each in pieces for _ in each.images], return_inverse=True)
     if len(set(zip(slice_of, repetition_of, strict=True))) < len(origins):
         raise InputError("has several slices in one place; its slabs may overlap")
-    shape = (*images.shape[1:3], slice_of.max() + 1, images.shape[3], repetition_of.max() + 1)
+    shape = (*images.shape[1:3], int(slice_of.max()) + 1, images.shape[3], int(repetition_of.max()) + 1)
     check_size("the series", (*shape, images.itemsize), MAX_ARRAY_BYTES, "bytes")
     array = np.zeros(shape, images.dtype)
     for image, depth, repetition in zip(

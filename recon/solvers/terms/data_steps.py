@@ -109,4 +109,6 @@ def conjugate_gradients(
 
 
 def _dot(left: Array, right: Array) -> float:
-    return float(np.sum((left.conj() * right).real, dtype=np.float64))
+    if np.iscomplexobj(left):  # a scan's slabs are small enough for single precision
+        return float(np.vdot(left, right).real)
+    return float(np.sum((left * right).real, dtype=np.float64))

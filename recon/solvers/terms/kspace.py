@@ -10,7 +10,7 @@ from recon.measurement.basics import Array
 from recon.measurement.compiled import in_threads
 from recon.solvers.terms.data_steps import conjugate_gradients
 
-_CLOSE_ENOUGH = 0.03  # the squared error that a step may leave, over the prior's variance. Lower costs more transforms
+_CLOSE_ENOUGH = 0.1  # the squared error that a step may leave, over the prior's variance. Lower costs more transforms
 _LEAST_GAIN = 0.3  # a step always brings its residual down this far
 
 
