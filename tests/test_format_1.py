@@ -68,7 +68,7 @@ def test_a_pattern_manifest_and_a_dictionary_open():
 
 def test_a_newer_version_is_refused_as_such(tmp_path):
     with h5py.File(shutil.copy(FOLDER / "cpmg.h5", tmp_path), "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     manifest = shutil.copytree(FOLDER / "dataset", tmp_path / "dataset") / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
     for path in (tmp_path / "cpmg.h5", manifest.parent):

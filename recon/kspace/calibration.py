@@ -110,15 +110,17 @@ def _as_one_set(echoes: Array, maps: Array) -> tuple[Array, Array]:
     along, first = echoes[0] * size, maps[0] / size
     if len(maps) == 1:
         return along, first
-    overlap = np.linalg.vecdot(first, maps[1], axis=0)
+    overlap = _inner(first, maps[1])
     along += echoes[1] * overlap
     rest = maps[1] - first * overlap
     image = np.hypot(np.abs(along), np.abs(echoes[1]) * np.linalg.norm(rest, axis=0)) * np.exp(1j * np.angle(along))
-    energy = np.linalg.vecdot(image, image, axis=0).real + np.finfo(np.float32).tiny
-    best = first * (np.linalg.vecdot(image, along, axis=0) / energy + 1e-6) + rest * (
-        np.linalg.vecdot(image, echoes[1], axis=0) / energy
-    )
+    energy = _inner(image, image).real + np.finfo(np.float32).tiny
+    best = first * (_inner(image, along) / energy + 1e-6) + rest * (_inner(image, echoes[1]) / energy)
     return image, best / np.linalg.norm(best, axis=0)
+
+
+def _inner(left: Array, right: Array) -> Array:
+    return np.asarray(np.sum(left.conj() * right, axis=0))
 
 
 def joined(stacks: Sequence[Array]) -> Array:

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, islice
+from typing import cast
 
 import numpy as np
 
 from recon.estimate import Estimate, as_image
 from recon.kspace.calibration import Scan, joined
 from recon.kspace.lines import Lines
-from recon.measurement import Frame, Measurement
-from recon.measurement.basics import Array, Tick, part_of
+from recon.measurement import CoilNoise, FourierOperator, Frame, Measurement
+from recon.measurement.basics import Array, Tick, part_of, unreported
 from recon.measurement.compiled import in_threads
 from recon.measurement.operators.fourier import VOLUME, from_kspace
 from recon.solvers.denoisers import bound
@@ -46,7 +47,7 @@ def _neighbours(measurement: Measurement) -> Iterator[list[Frame]]:
     operator = measurement.operator
     most = 1 if operator.is_volume else max(1, min(_MOST_SLICES, _MOST_READINGS // math.prod(operator.reading_shape)))
     frames = iter(measurement)
-    for _, stack in groupby(measurement.setups(), lambda setup: setup.settings):
+    for _, stack in groupby(measurement.setups(), lambda setup: (setup.settings, setup.noise)):
         count = len(list(stack))
         for run in np.array_split(range(count), math.ceil(count / most)):
             yield list(islice(frames, len(run)))
@@ -77,7 +78,28 @@ def _zero_filled(frame: Frame, tick: Tick) -> Array:
     return _as_image(echoes, frame)
 
 
+def _is_an_image(frame: Frame) -> bool:
+    """Whether its transform is all that there is to know: one coil has read every point, and nothing needs calibrating."""
+    operator = cast(FourierOperator, frame.setup.operator)
+    is_plain = operator.coils == 1 and operator.sensitivities is None and not isinstance(frame.setup.noise, CoilNoise)
+    return is_plain and operator.is_complete and bool(frame.used.all())
+
+
+def _of_one_coil(method: str, frames: Sequence[Frame], options: Options, tick: Tick) -> list[Estimate]:
+    noise = frames[0].setup.noise
+    shape = frames[0].setup.operator.shape
+    images = [shape.planes(_zero_filled(each, unreported)).reshape(shape.channels, -1, *shape[-2:]) for each in frames]
+    result = _denoised(np.concatenate(images, axis=1), noise.level, bound(method, options), tick)
+    noise = noise if noise.is_known else noise.revised(dispersion=float(np.nanmedian(result.sigmas)) ** 2)
+    return [
+        Estimate(_as_image(each, frames[0]), noise, result.learning)
+        for each in np.split(result.image, len(frames), axis=1)
+    ]
+
+
 def _by_echoes(method: str, frames: Sequence[Frame], options: Options, tick: Tick) -> list[Estimate]:
+    if all(map(_is_an_image, frames)):
+        return _of_one_coil(method, frames, options, tick)
     scans = list(in_threads(Scan.of, frames))
     if not all(scan.lines.mask.all() for scan in scans):
         from recon.solvers.auto.scans import solve_undersampled

@@ -5,6 +5,7 @@ from scipy.special import j1
 
 import recon
 from mri_sim import CpmgScanner, Phantom, Pool, Tissue, echo_trains, phantom
+from mri_sim.fields import folded
 from recon.measurement.echoes.trains import trains_at
 from recon.measurement.operators.fourier import from_kspace, to_kspace
 
@@ -118,3 +119,38 @@ def test_only_nervous_tissue_is_scored_and_muscle_has_no_myelin():
     maps = phantom("cord", 48).maps
     assert {"lesion", "fluid", "muscle"} & {maps.names[at] for at in maps.nervous()} == {"lesion"}
     assert np.median(maps.myelin_fraction()[maps.labels() == maps.names.index("muscle")]) < 0.01
+
+
+def test_a_ball_has_its_analytic_k_space():
+    line = (np.arange(192) + 0.5) / 192 - 0.5
+    ball = Phantom(line[:, None, None] ** 2 + line[:, None] ** 2 + line**2 < 0.3**2, WATER, 13, slices=9)
+    turns = 2 * np.pi * 0.3 * np.linalg.norm(np.mgrid[-4:5, -6:7, -6:7], axis=0) + 1e-4
+    expected = 4 * np.pi * 0.3**3 * (np.sin(turns) - turns * np.cos(turns)) / turns**3
+    np.testing.assert_allclose(to_kspace(ball.maps.shares[0], (0, 1, 2)) / np.sqrt(9 * 13 * 13), expected, atol=1e-4)
+    assert ball.voxel_size_m == pytest.approx((0.24 / 13, 0.24 / 13, 0.24 / 9))
+
+
+def test_a_3d_scan_holds_only_its_lines_and_they_differ_by_echo():
+    scanner, subject = CpmgScanner(echoes=8, coils=2, acceleration=4, repetition_s=2), phantom("vials", 24, slices=10)
+    measurement = scanner.acquire(subject)
+    assert measurement.readings.shape == (1, 8 * 24 * 10 // 4, 2, 24)
+    assert measurement.settings["scan_time_s"] == 2 * 60
+    masks = np.zeros((8, 10, 24), bool)
+    masks[*measurement.operator.lines.T] = True
+    assert len(np.unique(masks, axis=0)) == 8
+    assert masks[:, 3:7, 10:14].all()
+    assert masks.any(axis=(0, 1)).all()
+
+
+@pytest.mark.parametrize("settings", [{}, {"encoding": "2d"}, {"phase_field_of_view": 0.75}])
+def test_linear_is_a_volumes_truth_without_noise(settings):
+    scanner, subject = CpmgScanner(echoes=2, coils=3, noise_sigma=0, **settings), phantom("brain", 21, slices=5)
+    image = recon.reconstruct(scanner.acquire(subject), "linear").image
+    np.testing.assert_allclose(image, np.abs(np.moveaxis(scanner.truth(subject), 0, -1)), atol=1e-5)
+
+
+@pytest.mark.parametrize(("height", "rows"), [(8, 4), (9, 6), (15, 5)])
+def test_folding_is_what_fewer_lines_over_the_same_k_space_do(height, rows, rng):
+    image = rng.random((height, 3))
+    waves = np.exp(-2j * np.pi * np.outer(np.arange(rows) - rows // 2, np.arange(height) - height // 2) / rows)
+    np.testing.assert_allclose(to_kspace(folded(image, rows), (0,)), waves @ image / np.sqrt(rows), atol=1e-12)

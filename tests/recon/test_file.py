@@ -130,7 +130,7 @@ def virtual(file):
         (lambda file: file.create_dataset("readings", (10**6, 1, 10**4, 10**3), "u2", chunks=True), "declares"),
         (lambda file: file.create_dataset("readings", (1, 1, 12, 24), "u2"), "declares"),
         (lambda file: file.create_dataset("readings", data=np.ones((1, 1, 12, 5))), "operator makes"),
-        (lambda file: file.attrs.__setitem__("format_version", 2), "newer"),
+        (lambda file: file.attrs.__setitem__("format_version", 3), "newer"),
         (lambda file: file.attrs.__delitem__("format"), "not a fewphoton"),
         (lambda file: None, "incomplete"),
     ],

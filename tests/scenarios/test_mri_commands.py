@@ -175,3 +175,24 @@ def test_bart_reconstructs_the_export_to_the_linear_image(fewphoton):
         subprocess.run(["bart", *command.split()], check=True)
     image = np.moveaxis(np.fromfile("image.cfl", np.complex64).reshape(8, 32, 32), 0, -1)
     np.testing.assert_allclose(image, recon.reconstruct(recon.read("m.h5"), "linear").image, atol=1e-5)
+
+
+@pytest.mark.parametrize("encoding", ["3d", "2d"])
+def test_a_volume_runs_to_maps_and_survives_each_export(fewphoton, encoding):
+    keys = ["scene.size=24", "scene.slices=6", "instrument.echoes=8", "instrument.coils=3", "instrument.acceleration=2"]
+    keys += [f"instrument.encoding={encoding}", "instrument.calibration=separate", "instrument.partial_fourier=7/8"]
+    fewphoton("run", "cpmg-3d", "-o", "out", *(f"--set={each}" for each in keys))
+    assert json.loads(Path("out/metrics.json").read_text())["psnr_db"] > 33
+    assert nibabel.load("out/t2.nii.gz").shape == (24, 24, 6)
+    ours = recon.read("out/measurement.h5")
+    for name in ("raw.mrd", "k.cfl"):
+        fewphoton("export", "out/measurement.h5", "-o", name)
+        fewphoton("import", name, "-o", f"{name}.h5")
+        np.testing.assert_array_equal(recon.read(f"{name}.h5").readings, ours.readings)
+    back = recon.read("raw.mrd.h5")
+    np.testing.assert_allclose(back.noise.coupling, ours.noise.coupling, atol=1e-5)
+    np.testing.assert_array_equal(back[-1].setup.operator.calibration, ours[-1].setup.operator.calibration)
+    fewphoton("reconstruct", "raw.mrd", "-o", "echoes.nii.gz", "--method", "linear")
+    linear = recon.reconstruct(ours, "linear").image
+    np.testing.assert_allclose(nibabel.load("echoes.nii.gz").get_fdata(), np.moveaxis(linear, 0, 2), atol=1e-6)
+    assert json.loads(Path("echoes.json").read_text())["EchoTime"] == pytest.approx(TIMES[:8])

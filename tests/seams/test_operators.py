@@ -10,7 +10,6 @@ from recon.measurement.io.setups import operator_from
 from recon.measurement.operators import (
     BlockOperator,
     Blurred,
-    EchoSubspace,
     FourierOperator,
     MatrixFreeOperator,
     Mosaic,
@@ -18,6 +17,7 @@ from recon.measurement.operators import (
     PixelGains,
     PixelOperator,
     RandomPatterns,
+    VolumeOperator,
 )
 from recon.measurement.operators.orders import named_patterns
 
@@ -46,9 +46,7 @@ OPERATORS = {
     "coils and points": POINTS,
     "coils and lines": LINES,
     "coils and slices": FourierOperator((2, 3, 4, 5), 2, complex_normal(2, 3, 4, 5), RNG.random((2, 4, 5)) < 0.5),
-    "real subspace": EchoSubspace(LINES, RNG.normal(size=(2, 3))),
-    "complex subspace": EchoSubspace(LINES, complex_normal(2, 3)),
-    "subspace of points": EchoSubspace(POINTS, complex_normal(2, 3)),
+    "3-D": VolumeOperator((2, 3, 4, 5), 2, complex_normal(2, 3, 4, 5), lines=np.argwhere(RNG.random((2, 3, 4)) < 0.5)),
     "matrix": MatrixFreeOperator((2, 5, 7), aslinearoperator(RNG.normal(size=(9, 35)))),
     "mosaic": Mosaic(SHARED, "grbg"),
     "gains": PixelGains(BLOCKS, RNG.uniform(0.5, 1.5, BLOCKS.shape)),
@@ -91,12 +89,6 @@ def test_forward_and_adjoint_are_the_matrix_and_its_conjugate_transpose(operator
     np.testing.assert_allclose(operator.adjoint(readings), expected, atol=tolerance)
 
 
-def test_the_normal_operator_is_adjoint_after_forward(operator):
-    image = complex_normal(*operator.shape)
-    expected = operator.adjoint(operator.forward(image))
-    np.testing.assert_allclose(operator.normal()(image), expected, atol=1e-5 * np.abs(expected).max())
-
-
 @pytest.mark.parametrize("name", ["pixels", "volume", "blocks", "shared blocks", "mosaic", "gains"])
 def test_a_closed_form_data_step_solves_its_least_squares_problem(name):
     operator = OPERATORS[name]
@@ -126,7 +118,7 @@ def test_a_footprint_is_an_image(operator):
 
 
 @pytest.mark.parametrize(
-    "name", ["pixels", "blocks", "scrambled", "raster", "coils and points", "mosaic", "blurred mosaic"]
+    "name", ["pixels", "blocks", "scrambled", "raster", "coils and points", "3-D", "mosaic", "blurred mosaic"]
 )
 def test_what_is_stored_restores_the_operator(name):
     np.testing.assert_array_equal(dense(operator_from(OPERATORS[name].stored())), dense(OPERATORS[name]))

@@ -49,10 +49,11 @@ def read(path: Path) -> list[Series]:
         ]
         counts = [int(each.max()) + 1 for each in places]
         is_whole = len(set(zip(*places, strict=True))) == len(images) == math.prod(counts)
-        if not is_whole or counts[0] != facts["max_slices"] or counts[1] < facts.get("max_echoes", 0):
+        stated = [facts.get(f"max_{name}", 1) for name in ("slices", "echoes", "dynamics")]
+        if not is_whole or np.less(counts, stated).any():
             raise InputError(
-                f"lists {len(images)} magnitude images, but should have one for each of {facts['max_slices']} slices, "
-                f"{facts.get('max_echoes')} echoes and {counts[2]} dynamics; it may be cut short"
+                f"lists {len(images)} magnitude images, but should have one for each of {stated[0]} slices, "
+                f"{stated[1]} echoes and {stated[2]} dynamics; it may be cut short"
             )
         header = parrec.PARRECHeader(facts, images, permit_truncated=True)
     sides = header.get_data_shape()[:2]
