@@ -20,7 +20,7 @@ def test_a_volume_opens_whole_and_still_means_the_same():
         np.testing.assert_array_equal(measurement.operator.calibration, file["operator/calibration"])
         np.testing.assert_array_equal(measurement.noise.samples, file["noise/samples"])
     assert read_tissues(VOLUME).shares.shape[1:] == truth.shape[:3] == (4, 10, 10)
-    assert np.abs(recon.reconstruct(measurement, "linear").image) == pytest.approx(np.abs(truth), abs=0.35)
+    assert np.mean(recon.metrics.residuals(measurement[0], truth, measurement.noise) ** 2) == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.parametrize(("path", "version"), [(VOLUME, 2), (VOLUME.parents[1] / "format-1/cpmg.h5", 1)])
