@@ -88,8 +88,9 @@ def solve_frames(
     quiet: bool = False,
 ) -> Iterator[Estimate]:
     """Run a solver whose name and options have been checked. A frame with no information comes back as NaN."""
-    if uncertainty and measurement.operator.is_volume:
-        raise InputError("error bars aren't available for a 3-D scan; fit gives each map's standard deviation")
+    is_console_image = measurement.is_placed and not isinstance(measurement.operator, FourierOperator)
+    if uncertainty and (measurement.operator.is_volume or is_console_image):
+        raise InputError("of a scan, error bars need 2-D k-space; fit gives each map's standard deviation in any case")
     for frame in measurement:
         if not (lack := lack_of(frame)) or not lack.is_total:
             break

@@ -14,10 +14,12 @@ Box = tuple[slice, ...]
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """Attributes:
-    values: [line, coil, kx], 0 where a point wasn't read by all coils.
-    places: [line, 3]: each one's echo, kz and ky.
-    mask: [echo, kz, ky, kx], true where read. Its last axis has length 1 if all lines are whole.
+    """The readings, without the noise's background.
+
+    Attributes:
+        values: [line, coil, kx], 0 where a point wasn't read by all coils.
+        places: [line, 3]: each one's echo, kz and ky.
+        mask: [echo, kz, ky, kx], true where read. Its last axis has length 1 if all lines are whole.
     """
 
     values: Array

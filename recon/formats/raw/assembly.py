@@ -3,7 +3,7 @@
 import logging
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from recon.measurement import (
     InputError,
     Measurement,
     Noise,
+    Operator,
     Setup,
     VolumeOperator,
 )
@@ -40,7 +41,7 @@ def assembled(raw: Raw) -> Measurement:
     echoes, echo_of = np.unique(lines["echo"], return_inverse=True)
     frame_of = repetition_of * len(places) + slice_of[indices]
     frames = (int(repetition_of.max()) + 1) * len(places)
-    shape = Shape((len(echoes), *grid.sides[grid.sides[0] == 1 : 2], grid.width))
+    shape = Shape((len(echoes), *grid.space))
     points = np.stack([echo_of, lines["kz"] + grid.sides[0] // 2, lines["ky"] + grid.sides[1] // 2], axis=1)
     _check_complete(frame_of, echo_of, frames, len(echoes))
     operators, spots = _operators(shape, raw.coils, frame_of, points)
@@ -48,19 +49,20 @@ def assembled(raw: Raw) -> Measurement:
     noise = _noise(grid.noise(), averages)
     calibrations = _calibrations(grid, slice_of, len(places))
     facts = _facts(raw, echoes)
-    for at, place in enumerate(places * (frames // len(places))):
-        calibration = calibrations[at % len(places)]
-        operators[at] = replace(
-            operators[at], calibration=calibration, transposed=place.is_transposed or None, **_picture(grid)
-        )
-        if at and all(
-            np.array_equal(value, vars(operators[at - 1])[name]) for name, value in vars(operators[at]).items()
-        ):
-            operators[at] = operators[at - 1]
-    settings = frame_settings(places, frames, grid.cropped, grid.voxel_mm)
-    setups = [Setup(operator, noise, facts | own) for operator, own in zip(operators, settings, strict=True)]
+    setups: list[Setup] = []
+    for frame, settings in enumerate(frame_settings(places, frames, grid.cropped, grid.voxel_mm)):
+        at = frame % len(places)
+        own = {"calibration": calibrations[at], "transposed": places[at].is_transposed or None}
+        operator = replace(operators[frame], **_picture(grid) | own)
+        if setups and _are_alike(operator, setups[-1].operator):  # so that a file stores it once
+            operator = cast(FourierOperator, setups[-1].operator)
+        setups.append(Setup(operator, noise, facts | settings))
     changes = {at: setup for at, setup in enumerate(setups) if at and setup != setups[at - 1]}
     return Measurement(readings, setups[0].operator, noise, valid, setups[0].settings, changes)
+
+
+def _are_alike(one: Operator, other: Operator) -> bool:
+    return all(np.array_equal(value, other.stored()[name]) for name, value in one.stored().items())
 
 
 def _slices(raw: Raw, grid: Grid) -> tuple[Array, list[Place]]:
@@ -68,15 +70,14 @@ def _slices(raw: Raw, grid: Grid) -> tuple[Array, list[Place]]:
     is_image = raw.lines["is_image"]
     names = raw.lines["slice"]
     depths = np.sum(raw.centres_mm * raw.directions[:, 0], axis=1)
-    near_mm = raw.encoded.field_mm[0] / 2
-    if (
-        len(np.unique(names[is_image])) == 1 and np.ptp(depths[is_image]) > near_mm
-    ):  # only the positions tell them apart
+    has_one_name = len(np.unique(names[is_image])) == 1
+    if has_one_name and np.ptp(depths[is_image]) > raw.encoded.field_mm[0] / 2:  # only the positions tell them apart
         names = np.unique(depths.round(2), return_inverse=True)[1]
     known, first = np.unique(names[is_image], return_index=True)
     first = np.flatnonzero(is_image)[first]
     is_transposed = np.zeros(len(first), bool) if raw.is_transposed is None else raw.is_transposed[first]
-    if grid.sides[0] > 1 or (is_transposed.any() != is_transposed.all() and grid.cropped[1] != grid.cropped[2]):
+    would_differ = is_transposed.any() != is_transposed.all() and grid.cropped[1] != grid.cropped[2]
+    if grid.sides[0] > 1 or would_differ:  # all frames need one shape
         is_transposed[:] = False
     places = list(map(Place, raw.centres_mm[first], raw.directions[first], is_transposed.tolist(), strict=True))
     order = [at for stack in in_stacks(places) for at in stack]
@@ -152,7 +153,7 @@ def _calibrations(grid: Grid, slice_of: Array, count: int) -> list[Array | None]
         for total, each in zip((sums, counts), grid.placed(own), strict=True):
             np.add.at(total, tuple(places[own].T), centred(each, (sides[2],)))
         kept = sides.copy()
-        while kept.all() and not (is_read := centred(counts, tuple(kept)) > 0).all():
+        while kept.all() and not (is_read := centred(counts, tuple(kept)) > 0).all():  # trim the face with most gaps
             gaps = [(~is_read).take([0, -1], axis).mean() * (kept[axis] > 1) for axis in range(3)]
             kept[np.argmax(gaps) if max(gaps) else np.argmax(kept)] -= 1
         if (kept >= np.minimum(sides, 4)).all():
@@ -162,11 +163,10 @@ def _calibrations(grid: Grid, slice_of: Array, count: int) -> list[Array | None]
 
 
 def _picture(grid: Grid) -> dict[str, Any]:
-    own = slice(grid.sides[0] == 1, None)
-    is_interpolated = grid.interpolated != (*grid.sides[:2], grid.width)
+    interpolated, cropped = (sides[-len(grid.space) :] for sides in (grid.interpolated, grid.cropped))
     return {
-        "interpolated": grid.interpolated[own] if is_interpolated else None,
-        "cropped": grid.cropped[own] if grid.cropped != grid.interpolated else None,
+        "interpolated": None if interpolated == grid.space else interpolated,
+        "cropped": None if cropped == interpolated else cropped,
     }
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from recon.formats.raw.record import Raw, Space, line_table, unsupported
 from recon.formats.scanners.paravision import Parameters, check_length
-from recon.measurement.basics import Array, InputError
+from recon.measurement.basics import Array, InputError, check_size
 
 _SPIN_ECHOES, _GRADIENT_ECHOES = "MSME|RARE", "FLASH|MGE"
 _WORDS = {"GO_32BIT_SGN_INT": "i4", "GO_16BIT_SGN_INT": "i2", "GO_32BIT_FLOAT": "f4"}
 _BLOCK_BYTES = 1024
+_MOST_LINES = 2**24
 # ParaVision counts towards right, anterior and head. Its images run against the gradients.
 _TO_LPS = np.array([-1, -1, 1])
 
@@ -96,6 +97,7 @@ def _lines(header: Parameters) -> Array:
             f"in trains of {train}; they are of two scans, or the scan has other loops, such as a movie"
         )
     sides = header.one("NR", 1), len(ky) // train, len(order), echoes, train
+    check_size("the scan", sides, _MOST_LINES, "lines")
     repetition, excitation, at, echo, within = (
         np.broadcast_to(each, sides).ravel() for each in np.indices(sides, np.int32, True)
     )

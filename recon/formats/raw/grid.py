@@ -14,12 +14,15 @@ _PADDED_BELOW = 0.9  # of the stated matrix: lines that span less were padded wi
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Attributes:
-    lines: The raw table, in which each `centre` counts along rising kx, from the first sample that is kept.
-    sides: Of k-space, [kz, ky, kx], with the readout's oversampling.
-    width: Of kx without it.
-    gain: Keeps the image's scale, where `sides` isn't the stated matrix.
-    interpolated, cropped: As for `FourierOperator`, but with a side for the slices in any case.
+    """All sizes are in the order slice, phase, readout.
+
+    Attributes:
+        lines: The raw table, in which each `centre` counts along rising kx, from the first sample that is kept.
+        sides: Of k-space, with the readout's oversampling.
+        width: Of kx without it.
+        gain: Keeps the image's scale, where `sides` isn't the stated matrix.
+        interpolated, cropped: As for `FourierOperator`, but with a side for the slices in any case.
+        voxel_mm: Of the picture.
     """
 
     raw: Raw
@@ -40,26 +43,7 @@ class Grid:
             )
         field_mm[0] = field_mm[0] or 1
         lines = _along_rising_kx(raw)
-        image = lines[lines["is_image"]]
-        spans = [(image[name].min(), image[name].max()) for name in ("kz", "ky")]
-        spans.append((-image["centre"].max(), (image["samples"] - image["centre"]).max() - 1))
-        for name, (low, high), side in zip(("kz", "ky", "kx"), spans, stated, strict=True):
-            if (
-                (high - low if name != "kx" else image["samples"].max() - 1) >= side
-                or low > side // 8
-                or high < -side // 8
-            ):
-                raise InputError(
-                    f"its lines run from {name} = {low} to {high} about the centre, which doesn't fit the header's matrix "
-                    f"of {dimensions(stated)}; the data are cut short, or the header is another scan's"
-                )
-        needed = [
-            int(2 * max(-low, high + 1)) - (high >= -low and side % 2)
-            for (low, high), side in zip(spans, stated, strict=True)
-        ]
-        sides = tuple(
-            side if _PADDED_BELOW * side <= need <= side else need for need, side in zip(needed, stated, strict=True)
-        )
+        sides = _sides(lines[lines["is_image"]], stated)
         gain = math.sqrt(math.prod(sides) / math.prod(stated))
         matrix, wanted_mm = np.array(raw.wanted.matrix), np.array(raw.wanted.field_mm, float)
         is_open = (matrix < 1) | ~(wanted_mm > 0) | np.array([stated[0] == 1, False, False])
@@ -77,6 +61,12 @@ class Grid:
             tuple(matrix.tolist()),
             field_mm / interpolated,
         )
+
+    @property
+    def space(self) -> Sides:
+        """The image's sides. A 2-D scan has two."""
+        depth, height, _ = self.sides
+        return (depth, height, self.width) if depth > 1 else (height, self.width)
 
     def placed(self, indices: Array) -> tuple[Array, Array]:
         """These lines on the grid, [line, coil, kx], and which of their points were read, [line, kx]."""
@@ -102,6 +92,24 @@ class Grid:
         return self.gain * np.concatenate(lines, axis=1) if lines else None
 
 
+def _sides(lines: Array, stated: Sides) -> Sides:
+    """The stated matrix, unless the least one that is symmetric about the centre and holds all lines is much smaller, or larger."""
+    lows = [lines["kz"].min(), lines["ky"].min(), -lines["centre"].max()]
+    highs = [lines["kz"].max(), lines["ky"].max(), (lines["samples"] - lines["centre"]).max() - 1]
+    counts = [highs[0] - lows[0] + 1, highs[1] - lows[1] + 1, lines["samples"].max()]
+    sides = []
+    for name, low, high, count, side in zip(("kz", "ky", "kx"), lows, highs, counts, stated, strict=True):
+        misses_centre = low > side // 8 or high < -side // 8
+        if count > side or misses_centre:
+            raise InputError(
+                f"its lines run from {name} = {low} to {high} about the centre, which doesn't fit the header's matrix "
+                f"of {dimensions(stated)}; the data are cut short, or the header is another scan's"
+            )
+        least = int(2 * max(-low, high + 1)) - (side % 2 if high >= -low else 0)
+        sides.append(side if _PADDED_BELOW * side <= least <= side else least)
+    return tuple(sides)
+
+
 def _samples(raw: Raw, indices: Array) -> list[Array]:
     """Along rising kx, without those that are to be discarded."""
     facts = raw.lines[indices][["before", "after", "is_reversed"]].tolist()
@@ -119,9 +127,8 @@ def _along_rising_kx(raw: Raw) -> Array:
     if lines["samples"].min() < 1:
         raise InputError("holds lines without samples")
     lines["centre"] -= lines["before"]
-    is_centred = is_unset | (np.abs(lines["centre"] - lines["samples"] // 2) <= 1) & (
-        lines["samples"] == raw.encoded.matrix[2]
-    )
+    is_whole = lines["samples"] == raw.encoded.matrix[2]
+    is_centred = is_unset | (is_whole & (np.abs(lines["centre"] - lines["samples"] // 2) <= 1))
     lines["centre"][is_centred] = lines["samples"][is_centred] // 2
     if len(lopsided := np.flatnonzero(lines["is_reversed"] & ~is_centred)):
         distances = np.hypot(lines["kz"][lopsided], lines["ky"][lopsided])

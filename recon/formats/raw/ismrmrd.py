@@ -66,11 +66,17 @@ def read(file: h5py.File) -> Raw:
     dwell = heads["sample_time_us"][is_imaging][0]
     samples = partial(_samples, records, heads)
     times = header.sequenceParameters
+    encoded = _space(encoding.encodedSpace)
+    if len(np.unique(lines["kz"])) == 1:  # some writers give a 2-D scan's slices as its matrix's third side
+        lines["kz"] = 0
+        encoded = Space(
+            (1, *encoded.matrix[1:]), (encoded.field_mm[0] / max(1, encoded.matrix[0]), *encoded.field_mm[1:])
+        )
     return Raw(
         lines,
         lambda indices: samples(kept[indices]),
         coils,
-        _space(encoding.encodedSpace),
+        encoded,
         _space(encoding.reconSpace),
         heads["position"][kept].astype(float),
         np.stack([heads[f"{name}_dir"][kept] for name in ("slice", "phase", "read")], axis=1).astype(float),

@@ -34,15 +34,18 @@ class Space(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Raw:
-    """Attributes:
-    read: Gives the samples [coil, sample] of some lines, by their rising indices.
-    encoded: What the lines encode. In a 2-D scan, the first side is 1.
-    wanted: The picture that the protocol asks for.
-    centres_mm: [line, 3]: the middle of its slice or slab, towards left, posterior and head.
-    directions: [line, 3, 3]: the unit vectors along which the image's indices rise. They are 0 if unknown.
-    is_transposed: For each line, whether the console shows its slice with the readout downwards.
-    noise: A noise scan's lines, each [coil, sample], on the scale of one reading.
-    echo_times_s: By the file's count of the echo.
+    """The lines of a scan, with what its header says of them.
+
+    Attributes:
+        lines: A `line_table`.
+        read: Gives the samples [coil, sample] of some lines, by their rising indices.
+        encoded: What the lines encode. In a 2-D scan, the first side is 1.
+        wanted: The picture that the protocol asks for.
+        centres_mm: [line, 3]: the middle of its slice or slab, towards left, posterior and head.
+        directions: [line, 3, 3]: the unit vectors along which the image's indices rise. They are 0 if unknown.
+        is_transposed: For each line, whether the console shows its slice with the readout downwards.
+        noise: A noise scan's lines, each [coil, sample], on the scale of one reading.
+        echo_times_s: By the file's count of the echo.
     """
 
     lines: Array

@@ -61,6 +61,8 @@ def read(path: Path) -> Raw:
         ky=counters["Lin"].astype(int) - heads["CenterLin"],
         samples=heads["SamplesInScan"],
         centre=heads["CenterCol"],
+        before=heads["CutOff"]["Pre"],
+        after=heads["CutOff"]["Post"],
         is_image=~is_separate,
         is_calibration=is_separate,
         is_reversed=is_reversed,

@@ -112,7 +112,7 @@ def _joined(pieces: Sequence[Piece], facts: dict[str, Any]) -> Series:
 def series_of(measurement: Measurement, images: Sequence[Array] | Array | None = None) -> list[Series]:
     """A scan's estimates, one for each frame, placed as the scan says. Without them, the series hold zeros."""
     pieces: list[Piece] = []
-    since = 0
+    since = 0  # the frame at which this repetition began
     for index, setup in enumerate(measurement.setups()):
         settings = setup.settings
         echoes, *_, height, width = shape = setup.operator.shown_shape
@@ -121,14 +121,12 @@ def series_of(measurement: Measurement, images: Sequence[Array] | Array | None =
         repetition = settings.get("repetition", 0)
         since = index if pieces and repetition != pieces[-1].repetition else since
         if "affine" in settings:
-            affine, first = np.reshape(settings["affine"], (4, 4)), 0 if setup.operator.is_volume else index
+            affine = np.array(settings["affine"], float).reshape(4, 4)
+            first_slice = 0 if setup.operator.is_volume else index
         else:
-            affine, first = (
-                np.diag([*(1e3 * np.array(settings.get("voxel_size_m", (1e-3,) * 3))), 1]),
-                (index - since) * len(image),
-            )
-        affine = affine.astype(float)
-        affine[:, 3] += first * affine[:, 2]
+            affine = np.diag([*(1e3 * np.array(settings.get("voxel_size_m", (1e-3,) * 3))), 1])
+            first_slice = (index - since) * len(image)
+        affine[:, 3] += first_slice * affine[:, 2]
         pieces.append(Piece(image, affine, repetition))
     settings = measurement.settings
     times = np.atleast_1d(settings["echo_times_s"]) if "echo_times_s" in settings else None
