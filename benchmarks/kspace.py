@@ -99,8 +99,8 @@ def phantoms(*names):
         space = truth.shape[:-1]
         colouring = np.linalg.cholesky(scanner.noise_covariance(1.0))
         recon.write("m.h5", measurement)
-        fewphoton("export", "m.h5", "-o", "k.cfl")
-        kspace = np.linalg.inv(colouring) @ np.fromfile("k.cfl", np.complex64).reshape(
+        fewphoton("export", "m.h5", "-o", "raw.cfl")
+        kspace = np.linalg.inv(colouring) @ np.fromfile("raw.cfl", np.complex64).reshape(
             scanner.echoes, scanner.coils, -1
         )
         write_cfl("k", kspace := kspace.reshape(scanner.echoes, 1, scanner.coils, -1, *space[-2:]))

@@ -26,6 +26,7 @@ class Scan:
     Attributes:
         mixing: [virtual coil, coil].
         maps: [set, virtual coil, z, y, x]. They are orthonormal in each voxel, where they aren't 0.
+        support: [z, y, x]: 1, falling to nearly 0 where the calibration shows only air.
         unmixing: [coil, virtual coil], back to the scanner's own.
         stated: The frame's own operator.
         noise: Of the scanner's own coils.
@@ -34,6 +35,7 @@ class Scan:
     lines: Lines
     mixing: Array
     maps: Array
+    support: Array
     unmixing: Array
     stated: FourierOperator
     noise: Noise
@@ -58,10 +60,12 @@ class Scan:
         if stated.is_known:
             maps = _mixed(mixing, stated.maps.reshape(1, -1, *lines.sides).astype(np.complex64))
             maps /= np.maximum(np.linalg.norm(maps, axis=1, keepdims=True), np.finfo(np.float32).tiny)
+            support = np.ones(lines.sides, np.float32)
         else:
-            centre = calibration_centre(lines) if stated.calibration is None else _as_volume(stated.calibration)
-            maps = coil_maps(_mixed(mixing, centre), lines.sides)
-        return cls(lines, mixing, maps, unmixing, stated, noise)
+            separate = stated.calibration
+            centre = calibration_centre(lines, mixing) if separate is None else _mixed(mixing, _as_volume(separate))
+            maps, support = coil_maps(centre, lines.sides)
+        return cls(lines, mixing, maps, support, unmixing, stated, noise)
 
     def central_points(self) -> Array:
         """[echo, virtual coil, point], from which to learn the decay."""

@@ -11,6 +11,7 @@ import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from recon.kspace.lines import Box, Lines
+from recon.kspace.subspace import central_points, decay_basis
 from recon.measurement.basics import Array, InputError, Sides
 from recon.measurement.operators.fourier import centred
 
@@ -19,6 +20,13 @@ _MOST_CENTRE = 32, 24
 _KERNEL = 6, 4
 _MOST_GRID = 48, 32  # maps are smooth, so they are found on a grid of this side and interpolated
 _LEAST_CENTRE = 4
+_AMPLE_CENTRE = 16
+_NOISIEST_POINT = 30.0  # times the variance of a point that every echo has read
+_AIR, _OBJECT = (
+    0.4,
+    0.8,
+)  # the first eigenvalue, below which there is surely nothing, and above which there may be anything
+_LEAST_SUPPORT = 0.02
 _CONTRASTS = 3  # combinations of the echoes that are used: each shows the same coils on another image
 _LEAST_SHARE = 2e-6  # of the strongest kernel's energy; weaker ones would fill the space with the object's ringing
 _SQUARINGS = 4  # the power method reaches the 16th power
@@ -26,25 +34,43 @@ _SECOND_FROM = 0.7  # the eigenvalue from which a voxel gets a second map. It is
 _FOLDED_SHARE = 1e-3  # of the centre's energy, which the second set must hold to be worth its time
 
 
-def calibration_centre(lines: Lines) -> Array:
-    """[echo, coil, kz, ky, kx]: the box about the centre that all echoes have read, or else the one that read most."""
-    echoes: Array | slice = slice(None)
+def calibration_centre(lines: Lines, mixing: Array) -> Array:
+    """[contrast, virtual coil, kz, ky, kx], with white noise of 1: the largest box about the centre that is known.
+
+    That is the one which all echoes have read. If it is small, the echoes may fill a larger one between them, or one alone.
+    """
     box = _centre(lines.shared)
-    if _is_too_small(box, lines.sides):
-        boxes = [_centre(np.broadcast_to(mask, lines.sides)) for mask in lines.mask]
-        echoes = np.argmax([math.prod(_sides(each)) for each in boxes], keepdims=True)
-        box = boxes[echoes[0]]
-    if _is_too_small(box, lines.sides):
+    boxes = [np.einsum("vc,ec...->ev...", mixing, lines.inside(box))]
+    if any(side < min(_AMPLE_CENTRE, full) for side, full in zip(_sides(box), lines.sides, strict=True)):
+        own = [_centre(np.broadcast_to(mask, lines.sides)) for mask in lines.mask]
+        echo = np.argmax([math.prod(_sides(each)) for each in own], keepdims=True)
+        boxes += [_pooled(lines, mixing), np.einsum("vc,ec...->ev...", mixing, lines.inside(own[echo[0]], echo))]
+    boxes = [each for each in boxes if (np.array(each.shape[2:]) >= np.minimum(lines.sides, _LEAST_CENTRE)).all()]
+    if not boxes:
         raise InputError(f"coil maps need at least {_LEAST_CENTRE} central lines of k-space, or a calibration scan")
-    return lines.inside(box, echoes)
+    return max(boxes, key=lambda each: math.prod(each.shape[2:]))
+
+
+def _pooled(lines: Lines, mixing: Array) -> Array:
+    """The strongest decay curve's share of each point, by least squares, as far out as enough echoes have read it."""
+    basis = decay_basis([mixing @ central_points(lines)])
+    widest = _centre(np.ones(lines.sides, bool))
+    mask = np.broadcast_to(lines.mask, (len(lines.mask), *lines.sides))[:, *widest]
+    products = np.einsum("ae,e...,be->...ab", basis.conj(), mask, basis, optimize=True) + 1e-6 * np.eye(len(basis))
+    weights = np.einsum("...a,ae,e...->e...", np.linalg.inv(products)[..., 0, :], basis.conj(), mask, optimize=True)
+    variances = np.sum(np.abs(weights) ** 2, axis=0)
+    is_known = np.zeros(lines.sides, bool)
+    is_known[widest] = np.linalg.inv(products)[..., 0, 0].real < _NOISIEST_POINT
+    box = _centre(is_known)
+    within = tuple(
+        slice(part.start - whole.start, part.stop - whole.start) for part, whole in zip(box, widest, strict=True)
+    )
+    values = np.einsum("vc,e...,ec...->v...", mixing, weights[:, *within], lines.inside(box), optimize=True)
+    return np.asarray(values[None] / math.sqrt(variances[within].mean() or 1), np.complex64)
 
 
 def _sides(box: Box) -> list[int]:
     return [each.stop - each.start for each in box]
-
-
-def _is_too_small(box: Box, sides: Sides) -> bool:
-    return any(side < min(_LEAST_CENTRE, full) for side, full in zip(_sides(box), sides, strict=True))
 
 
 def _centre(read: Array) -> Box:
@@ -59,10 +85,12 @@ def _centre(read: Array) -> Box:
     return tuple(slice(*each) for each in box)
 
 
-def coil_maps(centre: Array, sides: Sides) -> Array:
-    """[set, coil, z, y, x], from the `centre` of k-space, [echo, coil, kz, ky, kx], whose noise is white and 1.
+def coil_maps(centre: Array, sides: Sides) -> tuple[Array, Array]:
+    """From the `centre` of k-space, [echo, coil, kz, ky, kx], whose noise is white and 1.
 
-    In each voxel the sets are orthonormal, except that the second is 0 where nothing folds over.
+    Returns:
+        The maps, [set, coil, z, y, x]. In each voxel the sets are orthonormal, but the second is 0 where nothing folds over.
+        The support, [z, y, x]: 1, falling to nearly 0 in air. There the maps mean nothing, and may equal another voxel's.
     """
     is_volume = sides[0] > 1
     centre = centred(centre, tuple(min(side, _MOST_CENTRE[is_volume] + 1) for side in centre.shape[2:]))
@@ -73,15 +101,17 @@ def coil_maps(centre: Array, sides: Sides) -> Array:
     first = _without_jumps(_powered(matrices))
     maps = _interpolated(first, sides)
     maps /= np.linalg.norm(maps, axis=0)
+    eigenvalue = np.einsum("...a,...ab,...b->...", first.conj(), matrices, first).real
+    support = np.clip((_interpolated(eigenvalue[..., None], sides)[0] - _AIR) / (_OBJECT - _AIR), _LEAST_SUPPORT, 1)
     second, where = _second_set(matrices, first, _coil_images(contrasts, places))
     if not where.any():
-        return maps[None]
+        return maps[None], support
     others = _interpolated(second, sides)
     others -= maps * (maps.conj() * others).sum(axis=0)
     others *= (_interpolated(where[..., None].astype(np.float32), sides)[0] > 0.5) / (
         np.linalg.norm(others, axis=0) + 1e-9
     )
-    return np.stack([maps, others])
+    return np.stack([maps, others]), support
 
 
 def _voxel_matrices(contrasts: Array, places: list[Array]) -> Array:

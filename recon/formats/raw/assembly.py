@@ -52,7 +52,7 @@ def assembled(raw: Raw) -> Measurement:
     setups: list[Setup] = []
     for frame, settings in enumerate(frame_settings(places, frames, grid.cropped, grid.voxel_mm)):
         at = frame % len(places)
-        own = {"calibration": calibrations[at], "transposed": places[at].is_transposed or None}
+        own: dict[str, Any] = {"calibration": calibrations[at], "transposed": places[at].is_transposed or None}
         operator = replace(operators[frame], **_picture(grid) | own)
         if setups and _are_alike(operator, setups[-1].operator):  # so that a file stores it once
             operator = cast(FourierOperator, setups[-1].operator)

@@ -9,7 +9,7 @@ from recon.formats.raw.record import Raw
 from recon.measurement.basics import Array, InputError, Sides, dimensions
 from recon.measurement.operators.fourier import centred, from_kspace, to_kspace
 
-_PADDED_BELOW = 0.9  # of the stated matrix: lines that span less were padded with zeros by the scanner
+_PADDED_BELOW = 0.85  # of the stated matrix: lines that span less were padded with zeros by the scanner
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ _LINEAR_VARIANCE = 30.0  # of the first estimate's flat prior, over the noise's
 _DETAIL_WINDOW = 5
 _START = 0.2  # the prior's first variance over the first estimate's detail
 _MOST_START = 8.0  # the same, where unknowns outnumber one coil's readings by far, and aliasing is strong
+_MOST_REDUNDANCY = 1.25
 _LEAST_START = 2.0  # the same, over the noise's variance
 _LAST = 0.3  # its last variance over the noise's. Lower keeps more texture, and more noise
 _DEEPEST = 5e3  # the most that it falls; below that, an iteration changes too little to converge
@@ -45,8 +46,9 @@ def _components(scans: Sequence[Scan], basis: Array, options: Options, tick: Tic
     """[set, component, slice, y, x], in units of the noise."""
     masks = [scan.lines.mask for scan in scans]
     sampled = float(np.mean([mask.mean() for mask in masks]))
-    maps = joined([scan.maps for scan in scans])
-    back_projection = joined([scan.back_projection(basis) for scan in scans])
+    support = np.concatenate([scan.support for scan in scans])  # weighing the maps by it keeps aliases out of the air
+    maps = joined([scan.maps for scan in scans]) * support
+    back_projection = joined([scan.back_projection(basis) for scan in scans]) * support
     shape = back_projection.shape
     start = np.zeros_like(back_projection)
     start = KspaceTerm(maps, back_projection, masks, basis, _LINEAR_STEPS).step(
@@ -61,12 +63,17 @@ def _components(scans: Sequence[Scan], basis: Array, options: Options, tick: Tic
     ]  # the coils take it over, so images are nearly real
     start *= phase.conj()
     back_projection *= phase.conj()
-    term = KspaceTerm(maps * phase, back_projection, masks, basis, _GRADIENT_STEPS)
-    del back_projection
-    schedule = _schedule(start[0, 0], sampled, sampled * basis.shape[1] / len(basis), options.effort)
-    for state in admm(term, _prior(options, len(maps)), schedule, start.reshape(-1, *shape[2:])):
+    maps *= phase
+    term = KspaceTerm(maps, back_projection, masks, basis, _GRADIENT_STEPS)
+    del maps, back_projection
+    # Echoes that read the same point tell no more about it than its components do.
+    readings_per_unknown = np.mean(
+        [np.minimum(mask.sum(axis=0) / len(basis), _MOST_REDUNDANCY).mean() for mask in masks]
+    )
+    schedule = _schedule(start[0, 0], sampled, float(readings_per_unknown), options.effort)
+    for state in admm(term, _prior(options, shape[0]), schedule, start.reshape(-1, *shape[2:])):
         tick((state.iteration + 1) / len(schedule))
-    return np.asarray(state.estimate.reshape(shape) * phase)
+    return np.asarray(state.estimate.reshape(shape) * (phase * support))
 
 
 def _prior(options: Options, sets: int) -> Prior:
