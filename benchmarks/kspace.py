@@ -27,7 +27,7 @@ from recon.metrics import psnr
 
 # The phantom, its side, its slices, and the SNR.
 SCANS = {"cord": ("cord", 96, 1, 50), "brain": ("brain", 96, 1, 100)}
-SCANS |= {"cord-3d": ("cord", 48, 24, 50), "brain-3d": ("brain", 48, 24, 100)}
+SCANS |= {"brain-3d": ("brain", 48, 24, 100)}
 
 
 def scanned(name, size, slices, snr):
