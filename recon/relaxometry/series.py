@@ -50,6 +50,8 @@ def real_signals(images: Array) -> tuple[Array, bool]:
     if not np.iscomplexobj(images):
         return np.asarray(images, np.float32), False
     images = np.nan_to_num(images)
+    if np.vdot(images[..., :-1], images[..., 1:]).real < 0:  # some sequences invert every other echo
+        images[..., 1::2] *= -1
     turned = images * np.exp(-1j * np.angle((images * np.abs(images)).sum(axis=-1, keepdims=True)))
     first = np.abs(turned[..., 0])
     bright = turned[first >= np.quantile(first, 0.9)]

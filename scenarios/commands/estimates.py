@@ -44,7 +44,9 @@ class Pictures:
         try:
             stacks = [each.stack([]) for each in series_of(self.measurement)]
         except InputError as error:
-            raise InputError(f"{path} can't hold this scan: {error}, or write .npy") from error
+            raise InputError(
+                f"{path} needs one grid, but the scan doesn't fit any: {error}. A .npy file holds any frames"
+            ) from error
         paths = _stack_paths(path, len(stacks))
         return paths[1:] + [sidecar for pair in zip(paths, stacks, strict=True) for sidecar in sidecar_for(*pair)]
 

@@ -22,10 +22,12 @@ from recon.measurement.io.outputs import Output
 from recon.measurement.io.reader import read_tissues
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.series import on_grid
+from recon.solve import check_method
 from scenarios.commands.echo_series import echo_times, echoes_last, is_gradient_echo, scanned
 from scenarios.config.pulse_files import read_pulse_files
 from scenarios.config.tissue_tables import read_labels
 
+_NEARLY_ALL = 0.9
 _POOR_K_SPACE = 1.25  # residuals over the noise. Estimated coil maps leave up to this of a sound scan
 
 
@@ -117,6 +119,14 @@ class Job:
                     f"{self.path} holds images, and --method only reconstructs k-space; to denoise, run denoise first"
                 )
             return self.series, None, findings
+        read = self.measurement[0].used_readings.size / math.prod(self.measurement.operator.shape)
+        if (
+            check_method(method or "auto") == "linear"
+            and read < _NEARLY_ALL * self.measurement.operator.axis_lengths["coil"]
+        ):
+            findings.append(
+                "The scan leaves out lines of k-space, so linear's images have aliases or blur, and so do the maps. Use auto."
+            )
         estimates = list(recon.reconstruct_frames(self.measurement, method or "auto", progress=progress))
         misfits = [residuals_of(frame, each) for frame, each in zip(self.measurement, estimates, strict=True)]
         sizes = [math.sqrt(np.mean(each**2)) for each in misfits if verdict_on(each) == TOO_LARGE]

@@ -10,13 +10,16 @@ import recon
 from recon.diagnosis.information import lack_of
 from recon.diagnosis.saturation import unstated_saturation
 from recon.diagnosis.screening import checks_for
+from recon.formats import measurements
 from recon.measurement.basics import PathLike, dimensions
 from recon.measurement.io.reader import read_counters, streaming_truth
 
 
 def inspect(path: PathLike) -> dict[str, Any]:
-    """Describe a measurement file or a data set's folder. Every byte is read, so the checksums are verified too."""
-    if Path(path).is_dir():
+    """Describe a measurement file, an MRI scanner's, or a data set's folder. Every byte is read, so the checksums are verified too."""
+    if measurements.is_from_a_scanner(path := Path(path)):
+        return _facts(measurements.read(path))
+    if path.is_dir():
         from scenarios.batch.reader import Dataset
 
         return Dataset(path).verify()
@@ -25,21 +28,27 @@ def inspect(path: PathLike) -> dict[str, Any]:
         for index in range(len(truth) if has_truth else 0):
             truth[index]
     with recon.streaming(path) as measurement:
-        channels, *slices, height, width = measurement.operator.shown_shape
+        facts = _facts(measurement)
         noise = measurement.noise
-        tally = _tally(measurement)
-        facts: dict[str, Any] = {"frames": len(measurement), "height": height, "width": width, "channels": channels}
-        facts |= {"slices": slices[0]} if slices else {}
-        facts |= measurement.operator.describe(tally["readings"] / len(measurement)) | noise.describe()
-        facts |= {**measurement.settings, "setup_changes": len(measurement.changes), **tally}
         diagnosis = _diagnosis(measurement)
         produced = max(measurement[-1].number + 1, len(measurement))
     counters = read_counters(path)
     facts |= {"lost_frames": counters.get("produced", produced) - facts["frames"], **counters}
     if noise.quantum:
-        light = max(0.0, tally.get("mean_reading", 0) - noise.background) / noise.quantum
+        light = max(0.0, facts.get("mean_reading", 0) - noise.background) / noise.quantum
         facts["detected_photons_per_pixel"] = light * facts["measurements_per_pixel"]
     return facts | {"has_truth": has_truth, "has_scenario": recon.read_scenario(path) is not None} | diagnosis
+
+
+def _facts(measurement: recon.Measurement) -> dict[str, Any]:
+    channels, *slices, height, width = measurement.operator.shown_shape
+    noise = measurement.noise
+    tally = _tally(measurement)
+    facts: dict[str, Any] = {"frames": len(measurement), "height": height, "width": width, "channels": channels}
+    facts |= {"slices": slices[0]} if slices else {}
+    facts |= measurement.operator.describe(tally["readings"] / len(measurement)) | noise.describe()
+    facts |= {**measurement.settings, "setup_changes": len(measurement.changes), **tally}
+    return facts
 
 
 def _diagnosis(measurement: recon.Measurement) -> dict[str, Any]:

@@ -25,9 +25,10 @@ from scenarios.report.maps import map_names
 from scenarios.report.page import PAGE_NAMES, Section, difference, number, picture, plot, write_page
 from scenarios.report.scoring import Outcome, try_method
 
+_SCAN_CAUSES = "lost detail, motion, fold-over, or coil maps from too few calibration lines"
 _MEANINGS = {
     "consistent with the noise": "A little under 1 is expected, since an estimate follows some of the noise.",
-    "larger than the noise": f"The readings hold something that the estimate lacks: {MISFIT_CAUSES}.",
+    "larger than the noise": "The readings hold something that the estimate lacks: {causes}.",
     "smaller than the noise": "The estimate follows the readings closely. That is usual when they are few and precise, "
     "and then the residuals can't test the noise model; otherwise the noise is overstated.",
 }
@@ -100,7 +101,7 @@ def write_report(
         recon.write_dictionary(folder / f"dictionary{_tag(index, each.method)}.h5", atoms)
     sections += learning({each.method: each.estimate.learning for each in outcomes})
     if first.residuals.size:
-        sections.append(_residuals(outcomes))
+        sections.append(_residuals(outcomes, _SCAN_CAUSES if "coils" in facts else MISFIT_CAUSES))
     sections += [*more, Section("The measurement", rows=worded(facts))]
     if scenario := recon.read_scenario(path):
         sections.append(Section("The scenario", code=scenario))
@@ -157,7 +158,7 @@ def _baselines(ours: Outcome, truth: Array, images: Mapping[str, Array], scores:
     return Section("With the same light", text, ["Camera", "PSNR, dB", "SSIM"], rows, figures)
 
 
-def _residuals(outcomes: Sequence[Outcome]) -> Section:
+def _residuals(outcomes: Sequence[Outcome], causes: str) -> Section:
     def draw(axes: Any) -> None:
         edges = np.linspace(-6.25, 6.25, 51)
         for each in outcomes:
@@ -172,4 +173,6 @@ def _residuals(outcomes: Sequence[Outcome]) -> Section:
     text = f"The residuals of {first.method} are {first.fit}: their mean square is {first.chi_square:.2f} times its variance. "
     caption = "Readings minus what the estimate predicts. The outermost bars hold all beyond them"
     figure = plot("residuals", caption, "residual, in standard deviations", "density", draw)
-    return Section("Do the residuals fit the noise?", text + _MEANINGS[first.fit], figures=[figure])
+    return Section(
+        "Do the residuals fit the noise?", text + _MEANINGS[first.fit].format(causes=causes), figures=[figure]
+    )

@@ -14,6 +14,7 @@ import recon
 
 AXES = Rotation.from_euler("zyx", [40, 10, -15], degrees=True).as_matrix()  # readout, phase and slice
 LINEAR = "--method", "linear"
+pytestmark = pytest.mark.usefixtures("fewphoton")  # for its empty folder
 
 
 def line(samples, centre=None, position=(0, 0, 0), flags=(), dwell=0, **counters):
@@ -115,6 +116,17 @@ def test_calibration_lines_join_the_image_only_if_they_are_embedded(mode, rows, 
     measurement = recon.import_readings("raw.mrd")
     assert measurement.readings[0, 0, 0, 4:8, 0].tolist() == ([1, 0, 1, 0] if is_separate else [1, 5, 1, 5])
     np.testing.assert_array_equal(measurement.operator.calibration, np.full((2, 6, 16), 5) if is_separate else None)
+
+
+def test_lines_embedded_in_the_first_repetition_calibrate_the_others():
+    imaging = [line(np.ones((2, 16)), ky=2 * ky, repetition=repetition) for repetition, ky in np.ndindex(2, 6)]
+    for record in imaging[2:4]:
+        record.set_flag(ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING)
+    save(
+        imaging + [line(np.ones((2, 16)), flags=["PARALLEL_CALIBRATION"], ky=ky) for ky in (5, 7)],
+        calibration="embedded",
+    )
+    assert recon.import_readings("raw.mrd")[1].setup.operator.calibration.shape == (2, 4, 16)
 
 
 def test_a_noise_scan_is_scaled_by_its_bandwidth_and_the_averages(rng):

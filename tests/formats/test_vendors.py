@@ -46,11 +46,11 @@ def test_a_bruker_volume_is_interpolated_and_cropped_as_its_protocol_says(fewpho
     assert spot_in("x.nii.gz") == pytest.approx([1, -3, -2], abs=1e-4)
 
 
-def test_a_bruker_msme_folder_goes_to_maps(fewphoton):
+def test_a_bruker_msme_folder_goes_to_maps_though_its_echoes_alternate_in_sign(fewphoton):
     scanner = CpmgScanner(echoes=11, echo_spacing_s=0.008, coils=4, snr=500, encoding="2d")
     subject = phantom("vials", 32, slices=3)
     kspace = scanner.acquire(subject).readings
-    signal = lambda at, echo, kz, ky, kx: (at + 1) * kspace[at, echo, :, ky + 16]  # noqa: E731
+    signal = lambda at, echo, kz, ky, kx: (at + 1) * (-1) ** echo * kspace[at, echo, :, ky + 16]  # noqa: E731
     save_bruker("7", signal, [32, 32], [20, 20], ky=np.arange(-16, 16), order=[0, 2, 1], echoes=11, coils=4)
     fewphoton("fit", "7", "-o", "maps")
     vial = np.moveaxis(subject.maps.labels(), 0, 2) == subject.maps.names.index("T2 60 ms")
@@ -68,12 +68,19 @@ def test_a_bruker_msme_folder_goes_to_maps(fewphoton):
         (dict(Method="<Bruker:RAREVTR>"), "method RAREVTR"),
         (dict(PVM_EncNReceivers=2), "has 512 bytes, but its headers describe 1,024"),
         (dict(PVM_NEchoImages=3), "two scans"),
+        (dict(PVM_MbEncNBands=2), "simultaneous multi-slice"),
+        (dict(echoes=2, EffectiveTE=[10, 20]), "differ in the echo times"),
         (dict(PVM_Matrix=[8, 4]), "doesn't fit the header's matrix"),
     ],
 )
 def test_bruker_headers_that_dont_fit_the_data_are_refused(fewphoton, change, message):
     save_bruker("5", lambda *_: 1, [8, 8], [8, 8], ky=np.arange(-4, 4), **change)
     assert message in fewphoton("import", "5", "-o", "m.h5", status=2)
+
+
+def test_a_bruker_scan_that_ends_in_zeros_is_refused(fewphoton):
+    save_bruker("5", lambda at, echo, kz, ky, kx: ky < 2, [8, 8], [8, 8], ky=np.arange(-4, 4))
+    assert "was stopped" in fewphoton("inspect", "5", status=2)
 
 
 def test_a_study_and_a_scan_without_data_are_explained(fewphoton):

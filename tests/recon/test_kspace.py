@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import recon
 from mri_sim import CpmgScanner, phantom
@@ -142,3 +143,17 @@ def test_a_noise_scan_gives_the_coupling_whatever_its_gain(gain):
     ).noise
     assert noise.sigma == pytest.approx(0.02, rel=0.05)
     np.testing.assert_allclose(noise.coupling[0], [1, 0.6, 0.36, 0.6], atol=0.06)
+
+
+def test_regular_sampling_leaves_no_ghost_in_the_air():
+    spots = np.zeros((32, 32))
+    spots[18:24, 6:12] = spots[10:15, 19:24] = 1
+    scene = gaussian_filter(spots, 1)[..., None] * np.exp(-np.arange(8) / 6)
+    scanner = CpmgScanner(echoes=8, coils=8, calibration="separate", calibration_lines=12, noise_sigma=0.003)
+    image = recon.reconstruct(only_rows(scanner.acquire(scene), range(0, 32, 3))).image
+    assert np.abs(np.abs(image) - scene).max() < 0.04
+
+
+def test_echoes_fill_a_calibration_centre_between_them():
+    measurement, truth = scanned(48, coils=8, acceleration=4, calibration_lines=2, snr=200)
+    assert psnr(recon.reconstruct(measurement).image, truth) > 44

@@ -196,3 +196,9 @@ def test_a_volume_runs_to_maps_and_survives_each_export(fewphoton, encoding):
     linear = recon.reconstruct(ours, "linear").image
     np.testing.assert_allclose(nibabel.load("echoes.nii.gz").get_fdata(), np.moveaxis(linear, 0, 2), atol=1e-6)
     assert json.loads(Path("echoes.json").read_text())["EchoTime"] == pytest.approx(TIMES[:8])
+
+
+def test_fit_warns_of_aliases_in_linears_images(fewphoton):
+    fewphoton("simulate", "cpmg-accelerated", *SMALL, "-o", "m.h5")
+    fewphoton("fit", "m.h5", "-o", "maps", "--method", "linear", "--slice-profile", "ideal")
+    assert "aliases" in Path("maps/fit.json").read_text()

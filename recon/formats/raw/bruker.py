@@ -14,6 +14,7 @@ from recon.measurement.basics import Array, InputError, check_size
 _SPIN_ECHOES, _GRADIENT_ECHOES = "MSME|RARE", "FLASH|MGE"
 _WORDS = {"GO_32BIT_SGN_INT": "i4", "GO_16BIT_SGN_INT": "i2", "GO_32BIT_FLOAT": "f4"}
 _BLOCK_BYTES = 1024
+_BLANK_SHARE = 0.01  # of the lines. A receiver never gives only zeros
 _MOST_LINES = 2**24
 # ParaVision counts towards right, anterior and head. Its images run against the gradients.
 _TO_LPS = np.array([-1, -1, 1])
@@ -25,9 +26,14 @@ def read(file: Path) -> Raw:
     matrix = header.values("PVM_Matrix")
     if len(matrix) not in (2, 3):
         raise unsupported(f"{len(matrix)}-D")
+    if header.one("PVM_MbEncNBands", 1) > 1:
+        raise unsupported("simultaneous multi-slice")
+    _check_agreement(header)
     lines = _lines(header)
     coils = header.one("PVM_EncNReceivers")
     stored = _stored(file, header, lines, coils)
+    if stored[0].any() and not stored[-math.ceil(_BLANK_SHARE * len(stored)) :].any():
+        raise InputError(f"{file.name} ends in lines of zeros, so the scan was stopped or the file wasn't copied whole")
     lines["samples"] = samples = stored.shape[2]
     lines["centre"] = round(samples * header.one("PVM_EchoPosition", 50) / 100)
     lines["is_reversed"] = (lines["echo"] % 2 == 1) & (header.one("EchoAcqMode", "") == "allEchoes")
@@ -77,6 +83,21 @@ def _check_method(method: str) -> None:
             f"holds raw data of the method {name}. Only the Cartesian {pattern.replace('|', ', ')} can be reconstructed; "
             "for others, such as EPI and radial ones, give the console's images in pdata/1"
         )
+
+
+def _check_agreement(header: Parameters) -> None:
+    """Both files state the order of the slices, and the echo times."""
+    echoes = header.one("PVM_NEchoImages", 1)
+    pairs = {
+        "order of the slices": (
+            header.values("ACQ_obj_order", ())[::echoes] // echoes,
+            header.values("PVM_ObjOrderList"),
+        ),
+        "echo times": (header.values("ACQ_echo_time", ()), header.values("EffectiveTE", ())),
+    }
+    for what, (acqp, method) in pairs.items():
+        if len(acqp) == len(method) > 1 and not np.allclose(acqp, method, atol=0.05):
+            raise InputError(f"acqp and method differ in the {what}; they are of two scans, or one was edited")
 
 
 def _lines(header: Parameters) -> Array:

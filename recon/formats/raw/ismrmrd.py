@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ _NOT_IMAGING = ["NOISE_MEASUREMENT", "NAVIGATION_DATA", "PHASECORR_DATA", "HPFEE
 _NOT_IMAGING += ["RTFEEDBACK_DATA", "SURFACECOILCORRECTIONSCAN_DATA"]
 _NOT_IMAGING += ["PHASE_STABILIZATION", "PHASE_STABILIZATION_REFERENCE"]
 _TRAJECTORIES = {"epi": "EPI", "goldenangle": "golden-angle radial", "other": "non-Cartesian"}
+_GRADIENT_ECHOES = r"flash|spgr|ffe|gradient|\bgre?\b"
 _BLOCK = 1024  # records that are read at a time
 _MOST_NOISE_LINES = 512
 
@@ -60,7 +62,7 @@ def read(file: h5py.File) -> Raw:
     if (heads["active_channels"][kept] != coils).any():
         raise InputError("holds lines from different numbers of coils")
     lines = _lines(header, heads[kept], is_imaging[kept], has("REVERSE")[kept])
-    _sort_out_calibration(lines, encoding)
+    _sort_out_calibration(lines, encoding, has("PARALLEL_CALIBRATION", "PARALLEL_CALIBRATION_AND_IMAGING")[kept])
     _check_limits(heads["idx"][is_imaging], encoding.encodingLimits)
     noise = np.flatnonzero(has("NOISE_MEASUREMENT") & (heads["active_channels"] == coils))[:_MOST_NOISE_LINES]
     dwell = heads["sample_time_us"][is_imaging][0]
@@ -86,6 +88,7 @@ def read(file: h5py.File) -> Raw:
         ],
         echo_times_s=np.array(times.TE) / 1e3 if times else None,
         repetition_s=times.TR[0] / 1e3 if times and times.TR else None,
+        is_gradient_echo=bool(times and re.search(_GRADIENT_ECHOES, times.sequence_type or "", re.IGNORECASE)),
     )
 
 
@@ -132,7 +135,7 @@ def _lines(header: Any, heads: Array, is_image: Array, is_reversed: Array) -> Ar
     )
 
 
-def _sort_out_calibration(lines: Array, encoding: Any) -> None:
+def _sort_out_calibration(lines: Array, encoding: Any, is_flagged: Array) -> None:
     """Embedded lines have the image's contrast, and so join it. Unless the header says, they are those that repeat none of it."""
     parallel = encoding.parallelImaging
     mode = parallel.calibrationMode.value if parallel and parallel.calibrationMode else None
@@ -141,14 +144,18 @@ def _sort_out_calibration(lines: Array, encoding: Any) -> None:
     if mode == "interleaved":  # the repetitions fill the centre between them
         lines["is_calibration"] = True
     elif mode == "embedded" or (mode is None and not is_repeat):
-        lines["is_image"], lines["is_calibration"] = True, False
+        lines["is_image"] = True
+        is_in_all = np.isin(lines["repetition"], lines["repetition"][is_flagged]).all()
+        lines["is_calibration"] = is_flagged & ~is_in_all  # if only some repetitions have them, they serve the others
 
 
 def _check_limits(index: Array, limits: Any) -> None:
     for name, plural in (("slice", "slices"), ("contrast", "echoes"), ("repetition", "repetitions")):
-        if (stated := getattr(limits, name)) and (found := index[name].max() + 1) < stated.maximum + 1:
+        if (stated := getattr(limits, name)) and (
+            found := len(np.unique(index[name]))
+        ) <= stated.maximum - stated.minimum:
             logging.getLogger("fewphoton").warning(
-                f"The header counts {stated.maximum + 1} {plural}, but the data end after {found}."
+                f"The header counts {stated.maximum - stated.minimum + 1} {plural}, but the data hold {found}."
             )
     for number in (1, 2):
         stated, steps = (

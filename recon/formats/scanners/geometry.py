@@ -65,7 +65,7 @@ def frame_settings(places: Sequence[Place], frames: int, sides: Sides, voxel_mm:
                 yield settings | ({"affine": tuple((LPS_TO_RAS @ affine).ravel().tolist())} if is_known else {})
 
 
-def even_grid(positions: Array, normal: Array, thickness: float) -> tuple[Array, Array, Array]:
+def even_grid(positions: Array, normal: Array, thickness: float, quiet: bool = False) -> tuple[Array, Array, Array]:
     """Each image's place on the coarsest even grid that has one for all; that grid's origin; and its step."""
     depths = positions @ normal
     ordered = np.sort(depths)
@@ -79,7 +79,7 @@ def even_grid(positions: Array, normal: Array, thickness: float) -> tuple[Array,
             break
         tolerance = max(2 * _SAME_WITHIN_MM, 0.01 * float(step @ normal))
         if np.abs(origin + places[:, None] * step - positions).max() <= tolerance:
-            if empty := steps + 1 - len(levels):
+            if (empty := steps + 1 - len(levels)) and not quiet:
                 message = f"The slices are unevenly spaced, so {empty} empty ones lie among them, on a grid of {step @ normal:.4g} mm."
                 logging.getLogger("fewphoton").warning(message)
             return places, origin, step

@@ -75,16 +75,16 @@ class Piece(NamedTuple):
     repetition: int
 
 
-def gathered(pieces: Sequence[Piece], **facts: Any) -> list[Series]:
+def gathered(pieces: Sequence[Piece], quiet: bool = False, **facts: Any) -> list[Series]:
     """A series for each orientation. Where its slices are uneven, empty ones lie among them."""
     places = [
         Place(each.affine[:3, 3], (each.affine[:3, :3] / np.linalg.norm(each.affine[:3, :3], axis=0)).T[[2, 0, 1]])
         for each in pieces
     ]
-    return [_joined([pieces[at] for at in stack], facts) for stack in in_stacks(places)]
+    return [_joined([pieces[at] for at in stack], quiet, facts) for stack in in_stacks(places)]
 
 
-def _joined(pieces: Sequence[Piece], facts: dict[str, Any]) -> Series:
+def _joined(pieces: Sequence[Piece], quiet: bool, facts: dict[str, Any]) -> Series:
     images, affine, _ = pieces[0]
     if len(pieces) == 1:
         return Series(np.moveaxis(images, 0, 2)[..., None], affine, **facts)
@@ -93,10 +93,10 @@ def _joined(pieces: Sequence[Piece], facts: dict[str, Any]) -> Series:
     )
     normal = np.cross(affine[:3, 0], affine[:3, 1])
     normal *= np.sign(normal @ affine[:3, 2]) / np.linalg.norm(normal)
-    slice_of, origin, step = even_grid(origins, normal, float(normal @ affine[:3, 2]))
+    slice_of, origin, step = even_grid(origins, normal, float(normal @ affine[:3, 2]), quiet)
     _, repetition_of = np.unique([each.repetition for each in pieces for _ in each.images], return_inverse=True)
     if len(set(zip(slice_of, repetition_of, strict=True))) < len(origins):
-        raise InputError("has several slices in one place; its slabs may overlap")
+        raise InputError("several slices lie in one place, as when slabs overlap")
     shape = (*images.shape[1:3], int(slice_of.max()) + 1, images.shape[3], int(repetition_of.max()) + 1)
     check_size("the series", (*shape, images.itemsize), MAX_ARRAY_BYTES, "bytes")
     array = np.zeros(shape, images.dtype)
@@ -132,6 +132,7 @@ def series_of(measurement: Measurement, images: Sequence[Array] | Array | None =
     times = np.atleast_1d(settings["echo_times_s"]) if "echo_times_s" in settings else None
     return gathered(
         pieces,
+        quiet=images is None,
         echo_times_s=times,
         is_nominal="affine" not in settings,
         is_gradient_echo=bool(settings.get("gradient_echo")),

@@ -138,6 +138,7 @@ class FourierOperator(Operator):
 
     def describe(self, readings: float) -> dict[str, Any]:
         facts = super().describe(readings / self.coils)
+        facts |= {} if self.calibration is None else {"calibration_scan": list(self.calibration.shape[1:])}
         return facts | {"coils": self.coils, "acceleration": 1 / (facts["measurements_per_pixel"] or 1)}
 
 
