@@ -4,6 +4,7 @@ Where the object is larger than the field of view, two places fold onto one voxe
 A second set of maps then describes the second place.
 """
 
+import logging
 import math
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from recon.kspace.lines import Box, Lines
 from recon.kspace.subspace import central_points, decay_basis
-from recon.measurement.basics import Array, InputError, Sides
+from recon.measurement.basics import Array, InputError, Sides, dimensions
 from recon.measurement.operators.fourier import centred
 
 # Each has a value for a plane, and one for a volume.
@@ -20,7 +21,7 @@ _MOST_CENTRE = 32, 24
 _KERNEL = 6, 4
 _MOST_GRID = 48, 32  # maps are smooth, so they are found on a grid of this side and interpolated
 _LEAST_CENTRE = 4
-_AMPLE_CENTRE = 16
+_AMPLE_CENTRE = 16  # lines that all echoes share, from which no larger box is looked for
 _NOISIEST_POINT = 30.0  # times the variance of a point that every echo has read
 _AIR, _OBJECT = (
     0.4,
@@ -48,7 +49,12 @@ def calibration_centre(lines: Lines, mixing: Array) -> Array:
     boxes = [each for each in boxes if (np.array(each.shape[2:]) >= np.minimum(lines.sides, _LEAST_CENTRE)).all()]
     if not boxes:
         raise InputError(f"coil maps need at least {_LEAST_CENTRE} central lines of k-space, or a calibration scan")
-    return max(boxes, key=lambda each: math.prod(each.shape[2:]))
+    best = max(boxes, key=lambda each: math.prod(each.shape[2:]))
+    read = best.shape[2 + (lines.sides[0] == 1) : 4]
+    if math.prod(read) < (_LEAST_CENTRE + 1) ** len(read) and not lines.mask.all():
+        message = f"The coil maps rest on only {dimensions(read)} central lines, so the picture may keep aliases."
+        logging.getLogger("fewphoton").warning(message)
+    return best
 
 
 def _pooled(lines: Lines, mixing: Array) -> Array:
@@ -57,10 +63,11 @@ def _pooled(lines: Lines, mixing: Array) -> Array:
     widest = _centre(np.ones(lines.sides, bool))
     mask = np.broadcast_to(lines.mask, (len(lines.mask), *lines.sides))[:, *widest]
     products = np.einsum("ae,e...,be->...ab", basis.conj(), mask, basis, optimize=True) + 1e-6 * np.eye(len(basis))
-    weights = np.einsum("...a,ae,e...->e...", np.linalg.inv(products)[..., 0, :], basis.conj(), mask, optimize=True)
+    inverse = np.linalg.inv(products)[..., 0, :]
+    weights = np.einsum("...a,ae,e...->e...", inverse, basis.conj(), mask, optimize=True)
     variances = np.sum(np.abs(weights) ** 2, axis=0)
     is_known = np.zeros(lines.sides, bool)
-    is_known[widest] = np.linalg.inv(products)[..., 0, 0].real < _NOISIEST_POINT
+    is_known[widest] = inverse[..., 0].real < _NOISIEST_POINT
     box = _centre(is_known)
     within = tuple(
         slice(part.start - whole.start, part.stop - whole.start) for part, whole in zip(box, widest, strict=True)
