@@ -152,7 +152,7 @@ def _coil_images(contrasts: Array, places: list[Array]) -> Array:
 def _powered(matrices: Array) -> Array:
     """High powers, in whose range little but the leading eigenvector is left."""
     for _ in range(_SQUARINGS):
-        matrices = matrices / np.maximum(np.einsum("...aa->...", matrices).real, 1e-30)[..., None, None]
+        matrices = matrices / np.maximum(np.abs(matrices).max(axis=(-2, -1), keepdims=True), 1e-30)
         matrices = matrices @ matrices
     return matrices
 
