@@ -11,6 +11,7 @@ from recon.measurement.compiled import in_threads
 from recon.solvers.terms.data_steps import conjugate_gradients
 
 _CLOSE_ENOUGH = 0.1  # the squared error that a step may leave, over the prior's variance. Lower costs more transforms
+_MOST_VARIANCE = 1e3  # readings bind at this already. More would blow rounding errors up where nothing was read
 _LEAST_GAIN = 0.3  # a step always brings its residual down this far
 
 
@@ -39,7 +40,9 @@ class KspaceTerm:
 
         def work(piece: _Piece) -> None:
             own = np.s_[:, :, piece.slices]
-            piece.slab.put(piece.step(guess[own], float(variance), estimate[own], self._steps), fitted[own])
+            piece.slab.put(
+                piece.step(guess[own], min(float(variance), _MOST_VARIANCE), estimate[own], self._steps), fitted[own]
+            )
 
         for _ in in_threads(work, self._pieces):
             pass
