@@ -5,7 +5,7 @@ import pytest
 
 from recon.metrics import psnr
 from recon.priors.base import Blend
-from recon.priors.channels import InPrincipalComponents
+from recon.priors.channels import InPrincipalComponents, OnLeading, SideBySide
 from recon.priors.total_variation import TotalVariation
 from recon.solvers.admm import admm, geometric
 from recon.solvers.auto.efforts import EFFORTS
@@ -18,6 +18,7 @@ PRIORS = {
     "stacks": PLANS["normal"].prior,
     "total variation": TotalVariation(0.6),
     "components": InPrincipalComponents(EFFORTS["normal"].prior),
+    "scans": SideBySide([InPrincipalComponents(OnLeading(PLANS["normal"].prior, 2))]),
     "blend": Blend(EFFORTS["normal"].prior, TotalVariation(0.6), 0.5),
 }
 PICTURE = np.moveaxis(builtin("astronaut", 256), 2, 0)[:, None] / np.float32(255)
