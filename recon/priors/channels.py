@@ -29,7 +29,7 @@ class InPrincipalComponents:
 
 @dataclass(frozen=True)
 class OnLeading:
-    """A prior that is spent on the leading channels that hold any signal. The others are shrunk where they are faint."""
+    """A prior that is spent on the leading channels that hold any signal. The others are shrunk towards 0 where faint."""
 
     prior: Prior
     most: int

@@ -18,7 +18,7 @@ PRIORS = {
     "stacks": PLANS["normal"].prior,
     "total variation": TotalVariation(0.6),
     "components": InPrincipalComponents(EFFORTS["normal"].prior),
-    "scans": SideBySide([InPrincipalComponents(OnLeading(PLANS["normal"].prior, 2))]),
+    "scans": SideBySide([InPrincipalComponents(OnLeading(PLANS["normal"].prior, 12))]),
     "blend": Blend(EFFORTS["normal"].prior, TotalVariation(0.6), 0.5),
 }
 PICTURE = np.moveaxis(builtin("astronaut", 256), 2, 0)[:, None] / np.float32(255)
@@ -63,3 +63,12 @@ def test_the_loop_reaches_the_posterior_mean_of_a_gaussian_prior(rng):
     noisy = rng.normal(size=(2, 3, 4, 5))
     states = admm(WhiteNoise(noisy), lambda x, variance, *_: x * 3 / (3 + variance), geometric(2, 2, 80, 1), 0 * noisy)
     np.testing.assert_allclose(list(states)[-1].estimate, noisy * 3 / (3 + 1), atol=1e-6)
+
+
+def test_channels_past_the_leading_ones_are_shrunk_towards_zero_only_where_they_are_faint(rng):
+    """Unlike a prior proper, this filter has a level of its own."""
+    clean = np.zeros((1, 1, 32, 64))
+    clean[..., 40:] = 2
+    found = applied(OnLeading(TotalVariation(0.6), 0), clean + rng.normal(0, 0.1, clean.shape), 0.1)
+    assert np.abs(found[..., :32]).max() < 0.02
+    assert found[..., 44:].mean() == pytest.approx(2, abs=0.03)
