@@ -88,8 +88,7 @@ def solve_frames(
     quiet: bool = False,
 ) -> Iterator[Estimate]:
     """Run a solver whose name and options have been checked. A frame with no information comes back as NaN."""
-    is_console_image = measurement.is_placed and not isinstance(measurement.operator, FourierOperator)
-    if uncertainty and (measurement.operator.is_volume or is_console_image):
+    if uncertainty and (measurement.operator.is_volume or _is_from_a_console(measurement)):
         raise InputError("of a scan, error bars need 2-D k-space; fit gives each map's standard deviation in any case")
     for frame in measurement:
         if not (lack := lack_of(frame)) or not lack.is_total:
@@ -124,6 +123,11 @@ def solve_frames(
     return finished()
 
 
+def _is_from_a_console(measurement: Measurement) -> bool:
+    """Whether it holds a scanner's finished images, whose noise must be found from them."""
+    return measurement.is_placed and not isinstance(measurement.operator, FourierOperator)
+
+
 def _as_shown(estimate: Estimate, operator: Operator) -> Estimate:
     planes = operator.shape.planes(estimate.image)
     if (shown := operator.shown(planes)) is planes:
@@ -155,9 +159,7 @@ def _solved(measurement: Measurement, method: str, options: Options, progress: P
     solver = _SCANS if isinstance(measurement.operator, FourierOperator) else METHODS[method].solver
     if method == "auto" and measurement.noise.spectrum is not None and needs.has_all_readings(measurement):
         solver = "denoisers:solve_correlated"
-    elif (
-        method == "auto" and solver != _SCANS and measurement.is_placed
-    ):  # a console's images, whose noise must be found
+    elif method == "auto" and _is_from_a_console(measurement):
         solver = _DENOISER
     solve = resolve_name(f"recon.solvers.{solver}")
     if solver in (_DENOISER, _SCANS):  # each serves several methods

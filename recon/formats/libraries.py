@@ -38,3 +38,18 @@ def optional(module: str, extra: str) -> Any:
 def partner(path: Path, suffix: str) -> Path:
     """The file of the same name with this suffix, in whichever case it is there; or else in lower case."""
     return next(filter(Path.is_file, map(path.with_suffix, (suffix, suffix.upper()))), path.with_suffix(suffix))
+
+
+def check_present(*files: Path) -> None:
+    """Refuse a format's file whose partner is missing."""
+    if missing := [file.name for file in files if not file.is_file()]:
+        raise InputError(f"needs {missing[0]} beside it")
+
+
+def check_length(file: Path, wanted: int, contents: str) -> None:
+    """Refuse a file of values whose size isn't what its headers describe."""
+    if (found := file.stat().st_size) != wanted:
+        cause = "it is cut short, the scan was stopped, or" if found < wanted else "it has more than images, or"
+        raise InputError(
+            f"{file.name} has {found:,} bytes, but its headers describe {wanted:,}: {contents}. So {cause} they are another scan's"
+        )

@@ -7,11 +7,9 @@ from pathlib import Path
 import h5py
 
 from recon.formats.libraries import parsing
-from recon.formats.raw import bart, bruker, ismrmrd, siemens
-from recon.formats.raw.assembly import assembled
+from recon.formats.raw import bart, ismrmrd, siemens
 from recon.formats.scanners import consoles, paravision, parrec
-from recon.formats.scanners.series import as_measurement
-from recon.formats.suffixes import can, is_format
+from recon.formats.suffixes import is_format
 from recon.measurement import Measurement
 from recon.measurement.io import hdf5, reader
 
@@ -38,8 +36,8 @@ def is_from_a_scanner(path: Path) -> bool:
 
 def holds_measurement(path: Path, key: str | None) -> bool:
     """Whether a file is to be read as ours or as raw data, and not as images or plain arrays."""
-    if not can("variables", path) or not can("measurement", path):
-        return can("measurement", path) or is_raw(path)
+    if not is_format(path, "ours"):
+        return is_format(path, "ismrmrd") or is_raw(path)
     with hdf5.opening(path, is_foreign=True) as file, parsing(path):
         is_ours = {"readings", "operator", "noise"} <= set(file)
     return (is_ours and key is None) or is_raw(path)
@@ -56,6 +54,10 @@ def read(path: Path) -> Measurement:
     """Into memory. Of a folder that has both, the raw data are read and not the images."""
     if not is_from_a_scanner(path):
         return reader.read(path)
+    from recon.formats.raw import bruker
+    from recon.formats.raw.assembly import assembled
+    from recon.formats.scanners.series import as_measurement
+
     with parsing(path):
         if file := paravision.raw_file(path):
             return assembled(bruker.read(file))

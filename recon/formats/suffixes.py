@@ -9,9 +9,10 @@ from recon.measurement.basics import InputError, unknown_name
 
 # For each format: its suffixes, and for each job that it can do, the function in this package. The jobs are
 #   array: read numbers;  stack: read them with their headers;  write: write a `Stack`'s like;
-#   frames: write pictures as they come;  measurement: read one;  export: write a scan;
+#   frames: write pictures as they come;  export: write a scan;
 #   and for files of named arrays, variables: list them;  no data: the value that marks one's holes;
 #    store: write some into a new file, or into a copy of one.
+# Measurements and scanners' data may be folders, or share a suffix, so `measurements` finds their readers.
 _NAMED = {"stack": "arrays:read_stack", "write": "arrays:write_variables"}
 _NPY = {"array": "numpy_files:read_npy", "write": "numpy_files:write_npy", "frames": "numpy_files:stream_npy"}
 _TIFF = {"stack": "tiff.reading:read", "write": "tiff.writing:write", "frames": "tiff.writing:stream"}
@@ -39,13 +40,10 @@ _FORMATS: dict[str, tuple[tuple[str, ...], dict[str, str]]] = {
     "dicom": ((".dcm", ".ima"), {"stack": "scanners.dicom:read_file"}),
     "envi": ((".hdr", ".img"), {"stack": "envi:read", "write": "envi:write"}),
     "envi data": ((".dat", ".raw", ".bin", ".bil", ".bip", ".bsq", ""), {"stack": "envi:read"}),
-    "ours": ((".h5", ".hdf5"), {"measurement": "measurements:read", "export": "raw.ismrmrd_export:write"}),
-    "ismrmrd": ((".mrd", ".ismrmrd"), {"measurement": "measurements:read", "export": "raw.ismrmrd_export:write"}),
+    "ours": ((".h5", ".hdf5"), {"export": "raw.ismrmrd_export:write"}),
+    "ismrmrd": ((".mrd", ".ismrmrd"), {"export": "raw.ismrmrd_export:write"}),
     "bart": ((".cfl", ".hdr"), {"export": "raw.bart:write"}),
-    "siemens": (
-        (".dat",),
-        {},
-    ),  # these two, and BART's, share a suffix or a file with others, so `measurements` reads them
+    "siemens": ((".dat",), {}),
     "parrec": ((".par", ".rec"), {}),
 }
 PICTURES = ("png", "netpbm", "pbm", "picture", "tiff")

@@ -14,7 +14,7 @@ from recon.kspace.subspace import central_points
 from recon.measurement import CoilNoise, FourierOperator, Frame, Noise
 from recon.measurement.basics import Array, InputError, as_users_see
 from recon.measurement.compiled import in_threads
-from recon.measurement.operators.fourier import VOLUME, from_kspace
+from recon.measurement.operators.fourier import VOLUME, across_coils, from_kspace
 
 _MOST_COILS = 12  # the strongest combinations of more hold nearly all of their signal
 
@@ -58,12 +58,14 @@ class Scan:
         unmixing = np.linalg.inv(mixing)[:, :_MOST_COILS].astype(np.complex64)
         mixing = mixing[:_MOST_COILS].astype(np.complex64)
         if stated.is_known:
-            maps = _mixed(mixing, stated.maps.reshape(1, -1, *lines.sides).astype(np.complex64))
+            maps = across_coils(mixing, stated.maps.reshape(1, -1, *lines.sides).astype(np.complex64))
             maps /= np.maximum(np.linalg.norm(maps, axis=1, keepdims=True), np.finfo(np.float32).tiny)
             support = np.ones(lines.sides, np.float32)
         else:
             separate = stated.calibration
-            centre = calibration_centre(lines, mixing) if separate is None else _mixed(mixing, _as_volume(separate))
+            centre = (
+                calibration_centre(lines, mixing) if separate is None else across_coils(mixing, _as_volume(separate))
+            )
             maps, support = coil_maps(centre, lines.sides)
         return cls(lines, mixing, maps, support, unmixing, stated, noise)
 
@@ -95,7 +97,7 @@ class Scan:
                 size = np.linalg.norm(np.tensordot(self.mixing, coils[:, z], 1), axis=0)
                 echoes = np.divide(echoes[0], size, out=np.zeros_like(echoes[0]), where=size > 0)
             else:
-                echoes, coils[:, z] = _as_one_set(echoes, _mixed(self.unmixing, self.maps[:, :, z]))
+                echoes, coils[:, z] = _as_one_set(echoes, across_coils(self.unmixing, self.maps[:, :, z]))
             image[z] = np.moveaxis(echoes, 0, -1)
 
         for _ in in_threads(fill, range(len(image))):
@@ -138,8 +140,3 @@ def joined(stacks: Sequence[Array]) -> Array:
 def _as_volume(centre: Array) -> Array:
     """[1 echo, coil, kz, ky, kx]"""
     return centre.reshape(1, len(centre), -1, *centre.shape[-2:])
-
-
-def _mixed(matrix: Array, values: Array) -> Array:
-    """Along the coils of [any, coil, ...]."""
-    return np.asarray(matrix @ values.reshape(*values.shape[:2], -1)).reshape(len(values), -1, *values.shape[2:])

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from recon.kspace.lines import Box, Lines
 from recon.kspace.subspace import central_points, decay_basis
 from recon.measurement.basics import Array, InputError, Sides, dimensions
-from recon.measurement.operators.fourier import centred
+from recon.measurement.operators.fourier import across_coils, centred
 
 # Each has a value for a plane, and one for a volume.
 _MOST_CENTRE = 32, 24
@@ -23,10 +23,8 @@ _MOST_GRID = 48, 32  # maps are smooth, so they are found on a grid of this side
 _LEAST_CENTRE = 4
 _AMPLE_CENTRE = 16  # lines that all echoes share, from which no larger box is looked for
 _NOISIEST_POINT = 30.0  # times the variance of a point that every echo has read
-_AIR, _OBJECT = (
-    0.4,
-    0.8,
-)  # the first eigenvalue, below which there is surely nothing, and above which there may be anything
+_AIR = 0.4  # the first eigenvalue below which there is surely nothing
+_OBJECT = 0.8  # and that above which there may be anything
 _LEAST_SUPPORT = 0.02
 _CONTRASTS = 3  # combinations of the echoes that are used: each shows the same coils on another image
 _LEAST_SHARE = 2e-6  # of the strongest kernel's energy; weaker ones would fill the space with the object's ringing
@@ -41,11 +39,11 @@ def calibration_centre(lines: Lines, mixing: Array) -> Array:
     That is the one which all echoes have read. If it is small, the echoes may fill a larger one between them, or one alone.
     """
     box = _centre(lines.shared)
-    boxes = [np.einsum("vc,ec...->ev...", mixing, lines.inside(box))]
+    boxes = [across_coils(mixing, lines.inside(box))]
     if any(side < min(_AMPLE_CENTRE, full) for side, full in zip(_sides(box), lines.sides, strict=True)):
         own = [_centre(np.broadcast_to(mask, lines.sides)) for mask in lines.mask]
         echo = np.argmax([math.prod(_sides(each)) for each in own], keepdims=True)
-        boxes += [_pooled(lines, mixing), np.einsum("vc,ec...->ev...", mixing, lines.inside(own[echo[0]], echo))]
+        boxes += [_pooled(lines, mixing), across_coils(mixing, lines.inside(own[echo[0]], echo))]
     boxes = [each for each in boxes if (np.array(each.shape[2:]) >= np.minimum(lines.sides, _LEAST_CENTRE)).all()]
     if not boxes:
         raise InputError(f"coil maps need at least {_LEAST_CENTRE} central lines of k-space, or a calibration scan")

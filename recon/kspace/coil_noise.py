@@ -10,10 +10,8 @@ from recon.kspace.subspace import decay_components
 from recon.measurement import CoilNoise
 from recon.measurement.basics import Array
 
-_LEAST_NOISE = {
-    True: 1e-4,
-    False: 2e-3,
-}  # of the readings' size, by whether the coil maps are known: their errors act as noise
+_LEAST_NOISE = 1e-4  # of the readings' size. Cleaner data are limited by float32
+_MAP_ERROR = 2e-3  # the same, where the coil maps are estimated: their errors act as noise
 _LEAST_COIL_NOISE = 1e-4  # of the noisiest combination's variance: bounds the gain of whitening
 _QUIETEST, _LOUDEST = 2.0, 1.3  # how far a noise scan's variance may lie below and above what the readings show
 _MANY_ECHOES = 8
@@ -29,7 +27,9 @@ def whitening(covariance: Array, lines: Lines, has_maps: bool) -> tuple[Array, A
     some = lines.values[:: max(1, len(lines.values) // _MOST_LINES) | 1].swapaxes(0, 1).reshape(len(covariance), -1)
     some = some.astype(complex)
     signal = some @ some.conj().T
-    least = _LEAST_NOISE[has_maps] ** 2 * np.trace(signal).real / max(1, np.count_nonzero(some)) or 1.0
+    least = (_LEAST_NOISE if has_maps else _MAP_ERROR) ** 2 * np.trace(signal).real / max(
+        1, np.count_nonzero(some)
+    ) or 1.0
     values, vectors = np.linalg.eigh(covariance)
     values = np.maximum(values, max(least, _LEAST_COIL_NOISE * values[-1]))
     mixing = vectors.conj().T / np.sqrt(values)[:, None]

@@ -14,7 +14,7 @@ from recon.formats import measurements
 from recon.formats.stack import Stack
 from recon.formats.stacks import read_beside, read_stack
 from recon.formats.suffixes import is_format
-from recon.measurement import FourierOperator
+from recon.measurement import FourierOperator, Frame
 from recon.measurement.basics import Array, InputError, PathLike, Progress, naming
 from recon.measurement.basics.labels import whole_labels
 from recon.measurement.echoes.tissues import TissueMaps
@@ -119,11 +119,7 @@ class Job:
                     f"{self.path} holds images, and --method only reconstructs k-space; to denoise, run denoise first"
                 )
             return self.series, None, findings
-        read = self.measurement[0].used_readings.size / math.prod(self.measurement.operator.shape)
-        if (
-            check_method(method or "auto") == "linear"
-            and read < _NEARLY_ALL * self.measurement.operator.axis_lengths["coil"]
-        ):
+        if check_method(method or "auto") == "linear" and _share_read(self.measurement[0]) < _NEARLY_ALL:
             findings.append(
                 "The scan leaves out lines of k-space, so linear's images have aliases or blur, and so do the maps. Use auto."
             )
@@ -139,6 +135,11 @@ class Job:
         series = scanned(self.measurement, [each.image for each in estimates], [], self.key)
         tissues = None if measurements.is_raw(self.path) else read_tissues(self.path)
         return series, tissues and tissues.slices_last(), findings
+
+
+def _share_read(frame: Frame) -> float:
+    operator = frame.setup.operator
+    return int(np.count_nonzero(frame.used)) / (math.prod(operator.shape) * operator.axis_lengths["coil"])
 
 
 def fit_options(options: dict[str, Any]) -> tuple[FitOptions, list[Path]]:

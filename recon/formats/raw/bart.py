@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from recon.formats.libraries import partner
+from recon.formats.libraries import check_length, check_present, partner
 from recon.measurement import FourierOperator, Frame, GaussianNoise, InputError, Measurement, Setup, VolumeOperator
 from recon.measurement.basics import Array, check_size, dimensions
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
@@ -36,13 +36,9 @@ def is_bart(path: Path) -> bool:
 def read(path: Path) -> Measurement:
     """A volume that is one voxel thick along any axis is a plane."""
     header, data = files_of(path)
-    if missing := [file.name for file in (header, data) if not file.is_file()]:
-        raise InputError(f"needs {missing[0]} beside it")
+    check_present(header, data)
     sizes = _sizes(header)
-    if (found := data.stat().st_size) != (wanted := 8 * math.prod(sizes)):
-        raise InputError(
-            f"{data.name} has {found:,} bytes, but {header.name} describes {wanted:,}; it is cut short, or they don't belong together"
-        )
+    check_length(data, wanted := 8 * math.prod(sizes), f"{math.prod(sizes):,} complex values")
     check_size("the scan", [wanted], 4 * MAX_ARRAY_BYTES, "bytes")
     space = [side for side in sizes[2::-1] if side > 1]
     if len(space) < 2:

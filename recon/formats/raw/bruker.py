@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from recon.formats.libraries import check_length
 from recon.formats.raw.record import Raw, Space, line_table, unsupported
-from recon.formats.scanners.paravision import Parameters, check_length
+from recon.formats.scanners.paravision import Parameters
 from recon.measurement.basics import Array, InputError, check_size
 
 _SPIN_ECHOES, _GRADIENT_ECHOES = "MSME|RARE", "FLASH|MGE"
@@ -105,9 +106,8 @@ def _lines(header: Parameters) -> Array:
     ky, kz = header.values("PVM_EncSteps1"), header.values("PVM_EncSteps2", 0)
     is_volume = len(header.values("PVM_Matrix")) == 3
     kz, ky = np.repeat(kz if is_volume else [0], len(ky)), np.tile(ky, len(kz) if is_volume else 1)
-    if "PVM_EncGenSteps1" in header and (
-        is_volume or header.one("PVM_EncCS", "No") == "Yes"
-    ):  # any order and any subset
+    has_any_order = is_volume or header.one("PVM_EncCS", "No") == "Yes"
+    if has_any_order and "PVM_EncGenSteps1" in header:
         ky = header.values("PVM_EncGenSteps1")
         kz = header.values("PVM_EncGenSteps2") if is_volume else 0 * ky
     order, echoes = header.values("PVM_ObjOrderList"), header.one("PVM_NEchoImages", 1)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from recon.formats.libraries import check_length
 from recon.formats.scanners.geometry import LPS_TO_RAS
-from recon.formats.scanners.paravision import Parameters, check_length
+from recon.formats.scanners.paravision import Parameters
 from recon.formats.scanners.series import Piece, Series, gathered
 from recon.measurement.basics import InputError, check_size, dimensions, unknown_name
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES

@@ -80,11 +80,3 @@ def files_of(path: Path) -> list[Path]:
     raw, images = raw_file(path), image_folder(path)
     files = [raw, *map(raw.with_name, _HEADERS)] if raw else []
     return files + ([images / "2dseq", images / "visu_pars"] if images else [])
-
-
-def check_length(file: Path, wanted: int, contents: str) -> None:
-    if (found := file.stat().st_size) != wanted:
-        cause = "it is cut short, the scan was stopped, or" if found < wanted else "it has more than images, or"
-        raise InputError(
-            f"{file.name} has {found:,} bytes, but its headers describe {wanted:,}: {contents}. So {cause} they are another scan's"
-        )

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from recon.formats.libraries import partner
+from recon.formats.libraries import check_length, check_present, partner
 from recon.formats.scanners.series import Series
-from recon.measurement.basics import Array, InputError, check_size
+from recon.measurement.basics import Array, InputError, check_size, dimensions
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 
 _MAGNITUDE = 0  # of image_type_mr; the others are real, imaginary and phase images, and maps
@@ -31,8 +31,7 @@ def read(path: Path) -> list[Series]:
     from nibabel import parrec
 
     par, rec = files_of(path)
-    if missing := [file.name for file in (par, rec) if not file.is_file()]:
-        raise InputError(f"needs {missing[0]} beside it")
+    check_present(par, rec)
     with par.open(encoding="latin-1") as file, warnings.catch_warnings(action="ignore"):  # of versions, and of gaps
         facts, table = parrec.parse_PAR_header(file)
         images = table[table["image_type_mr"] == _MAGNITUDE] if len(table) else table
@@ -59,10 +58,7 @@ def read(path: Path) -> list[Series]:
     sides = header.get_data_shape()[:2]
     check_size("the images", (len(images), *sides, 4), MAX_ARRAY_BYTES, "bytes")
     dtype = header.get_data_dtype()
-    if (found := rec.stat().st_size) != (wanted := len(table) * math.prod(sides) * dtype.itemsize):
-        raise InputError(
-            f"{rec.name} has {found:,} bytes, but {par.name} describes {wanted:,}; one is cut short, or they are of two scans"
-        )
+    check_length(rec, len(table) * math.prod(sides) * dtype.itemsize, f"{len(table)} images of {dimensions(sides)}")
     stored = np.memmap(rec, dtype, "r").reshape(len(table), *sides[::-1])
     array = np.zeros((*sides, *counts), np.float32)
     for image, *place in zip(images, *places, strict=True):

@@ -11,6 +11,7 @@ from recon.measurement.basics import Array, InputError, dimensions
 from recon.measurement.basics.errors import check_number
 from recon.measurement.noise.base import Noise
 from recon.measurement.operators import Operator
+from recon.measurement.operators.fourier import across_coils
 
 _MOST_NOISE_SAMPLES = 2**15
 _LEAST_COIL_NOISE = 1e-3  # of the mean variance, for a coil that is dead
@@ -111,13 +112,9 @@ class CoilNoise(GaussianNoise):
 
     def residuals(self, readings: Array, mean: Array, shared: Array | float, used: Array, rng: Generator) -> Array:
         misfit = np.where(used, self.signal(readings) - mean, 0)
-        white = _across_coils(np.linalg.inv(np.linalg.cholesky(self.coupling)), misfit)
+        white = across_coils(np.linalg.inv(np.linalg.cholesky(self.coupling)), misfit)
         whole = used & used.all(axis=1, keepdims=True)
         return super().residuals(white + self.background, np.zeros_like(mean), shared, whole, rng)
 
     def _unit_noise(self, like: Array, rng: Generator) -> Array:
-        return _across_coils(np.linalg.cholesky(self.coupling), super()._unit_noise(like, rng))
-
-
-def _across_coils(matrix: Array, readings: Array) -> Array:
-    return np.asarray((matrix @ readings.reshape(*readings.shape[:2], -1)).reshape(readings.shape))
+        return across_coils(np.linalg.cholesky(self.coupling), super()._unit_noise(like, rng))

@@ -30,6 +30,11 @@ def from_kspace(kspace: Array, axes: Sides = PLANE) -> Array:
     return np.asarray(fft.fftshift(fft.ifftn(fft.ifftshift(kspace, axes), None, axes, "ortho", True), axes))
 
 
+def across_coils(matrix: Array, values: Array) -> Array:
+    """A matrix applied along the coils of [any, coil, ...]."""
+    return np.asarray(matrix @ values.reshape(*values.shape[:2], -1)).reshape(len(values), -1, *values.shape[2:])
+
+
 def centred(values: Array, sides: Sides) -> Array:
     """The last axes cut, or padded with zeros, to these sides. The middle, at side // 2, stays the middle."""
     own = values.shape[-len(sides) :]

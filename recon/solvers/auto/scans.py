@@ -25,8 +25,8 @@ _LINEAR_VARIANCE = 30.0  # of the first estimate's flat prior, over the noise's
 _DETAIL_WINDOW = 5
 _START = 0.2  # the prior's first variance over the first estimate's detail
 _MOST_START = 8.0  # the same, where unknowns outnumber one coil's readings by far, and aliasing is strong
-_MOST_REDUNDANCY = 1.25
 _LEAST_START = 2.0  # the same, over the noise's variance
+_MOST_REDUNDANCY = 1.25  # readings for each unknown that one point of k-space can count for
 _LAST = 0.3  # its last variance over the noise's. Lower keeps more texture, and more noise
 _DEEPEST = 5e3  # the most that it falls; below that, an iteration changes too little to converge
 _ITERATIONS = {"fast": 4, "normal": 7, "best": 14}  # for each `_DECADES` that the variance falls
@@ -58,9 +58,8 @@ def _components(scans: Sequence[Scan], basis: Array, options: Options, tick: Tic
     for own, mask in zip(np.split(start, len(scans), axis=2), masks, strict=True):
         for images in own:
             images[...] = completed(images, basis, mask)
-    phase = np.stack([shared_phase(each) for each in start])[
-        :, None
-    ]  # the coils take it over, so images are nearly real
+    # The coils take the smooth phase over, so that the images are nearly real.
+    phase = np.stack([shared_phase(each) for each in start])[:, None]
     start *= phase.conj()
     back_projection *= phase.conj()
     maps *= phase
