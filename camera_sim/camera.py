@@ -69,6 +69,12 @@ class Mode:
             yield from batch
 
 
+def camera_costs(frame_s: float, detectors: int, frame_bits: int) -> dict[str, float]:
+    """The costs that every camera has, at its top rate."""
+    rates = {"frame_rate_hz": 1 / frame_s, "data_rate_mbit_per_s": 1e-6 * frame_bits / frame_s}
+    return {"time_s": frame_s, "detectors": detectors, **rates}
+
+
 class Camera(Instrument):
     """It takes a picture, an array of frames or a `Scene`, whose brightest value is full scale. It can run as a `Device`."""
 

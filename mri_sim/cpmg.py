@@ -38,6 +38,9 @@ class Cpmg(Pulses):
     first_echo_s: EchoTime | None = setting(
         None, "By default one spacing; 6.728 ms at the default spacing. Several whole spacings leave echoes out."
     )
+    echo_overhead_s: EchoTime = setting(
+        0.004, "The part of a spacing that the pulse and its gradients take. The readout has the rest."
+    )
     refocusing_deg: Angle | Annotated[tuple[Angle, ...], Field(min_length=1)] = setting(
         180.0, "One angle, or a list whose last entry holds for the rest of the train."
     )
@@ -62,6 +65,15 @@ class Cpmg(Pulses):
     def echo_times_s(self) -> Array:
         usual = _PAPER_FIRST_S if self.echo_spacing_s == _PAPER_SPACING_S else self.echo_spacing_s
         return (self.first_echo_s or usual) + self.echo_spacing_s * np.arange(self.echoes)
+
+    def readout_s(self, spacing_s: float) -> float:
+        """For which an echo can be read, at this spacing."""
+        if spacing_s <= self.echo_overhead_s:
+            raise InputError(
+                f"a spacing of {spacing_s:g} s leaves no readout beside echo_overhead_s = {self.echo_overhead_s:g}; "
+                "give your scanner's overhead, or a longer spacing"
+            )
+        return spacing_s - self.echo_overhead_s
 
     def b1(self, shape: tuple[int, ...]) -> Array:
         if self.b1_map is None:

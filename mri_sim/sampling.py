@@ -9,11 +9,17 @@ from recon.measurement.basics import Array, InputError, Sides
 USUAL_CENTRE = 24
 LEAST_CENTRE = 4
 _CENTRE_SHARE = {1: 0.4, 2: 0.15}  # of an echo's lines, by the number of phase directions
-_HALF_DENSITY_AT = 0.35  # of the way to the edge of k-space
+USUAL_DENSITY_WIDTH = 0.35
 
 
 def sampled_lines(
-    echoes: int, sides: Sides, acceleration: float, partial_fourier: float, centre: int | None, rng: np.random.Generator
+    echoes: int,
+    sides: Sides,
+    acceleration: float,
+    partial_fourier: float,
+    centre: int | None,
+    rng: np.random.Generator,
+    density_width: float = USUAL_DENSITY_WIDTH,
 ) -> Array:
     """[echo, ky] or [echo, kz, ky], true where read.
 
@@ -21,6 +27,7 @@ def sampled_lines(
 
     Args:
         centre: Its side, in each phase direction.
+        density_width: How far out, of the way to the edge of k-space, lines are read half as often.
     """
     places = np.indices(sides).reshape(len(sides), -1)
     is_allowed = places[-1] >= round((1 - partial_fourier) * sides[-1])
@@ -37,7 +44,7 @@ def sampled_lines(
             f"acceleration {acceleration:g} leaves an echo {fewest} of {places.shape[1]} lines, fewer than the "
             f"{' x '.join([str(centre)] * len(sides))} calibration_lines; lower one of the two"
         )
-    density = 1 / (1 + np.sum((offsets / (_HALF_DENSITY_AT * np.array(sides)[:, None] / 2)) ** 2, axis=0))
+    density = 1 / (1 + np.sum((offsets / (density_width * np.array(sides)[:, None] / 2)) ** 2, axis=0))
     masks = np.tile(is_central, (echoes, 1))
     uses = rng.random(len(density))
     for echo, (mask, count) in enumerate(zip(masks, counts, strict=True)):

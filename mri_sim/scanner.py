@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import model_validator
 
 from mri_sim import fields
-from mri_sim.cpmg import Cpmg
+from mri_sim.cpmg import Cpmg, EchoTime
 from mri_sim.phantoms import Phantom
-from mri_sim.sampling import LEAST_CENTRE, USUAL_CENTRE, sampled_lines
+from mri_sim.sampling import LEAST_CENTRE, USUAL_CENTRE, USUAL_DENSITY_WIDTH, sampled_lines
 from recon.measurement import CoilNoise, FourierOperator, Frame, GaussianNoise, InputError, Noise, Setup, VolumeOperator
 from recon.measurement.basics import Array, Sides, as_planes, check_size, stream
 from recon.measurement.basics.errors import MAX_FRAME_READINGS, MAX_IMAGE_VALUES
-from recon.measurement.basics.settings import Count, NonNegative, Positive, Real, one_of, setting
+from recon.measurement.basics.settings import Count, Natural, NonNegative, Positive, Real, one_of, setting
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.instrument import Instrument, Scenes
 from recon.measurement.operators import Shape
@@ -42,6 +42,11 @@ class _Receiver(NamedTuple):
         return np.asarray(lines + self.noise(lines[0].size).reshape(lines.shape))
 
 
+def _sides_of(scene: Any) -> Sides:
+    """[y, x] or [slice, y, x]"""
+    return scene.shape if isinstance(scene, Phantom) else np.shape(scene)[: max(2, np.ndim(scene) - 1)]
+
+
 class CpmgScanner(Instrument, Cpmg):
     """A Cartesian multi-echo scan. docs/mri.md has the equations.
 
@@ -59,6 +64,13 @@ class CpmgScanner(Instrument, Cpmg):
         "3d", "Of a scene with several slices: `3d`, with two phase directions, or `2d`, slice by slice."
     )
     acceleration: Real = setting(1.0, "All lines / those that an echo reads.", ge=1)
+    density_width: Real = setting(
+        USUAL_DENSITY_WIDTH,
+        "How far out, of the way to the edge of k-space, lines are read half as often.",
+        ge=0.01,
+        le=100,
+    )
+    mask_seed: Natural | None = setting(None, "Decides which lines each echo reads. By default `seed`.")
     partial_fourier: Real = setting(1.0, "The part of ky that is read from, such as 5/8.", gt=0.5, le=1)
     phase_field_of_view: Real = setting(
         1.0, "The part of the scene's rows that is encoded. The rest folds over.", ge=0.5, le=1
@@ -75,6 +87,10 @@ class CpmgScanner(Instrument, Cpmg):
         "Per real component and coil, of one average, in the image's units. In a phantom, relaxed pure water is 1.",
     )
     snr: Positive | None = setting(None, "The object's mean first echo over sigma. 100 unless `noise_sigma` is given.")
+    noise_spacing_s: EchoTime | None = setting(
+        None,
+        "The echo spacing at which that noise holds. If given, a shorter readout has more bandwidth, and more noise.",
+    )
     averages: Count = setting(1, "Repeats of the scan, which are averaged.", le=10**4)
     phase_rad: NonNegative = setting(1.0, "The size of the object's smooth phase.")
 
@@ -82,6 +98,7 @@ class CpmgScanner(Instrument, Cpmg):
     def _one_noise(self) -> Self:
         if self.snr is not None and self.noise_sigma is not None:
             raise ValueError("snr and noise_sigma state the same noise; give only one")
+        self._bandwidth()
         return self
 
     def truth(self, scene: Any) -> Array:
@@ -92,8 +109,25 @@ class CpmgScanner(Instrument, Cpmg):
         return self._seen(self._object(scene), scene)
 
     def frame_count(self, scene: Any = None) -> int:
-        sides = scene.shape if isinstance(scene, Phantom) else np.shape(scene)[:-1]
+        sides = _sides_of(scene)
         return sides[0] if len(sides) == 3 and self.encoding == "2d" else 1
+
+    def lines(self, scene: Any, seed: int = 0) -> Array:
+        """The masks, [echo, ky] or [echo, kz, ky]: true where an echo reads the line."""
+        *slices, rows, _ = _sides_of(scene)
+        sides = (*(slices if self.encoding == "3d" else ()), self._rows(rows))
+        centre = self.calibration_lines if self.calibration == "embedded" else min(LEAST_CENTRE, max(sides))
+        rng = stream(seed if self.mask_seed is None else self.mask_seed, "lines")
+        return sampled_lines(
+            self.echoes, sides, self.acceleration, self.partial_fourier, centre, rng, self.density_width
+        )
+
+    def costs(self, scene: Any) -> dict[str, float]:
+        """Its detectors are its coils. The data rate is a mean over the scan, with 64 bits to a sample."""
+        lines = self.lines(scene)
+        samples = int(lines.sum()) * _sides_of(scene)[-1] * self.coils * self.averages * self.frame_count(scene)
+        time_s = self._scan_time_s(lines)
+        return {"scan_time_s": time_s, "detectors": self.coils, "data_rate_mbit_per_s": 64e-6 * samples / time_s}
 
     def noise_covariance(self, sigma: float) -> Array:
         """[coil, coil], of the real parts of the averaged readings, and of the imaginary parts."""
@@ -106,11 +140,8 @@ class CpmgScanner(Instrument, Cpmg):
         coils = self._coils(images, scene)
         is_by_slice = truth.ndim == 4 and self.encoding == "2d"
         space = truth.shape[1 + is_by_slice :]
-        centre = self.calibration_lines if self.calibration == "embedded" else min(LEAST_CENTRE, max(space[:-1]))
-        lines = sampled_lines(
-            self.echoes, space[:-1], self.acceleration, self.partial_fourier, centre, stream(seed, "lines")
-        )
-        sigma = self._sigma(truth)
+        lines = self.lines(scene, seed)
+        sigma = self.stated_sigma(truth) * math.sqrt(self._bandwidth())
         receiver = _Receiver(sigma * np.linalg.cholesky(self.noise_covariance(1.0)), stream(seed, "k-space noise"))
         noise: Noise = GaussianNoise(sigma / math.sqrt(self.averages))
         if self.noise_scan and sigma:
@@ -189,12 +220,22 @@ class CpmgScanner(Instrument, Cpmg):
         return centred(kspace.reshape(self.coils, *space), (*sides, space[-1])).copy()
 
     def _settings(self, scene: Any, lines: Array) -> dict[str, Any]:
-        scan_time_s = self.repetition_s * self.averages * int(lines.reshape(self.echoes, -1).sum(axis=1).max())
+        scan_time_s = self._scan_time_s(lines)
         settings: dict[str, Any] = {"echo_times_s": tuple(self.echo_times_s.tolist())}
         settings |= {"repetition_s": self.repetition_s, "averages": self.averages, "scan_time_s": scan_time_s}
         return settings | ({"voxel_size_m": scene.voxel_size_m} if isinstance(scene, Phantom) else {})
 
-    def _sigma(self, truth: Array) -> float:
+    def _scan_time_s(self, lines: Array) -> float:
+        return self.repetition_s * self.averages * int(lines.reshape(self.echoes, -1).sum(axis=1).max())
+
+    def _bandwidth(self) -> float:
+        """Over that at which the noise is stated."""
+        if self.noise_spacing_s is None:
+            return 1.0
+        return self.readout_s(self.noise_spacing_s) / self.readout_s(self.echo_spacing_s)
+
+    def stated_sigma(self, truth: Array) -> float:
+        """`noise_sigma`, or the one that `snr` means for these true images."""
         if self.noise_sigma is not None:
             return self.noise_sigma
         first = np.abs(truth[0])

@@ -8,6 +8,7 @@ from recon.measurement import Frame, Noise
 from recon.measurement.basics import Array, as_planes, stream
 
 _MOST_RESIDUALS = 200_000
+_RINGS = 64  # of spatial frequency, up to the pixels' limit
 
 
 def _real(image: Array) -> Array:
@@ -36,8 +37,39 @@ def ssim(estimate: Array, truth: Array, peak: float | None = None) -> float:
     return float(structural_similarity(estimate, truth, data_range=peak or float(truth.max()) or 1.0, **options))
 
 
+def light_bias(estimate: Array, truth: Array) -> float:
+    """The estimate's total over the truth's, less 1."""
+    total = float(_real(truth).sum(dtype=float))
+    return float(_real(estimate).sum(dtype=float)) / total - 1 if total else math.nan
+
+
+def resolution(estimate: Array, truth: Array) -> float:
+    """The period, in pixels, of the finest detail that is recovered: 2 at best, and NaN for a truth with no detail.
+
+    A ring of spatial frequencies counts as recovered if the error there has less than half of the truth's power. The
+    limit is placed so that the fewest rings lie on its wrong side.
+    """
+    from scipy.fft import dctn
+
+    estimate, truth = _real(estimate), _real(truth)
+    axes = (1, 2) if truth.ndim == 4 else (0, 1)
+    count = min(_RINGS, *(truth.shape[axis] for axis in axes))
+    down, across = (np.arange(truth.shape[axis]) / truth.shape[axis] for axis in axes)
+    rings = np.ceil(count * np.hypot(down[:, None], across)).astype(int).ravel()
+    others = tuple(axis for axis in range(truth.ndim) if axis not in axes)
+    power, error = (
+        np.bincount(rings, np.sum(dctn(image, axes=axes) ** 2, others).ravel(), count + 1)[: count + 1]
+        for image in (truth, estimate - truth)
+    )
+    if power[1:].sum() <= 1e-12 * power[0]:
+        return math.nan
+    votes = np.where(error < power / 2, 1, -1)[1:]
+    return 2 * count / (1 + int(np.argmax(np.cumsum(votes))))
+
+
 def score(estimate: Array, truth: Array) -> dict[str, float]:
-    return {"psnr_db": psnr(estimate, truth), "ssim": ssim(estimate, truth)}
+    scores = {"psnr_db": psnr, "ssim": ssim, "light_bias": light_bias, "resolution_px": resolution}
+    return {name: each(estimate, truth) for name, each in scores.items()}
 
 
 def residuals(frame: Frame, estimate: Array, noise: Noise, source_levels: Array | None = None) -> Array:

@@ -9,6 +9,7 @@ from pydantic import Field
 from camera_sim.camera import Camera, Mode
 from camera_sim.device.link import Interface
 from camera_sim.sensor.block_sensor import Matrix
+from camera_sim.single_pixel.optics import Patterns as PatternSet
 from recon.measurement.basics.settings import Positive, Real, Settings
 
 _SOURCES = {"Software": "software", "Timer0End": "timer"}
@@ -22,6 +23,7 @@ class _Writable(Settings):
     SensorShutterMode: Literal["Global", "Rolling"] | None = None
     CompressionRatio: Positive | None = None
     SelectionMatrix: Matrix | None = None
+    Patterns: PatternSet | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Features:
         """All of the changes, or an error."""
         new = _Writable.checked(dict(values))
         interface = dict(self.interface)
-        camera = self.camera.programmed(new.model_dump(exclude_unset=True))
+        camera = self.camera.programmed({name: getattr(new, name) for name in new.model_fields_set})
         if "AcquisitionFrameRate" in values:
             interface["frame_rate_hz"] = new.AcquisitionFrameRate
         source = new.TriggerSource or self._source

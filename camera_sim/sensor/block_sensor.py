@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from camera_sim.camera import Camera, Mode
-from camera_sim.scenes.light import Scene, Still
+from camera_sim.camera import Camera, Mode, camera_costs
+from camera_sim.scenes.light import Scene, Still, as_scene
 from camera_sim.sensor import multiplexer
 from camera_sim.sensor.chip import Chip
 from camera_sim.sensor.pixels import Pixels
@@ -100,6 +100,8 @@ class BlockSensor(Camera):
         return self.model_copy(update={"exposure_s": self.exposure(shape[1])})
 
     def programmed(self, features: dict[str, Any]) -> Self:
+        if features.get("Patterns") is not None:
+            raise InputError("a block sensor has no mirrors; set its SelectionMatrix")
         values = dict(self) | {"shutter": features.get("SensorShutterMode") or self.shutter}
         if (ratio := features.get("CompressionRatio")) and ratio != self.ratio:
             values |= {"ratio": ratio, "selection_matrix": None}
@@ -107,6 +109,16 @@ class BlockSensor(Camera):
 
     def features(self) -> dict[str, Any]:
         return {"SensorShutterMode": self.shutter.capitalize()}
+
+    def costs(self, scene: Any) -> dict[str, float]:
+        """Its detectors are its pixels."""
+        channels, height, width = as_scene(scene, self.frames).shape
+        pixels = (1 if self.mosaic else channels) * height * width
+        conversions = round(self.ratio * pixels)
+        costs = camera_costs(
+            max(self.exposure(height), self.readout_s(height)), pixels, conversions * self.adc.code_bits
+        )
+        return costs | {"adc_energy_uj": 1e-6 * conversions * self.adc.conversion_cycles * self.adc.energy_per_cycle_pj}
 
     def frame_count(self, scene: Any = None) -> int:
         return self.frames

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from camera_sim.scenes.light import Still
 from camera_sim.sensor.block_sensor import RATIOS, BlockSensor
 from recon.measurement import InputError
 from recon.measurement.basics import Array, Sides, stream
@@ -123,10 +124,8 @@ def modes(sensor: BlockSensor, shape: Sides) -> dict[str, dict[str, float]]:
     table = {}
     for ratio, name in RATIOS.items():
         if (sensor.block * ratio).is_integer():
-            rate_hz = 1 / sensor.in_mode(ratio).readout_s(shape[0])
-            conversions = ratio * shape[0] * shape[1]
-            energy_uj = 1e-6 * conversions * sensor.adc.conversion_cycles * sensor.adc.energy_per_cycle_pj
-            mbit_per_s = 1e-6 * rate_hz * conversions * sensor.adc.code_bits
-            table[name] = {"frame_rate_hz": rate_hz, "data_rate_mbit_per_s": mbit_per_s}
-            table[name] |= {"adc_energy_per_frame_uj": energy_uj, "adc_power_mw": 1e-3 * energy_uj * rate_hz}
+            costs = sensor.in_mode(ratio, exposure_s=None).costs(Still(np.ones(shape)))
+            energy_uj = costs["adc_energy_uj"]
+            table[name] = {key: costs[key] for key in ("frame_rate_hz", "data_rate_mbit_per_s")}
+            table[name] |= {"adc_energy_per_frame_uj": energy_uj, "adc_power_mw": 1e-3 * energy_uj / costs["time_s"]}
     return table

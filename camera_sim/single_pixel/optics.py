@@ -6,12 +6,13 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
-from camera_sim.camera import Camera, Mode
+from camera_sim.camera import Camera, Mode, camera_costs
 from camera_sim.scenes.light import Scene, Still, as_scene
 from camera_sim.single_pixel.detectors import Detector, Photodiode, count_quickly, counter
 from camera_sim.single_pixel.gating import gated_readings
+from camera_sim.single_pixel.own_patterns import OwnPatterns, own_operator
 from recon.measurement import (
     BlockOperator,
     Measurement,
@@ -21,7 +22,7 @@ from recon.measurement import (
     Setup,
     TransformOperator,
 )
-from recon.measurement.basics import Array, InputError, Sides, check_size, stream, stream_key
+from recon.measurement.basics import Array, InputError, Sides, check_size, stream, stream_key, unknown_name
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES, MAX_FRAMES
 from recon.measurement.basics.settings import Count, Fraction, Natural, NonNegative, Positive, Real, one_of, setting
 from recon.measurement.instrument import Batches
@@ -36,10 +37,26 @@ _DEFAULT_RATIOS = {"raster": 1.0, "binned": 0.25}
 _CLOCK_HZ = 10**9
 _HEADROOM = 1000  # in the counts' type, for light that may grow
 Photons = Annotated[Positive, Field(le=1e12)]
-_Folded = BeforeValidator(lambda name: orders.folded(str(name)))
-PatternName = Annotated[str, one_of("patterns", *_RANDOM_BITS, *orders.NAMES), _Folded]
+PATTERN_NAMES = (*_RANDOM_BITS, *orders.NAMES)
 Psf = Annotated[tuple[tuple[float, ...], ...], BeforeValidator(lambda picture: checked_psf(picture).tolist())]
 _NAMED = ", ".join(f"`{name}`" for name in orders.NAMES)
+
+
+def _patterns(value: Any) -> str | OwnPatterns:
+    if not isinstance(value, str):
+        return value if isinstance(value, OwnPatterns) else OwnPatterns.of(value)
+    if (name := orders.folded(value)) not in PATTERN_NAMES:
+        raise ValueError(
+            f"{unknown_name('patterns', value, PATTERN_NAMES)}; or give an array, or in a scenario its file"
+        )
+    return name
+
+
+def _name_of(patterns: str | OwnPatterns) -> str:
+    return patterns if isinstance(patterns, str) else patterns.name
+
+
+Patterns = Annotated[Any, PlainValidator(_patterns), PlainSerializer(_name_of, when_used="json")]
 
 
 class SinglePixelCamera(Camera):
@@ -48,9 +65,9 @@ class SinglePixelCamera(Camera):
     light_keys = ("photons_per_pixel", "peak")
 
     kind: Literal["single_pixel"] = "single_pixel"
-    patterns: PatternName = setting(
+    patterns: Patterns = setting(
         "bernoulli",
-        f"Random: `bernoulli` (on or off) or `uniform` (256 greys). Or {_NAMED}. `hadamard` means cake-cutting.",
+        f"Random: `bernoulli` (on or off) or `uniform` (256 greys). Or {_NAMED}. `hadamard` means cake-cutting. Or [your own](single-pixel.md#your-own-patterns), as an array or its file.",
     )
     block: Count | None = setting(None, "Side of a block. By default 8 for random patterns, or else the image.", le=256)
     stride: Count | None = setting(None, "Pixels between blocks. By default the block, so none overlap.")
@@ -98,13 +115,13 @@ class SinglePixelCamera(Camera):
             raise ValueError("ratio and measurements state the same number; give only one")
         if self.stride and self.stride > (self._block or 0):
             raise ValueError(f"a stride of {self.stride} would skip pixels; use at most the block, {self._block}")
-        if self._block:
-            self._count(self._block**2)
+        if self._block and not self._is_own:
+            self.pattern_count(self.grid((1, self._block, self._block)))
         if self.pairs and self.patterns in _RANDOM_BITS:
             raise ValueError("pairs are for the named patterns; for random ones in pairs, use hadamard-scrambled")
         if self.psf and self.blur_px:
             raise ValueError("psf and blur_px both state the blur; give only one")
-        if self.coarse_throughput != 1 and (self._block or self.patterns in _DEFAULT_RATIOS):
+        if self.coarse_throughput != 1 and (self._block or self._is_own or self.patterns in _DEFAULT_RATIOS):
             raise ValueError("coarse_throughput is for Hadamard or Fourier patterns that cover the whole image")
         if self.dead_time_s >= self.gate_s:
             raise ValueError(f"dead_time_s must be shorter than gate_s, {self.gate_s:g}; both are in seconds")
@@ -115,6 +132,10 @@ class SinglePixelCamera(Camera):
     @property
     def _block(self) -> int | None:
         return self.block or (_DEFAULT_BLOCK if self.patterns in _RANDOM_BITS else None)
+
+    @property
+    def _is_own(self) -> bool:
+        return isinstance(self.patterns, OwnPatterns)
 
     def _behind_optics(self, operator: Operator) -> Operator:
         if not (self.psf or self.blur_px):
@@ -131,21 +152,31 @@ class SinglePixelCamera(Camera):
             return 1.0
         return np.asarray(1 + (self.coarse_throughput - 1) / np.sqrt(np.where(optics.rows, orders.fineness(optics), 1)))
 
-    def _count(self, pixels: int) -> int:
+    def pattern_count(self, grid: Grid) -> int:
         """Measurements of a block."""
-        default = max(1, round(_DEFAULT_RATIOS.get(self.patterns, 0.5) * pixels))
-        if not (count := self.measurements or (round(self.ratio * pixels) if self.ratio else default)):
+        pixels = grid.pixels
+        asked = self.measurements or (round(self.ratio * pixels) if self.ratio else None)
+        if asked == 0:
             raise InputError(f"a ratio of {self.ratio:g} leaves a block no measurement; use at least {1 / pixels:.3g}")
+        if not self._is_own:
+            return asked or max(1, round(_DEFAULT_RATIOS.get(self.patterns, 0.5) * pixels))
+        count = own_operator(self.patterns, grid, self.pairs).reading_shape[-1]
+        if asked not in (None, count):
+            key = "measurements" if self.measurements else "ratio"
+            raise InputError(
+                f"there are {count} own patterns{' with their complements' * self.pairs}, but {key} asks for {asked}; leave it out"
+            )
         return count
 
-    def _grid(self, shape: tuple[int, ...]) -> Grid:
+    def grid(self, shape: tuple[int, ...]) -> Grid:
+        """The blocks of a scene, [channel, y, x]. Each has a detector."""
         block = (self._block,) * 2 if self._block else shape[1:]
         return Grid(shape[1:], block, (self.stride,) * 2 if self.stride else block)
 
     def _shares(self, shape: tuple[int, ...]) -> int:
         """Flux splitting: a pixel's photons are divided among all the measurements that can see it."""
-        grid = self._grid(shape)
-        return self._count(grid.pixels) * (grid.cover if self.stride else 1)
+        grid = self.grid(shape)
+        return self.pattern_count(grid) * (grid.cover if self.stride else 1)
 
     def _peak(self, shape: tuple[int, ...]) -> float:
         return self.peak or (self.photons_per_pixel or _DEFAULT_PHOTONS) / self._shares(shape)
@@ -155,14 +186,37 @@ class SinglePixelCamera(Camera):
         return self._peak(shape) * self._shares(shape)
 
     def pinned(self, shape: tuple[int, ...]) -> Self:
-        pixels = self._grid(shape).pixels
-        stated = {"peak": self._peak(shape), "ratio": self._count(pixels) / pixels}
+        grid = self.grid(shape)
+        stated = {"peak": self._peak(shape), "ratio": self.pattern_count(grid) / grid.pixels}
         return self.model_copy(update=stated | {"photons_per_pixel": None, "measurements": None})
 
     def programmed(self, features: dict[str, Any]) -> Self:
         if features.get("SensorShutterMode") or features.get("SelectionMatrix"):
             raise InputError("a single-pixel camera has no shutter mode or selection matrix")
-        return self.checked(dict(self) | {"ratio": features.get("CompressionRatio") or self.ratio})
+        values = dict(self)
+        if (patterns := features.get("Patterns")) is not None:  # the detectors stay as they are
+            values |= {"patterns": patterns, "block": self._block}
+            if isinstance(patterns, OwnPatterns):
+                values["ratio"] = None
+            elif patterns in _RANDOM_BITS and not self._block:
+                raise InputError("random patterns need a camera with instrument.block; use hadamard-scrambled")
+        return self.checked(values | {"ratio": features.get("CompressionRatio") or values["ratio"]})
+
+    def features(self) -> dict[str, Any]:
+        return {"Patterns": _name_of(self.patterns)}
+
+    def costs(self, scene: Any) -> dict[str, float]:
+        """Each channel has its own detector, but a spectrometer counts as one."""
+        shape = (light := as_scene(scene, self.frames)).shape
+        mode = self.mode(light, 0)
+        detectors = self.grid(shape).size * (1 if self.detector == "spectrometer" else shape[0])
+        bits = (
+            (self.photodiode or Photodiode.checked({})).bits
+            if self.detector == "photodiode"
+            else 8 * mode.dtype.itemsize
+        )
+        readings = math.prod(mode.setup.operator.reading_shape)
+        return camera_costs(float(mode.period / mode.clock_hz), detectors, readings * bits)
 
     def frame_count(self, scene: Any = None) -> int:
         return self.frames
@@ -173,11 +227,13 @@ class SinglePixelCamera(Camera):
 
     def operator(self, shape: tuple[int, ...], seed: int, full_scale: float = 1.0) -> Operator:
         """From a scene, [channel, y, x], to mean counts without background."""
-        grid = self._grid(shape)
-        channels = 1 if self.detector == "spectrometer" else shape[0]
-        size = (channels, 1 if self.shared_patterns else grid.size, self._count(grid.pixels), grid.pixels)
-        seed = seed if self.pattern_seed is None else self.pattern_seed
+        grid = self.grid(shape)
         gain = self.efficiency * self._peak(shape) / full_scale
+        if self._is_own:
+            return _own(self.patterns, shape[0], grid, self.pairs, gain)
+        channels = 1 if self.detector == "spectrometer" else shape[0]
+        size = (channels, 1 if self.shared_patterns else grid.size, self.pattern_count(grid), grid.pixels)
+        seed = seed if self.pattern_seed is None else self.pattern_seed
         return _operator(self.patterns, shape, grid if self._block else None, size, self.pairs, seed, gain)
 
     def mode(self, light: Scene, seed: int, exposure_s: float | None = None) -> Mode:
@@ -185,7 +241,7 @@ class SinglePixelCamera(Camera):
         dark = round(self.dark_phase_s * _CLOCK_HZ)
         longer = gate / round(self.gate_s * _CLOCK_HZ)
         optics = self.operator(light.shape, seed, light.full_scale / longer)
-        grid = self._grid(light.shape)
+        grid = self.grid(light.shape)
         patterns = optics.reading_shape[-1]
         peak = self.efficiency * self._peak(light.shape) * longer
         period = patterns * (dark + gate)
@@ -215,16 +271,19 @@ class SinglePixelCamera(Camera):
             return detector.read(np.maximum(rates * (1 + self.drift * opening / period), 0) + background, rng), flux
 
         timing = {"exposure_s": gate / _CLOCK_HZ, "frame_rate_hz": _CLOCK_HZ / period}
-        settings = {**timing, "ratio": patterns / grid.pixels, "patterns": self.patterns}
+        settings = {**timing, "ratio": patterns / grid.pixels, "patterns": "own" if self._is_own else self.patterns}
         stated = self._as_stated(optics if detector.gain == 1 else optics.scaled(detector.gain))
         setup = Setup(stated, detector.noise, settings)
         return Mode(setup, fractions.Fraction(_CLOCK_HZ), period, 0, detector.dtype, capture, isinstance(light, Still))
 
     def _most_pixels_on(self, grid: Grid) -> float:
         """Of any pattern, with what the mirrors that are off leak."""
+        if self._is_own:
+            on = own_operator(self.patterns, grid, self.pairs).forward(np.ones((1, *grid.shape))).max()
+            return float(on + (grid.pixels - on) / (self.contrast or math.inf))
         if self.pairs or self.patterns not in ("raster", "binned"):
             return grid.pixels
-        side = 1 if self.patterns == "raster" else orders.bin_side(grid.pixels, self._count(grid.pixels))
+        side = 1 if self.patterns == "raster" else orders.bin_side(grid.pixels, self.pattern_count(grid))
         return side**2 + grid.pixels / (self.contrast or math.inf)
 
     def _detector(self, white: float, background: float, steady: Array | None, gate: int, longer: float) -> Detector:
@@ -257,8 +316,8 @@ class SinglePixelCamera(Camera):
         """What a camera with an ideal counter at each pixel counts in the same time, the stray light spread over all."""
         light = as_scene(scene, frames=1)
         operator = PixelOperator(Shape(light.shape), self.efficiency * self.photons(light.shape) / light.full_scale)
-        grid = self._grid(light.shape)
-        per_pixel = self._count(grid.pixels) * grid.size / operator.shape.pixels
+        grid = self.grid(light.shape)
+        per_pixel = self.pattern_count(grid) * grid.size / operator.shape.pixels
         noise = PoissonNoise(self.efficiency * self.background_photons * per_pixel + self.dark_counts)
         counts = noise.sample(self._behind_optics(operator), light.mean(0, 0), stream(seed, "ordinary counts"))
         return Measurement(counts[None], self._as_stated(operator), noise)
@@ -279,3 +338,10 @@ def _operator(name: str, shape: Sides, grid: Grid | None, size: Sides, pairs: bo
     patterns = orders.named_patterns(name, (1, *grid.block), size[2], pairs, key).patterns(slice(None))
     levels = np.clip(patterns, 0, 1) if name == "fourier" else patterns > 0.5
     return BlockOperator(Shape(shape), levels.reshape(1, 1, *size[2:]), grid.block, grid.stride, gain)
+
+
+@functools.lru_cache(maxsize=2)
+def _own(patterns: OwnPatterns, channels: int, grid: Grid, pairs: bool, gain: float) -> Operator:
+    operator = own_operator(patterns, grid, pairs).with_channels(channels)
+    assert operator is not None
+    return operator.scaled(gain)

@@ -11,6 +11,16 @@ from recon.measurement.basics.settings import Settings
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.measurement.record import Frame, Measurement, Setup
 
+# What an instrument may cost, with each one's label. All but the frame rate are the cheaper the lower.
+COSTS = {
+    "time_s": "Time of a frame, s",
+    "scan_time_s": "Scan time, s",
+    "detectors": "Detectors",
+    "frame_rate_hz": "Frames/s",
+    "data_rate_mbit_per_s": "Data rate, Mbit/s",
+    "adc_energy_uj": "ADC energy of a frame, µJ",
+}
+
 
 class Scenes(Protocol):
     """Something to look at, which can take the form that an instrument asks for."""
@@ -68,6 +78,10 @@ class Instrument(Settings):
     def frame_count(self, scene: Any = None) -> int:
         """That `stream` yields. Only a scanner's depends on the scene, which may have several slices."""
         return 1
+
+    def costs(self, scene: Any) -> dict[str, float]:
+        """What it takes to measure this scene: those of `COSTS` that apply."""
+        return {}
 
     def tissues(self, scene: Any) -> TissueMaps | None:
         """What the scene is made of, if fitted maps can be scored against that."""

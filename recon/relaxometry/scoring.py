@@ -25,6 +25,11 @@ def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
     shares[maps.mask] = fraction_of(maps.spectra, share_below(maps.spectrum_t2_s, maps.choices.cutoff_s))
     errors, t2_errors = shares - mwf, maps.t2 - t2
     sd = maps.mwf_sd
+
+    def rms_errors(inside: Array) -> dict[str, Any]:
+        both = {"mwf_rms_error": errors[inside], "t2_rms_error_s": t2_errors[inside]}
+        return {name: float(np.sqrt(np.mean(each**2))) if each.size else None for name, each in both.items()}
+
     metrics["tissues"] = {}
     for index, name in enumerate(tissues.names):
         if (inside := labels == index).any():
@@ -38,13 +43,12 @@ def map_metrics(maps: Maps, tissues: TissueMaps | None) -> dict[str, Any]:
                 "mwf_bias": errors[inside].mean(),
                 "mwf_spread": errors[inside].std(),
             }
-            found["mwf_rms_error"] = np.sqrt(np.mean(errors[inside] ** 2))
+            found |= rms_errors(inside)
             if (has_sd := inside & np.isfinite(sd)).any():
                 found["mwf_coverage"] = np.mean(np.abs(errors[has_sd]) < NORMAL_90 * sd[has_sd])
             facts = {"voxels": int(inside.sum()), "is_nervous": index in tissues.nervous()}
             metrics["tissues"][name] = facts | {key: float(each) for key, each in found.items()}
-    errors = errors[np.isin(labels, tissues.nervous())]
-    return metrics | {"mwf_rms_error": float(np.sqrt(np.mean(errors**2))) if errors.size else None}
+    return metrics | rms_errors(np.isin(labels, tissues.nervous()))
 
 
 def true_fraction(maps: Maps, tissues: TissueMaps) -> Array:

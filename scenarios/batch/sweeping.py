@@ -2,8 +2,8 @@
 
 import itertools
 import json
+import math
 import os
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,15 +15,13 @@ import numpy as np
 
 import recon
 from recon.formats.stacks import files_of
-from recon.measurement.basics import InputError, PathLike, Progress, ticker
-from recon.measurement.echoes.tissues import TissueMaps
+from recon.measurement.basics import InputError, PathLike, Progress, naming, ticker
 from recon.measurement.io.outputs import Output
-from recon.metrics import score
-from recon.relaxometry.series import LEAST_ECHOES
-from recon.solve import solve_frames
 from scenarios.batch import workspace
+from scenarios.batch.scores import scored
 from scenarios.batch.workers import started
 from scenarios.config.batch import SweepSettings
+from scenarios.config.limits import QUALITIES, quality_named, why_none_fits
 from scenarios.config.loading import Given, Overrides, changed, locate, path_in, resolved
 from scenarios.config.schema import Scenario
 
@@ -46,6 +44,10 @@ class _Plan:
         *places, repeat = map(int, np.unravel_index(job, self.runs))
         return {key: values[at] for (key, values), at in zip(self.settings.values.items(), places, strict=True)}, repeat
 
+    def scenario_at(self, job: int) -> Scenario:
+        point, repeat = self.point(job)
+        return changed(self.scenario, point | {"seed": self.scenario.seed + repeat}, self.home)
+
     def run(self, job: int) -> list[Row]:
         """One simulation, and a row for each method. What can't be done gets its reason, and the sweep goes on."""
         point, repeat = self.point(job)
@@ -54,7 +56,8 @@ class _Plan:
         for row, (key, value) in itertools.product(rows, point.items()):
             row[key] = _as_number(value)
         try:
-            scenario = changed(self.scenario, point | {"seed": self.scenario.seed + repeat}, self.home)
+            scenario = self.scenario_at(job)
+            costs = scenario.costs()
             simulation = scenario.simulation()
             frames, truths = zip(*simulation.frames, strict=True)
         except (InputError, OSError, MemoryError) as error:
@@ -62,7 +65,8 @@ class _Plan:
         measurement = recon.Measurement.of(frames)
         for row in rows:
             try:
-                row |= _scores(scenario, simulation.tissues, measurement, truths, row["method"])
+                row |= costs
+                row |= scored(scenario, simulation.tissues, measurement, truths, row["method"])[0]
             except (InputError, MemoryError) as error:
                 row["error"] = str(error) or "out of memory"
         return rows
@@ -76,25 +80,6 @@ def _as_number(value: Any) -> Any:
     return value
 
 
-def _scores(
-    scenario: Scenario, tissues: TissueMaps | None, measurement: recon.Measurement, truths: tuple[Any, ...], method: str
-) -> Row:
-    start = time.perf_counter()
-    images = [each.image for each in solve_frames(measurement, method, scenario.solver, None, quiet=True)]
-    seconds = time.perf_counter() - start
-    truths = tuple(truths[0] if truth is None else truth for truth in truths)
-    pairs = zip(images, truths, strict=True)
-    scores = [score(image, truth.reshape(image.shape)) for image, truth in pairs if not np.isnan(image).all()]
-    row = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
-    if tissues and len(times := measurement.settings["echo_times_s"]) >= LEAST_ECHOES:
-        from recon.relaxometry.fitting import fit_quietly
-        from recon.relaxometry.scoring import map_metrics
-
-        maps = fit_quietly(np.squeeze(images), times, tissues.filled(), scenario.fit)
-        row["mwf_rms_error"] = map_metrics(maps, tissues)["mwf_rms_error"]
-    return row | {"solver_seconds": seconds}
-
-
 def _check_keys(plan: _Plan) -> None:
     """A key with no value that works is a mistake, where a single value that fails is a result."""
     for key, values in plan.settings.values.items():
@@ -106,6 +91,28 @@ def _check_keys(plan: _Plan) -> None:
                 errors.append(str(error))
         if len(errors) == len(values) and ("unknown key" in errors[0] or len(plan.settings.values) == 1):
             raise InputError(f"sweep: {errors[0]}")
+
+
+def _check_limits(plan: _Plan) -> None:
+    """Before any solving: the names must apply, and some point must meet the limits on costs and on swept keys."""
+    settings = plan.settings
+    if not (settings.limits or settings.cost):
+        return
+    limits = [limit for limit in settings.limits if not quality_named(limit.name)]
+    options = []
+    for job in range(0, math.prod(plan.runs), settings.repeats):
+        with suppress(InputError, OSError):
+            point = {key: _as_number(value) for key, value in plan.point(job)[0].items()}
+            options.append(point | plan.scenario_at(job).costs())
+            if all(limit.allows(options[-1]) for limit in limits):
+                break
+    if options:
+        settings.check_names([*options[0], *QUALITIES, *filter(quality_named, [*settings.at_most, *settings.at_least])])
+        for name in settings.cost or ():
+            if not isinstance(options[0].get(name.removeprefix("1/")), int | float):
+                raise InputError(f"cost names {name}, which is no number that this instrument has")
+        if reason := why_none_fits(limits, options):
+            raise InputError(reason)
 
 
 def _swept_files(plan: _Plan) -> dict[Path, list[Path]]:
@@ -148,6 +155,8 @@ def sweep(
     if scenario.sweep is None:
         raise InputError("the scenario needs a [sweep] table, such as instrument.ratio = [0.1, 0.25, 0.5]")
     _check_keys(plan := _Plan(scenario.anchored(), scenario.sweep, home.absolute()))
+    with naming("sweep"):
+        _check_limits(plan)
     manifest = workspace.new_plan(FORMAT, scenario, folder)
     jobs = range(int(np.prod(plan.runs)))
     swept = _swept_files(plan)

@@ -251,8 +251,18 @@ def sweep(
     """Try every combination of some keys' values, and plot the quality."""
     with progress_bar() as bar:
         metrics = scenarios.sweep(scenario, output, overridden(overrides), bar, workers=workers, scheduler=scheduler)
+    from recon import InputError
+
     failed = f"{metrics['failed_points']} of {metrics['points']}"
-    show([("failed points", failed), ("report", str(output / "report.html"))])
+    chosen = [(name, _in_words(metrics[name])) for name in ("best", "cheapest") if metrics[name]]
+    show([*chosen, ("failed points", failed), ("report", str(output / "report.html"))])
+    if "unmet" in metrics:
+        raise InputError(f"sweep: {metrics['unmet']}")
+
+
+def _in_words(values: dict[str, Any]) -> str:
+    words = {key: f"{value:.4g}" if isinstance(value, float) else value for key, value in values.items()}
+    return ", ".join(f"{key.removeprefix('instrument.')} {value}" for key, value in words.items())
 
 
 @app.command()

@@ -59,4 +59,6 @@ def run(scenario: Given, folder: PathLike, overrides: Overrides = None, progress
         more = [timeline_section(device)] if device else []
         with streaming_truth(path) as truths:
             baselines = scenario.instrument.baselines(truths[len(truths) // 2], scenario.seed)
-        return write_report(path, scratch, solver.method, solver, progress, baselines, scenario.fit, more)
+        return write_report(
+            path, scratch, solver.method, solver, progress, baselines, scenario.fit, more, scenario.costs()
+        )

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from recon.measurement.basics import Array
-from recon.measurement.basics.settings import Count, Positive, Real, Settings, Whole, flattened, one_of, setting
+from recon.measurement.basics import Array, unknown_name
+from recon.measurement.basics.settings import Count, Positive, Real, Settings, Whole, Word, flattened, setting
+from recon.measurement.instrument import COSTS
+from scenarios.config.limits import QUALITIES, Limited, quality_named
 from scenarios.config.solver import Methods
 
 MOST_SAMPLES, MOST_RUNS = 10**10, 10**6
@@ -74,7 +76,7 @@ class DatasetSettings(Settings):
         return self
 
 
-class SweepSettings(Settings):
+class SweepSettings(Limited):
     values: dict[str, Annotated[list[Any], Field(min_length=1)]] = setting(
         ...,
         "Lists for any keys, written straight into the table: `instrument.ratio = [0.1, 0.5]`. All combinations run.",
@@ -82,13 +84,13 @@ class SweepSettings(Settings):
     )
     methods: Methods | None = setting(None, "By default `[solver]`'s.")
     repeats: Count = setting(3, "Of each point, with the seeds that follow `seed`.")
-    quality: Annotated[str, one_of("quality", "psnr_db", "ssim", "mwf_rms_error")] | None = setting(
-        None, "`psnr_db`, `ssim`, or for a phantom `mwf_rms_error`, its default."
+    quality: Annotated[str, Word] | None = setting(
+        None, "[What to score](design.md#costs-and-qualities). By default `psnr_db`, or for a phantom `mwf_rms_error`."
     )
     target: Real | None = setting(None, "The quality that is enough. By default nearly the best of any point.")
     cost: Keys | None = setting(
         None,
-        "Keys whose product is a point's cost; `1/KEY` for one that is cheaper when higher. By default the first of numbers.",
+        "The instrument's costs or swept keys, whose product is a point's cost; `1/KEY` for one that is cheaper when higher.",
     )
 
     @model_validator(mode="before")
@@ -101,7 +103,7 @@ class SweepSettings(Settings):
         own = {key: value for key, value in table.items() if key not in swept}
         for key in own.keys() - cls.model_fields.keys():
             raise ValueError(
-                f"unknown key '{key}'; a swept key is written in full, such as instrument.{key}, and the others are methods, repeats, quality, target and cost"
+                f"unknown key '{key}'; a swept key is written in full, such as instrument.{key}, and the others are methods, repeats, quality, target, cost, at_most and at_least"
             )
         values = flattened(swept) | flattened(own.get("values", {}))
         if "solver.method" in values:
@@ -113,6 +115,8 @@ class SweepSettings(Settings):
         if self.repeats * math.prod(map(len, self.values.values())) > MOST_RUNS:
             raise ValueError(f"that is more than {MOST_RUNS:,} runs, the limit")
         for key in self.cost or ():
-            if key.removeprefix("1/") not in self.values:
-                raise ValueError(f"cost names {key}, which isn't swept")
+            if key.removeprefix("1/") not in (*self.values, *COSTS):
+                raise ValueError(f"cost names {key}, which isn't swept, and is none of {', '.join(COSTS)}")
+        if self.quality and not quality_named(self.quality):
+            raise ValueError(unknown_name("quality", self.quality, QUALITIES))
         return self

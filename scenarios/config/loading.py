@@ -13,6 +13,7 @@ from recon.formats.stacks import files_of, read_plain, read_stack
 from recon.formats.suffixes import is_format
 from recon.measurement.basics import Array, InputError, PathLike, check_size, naming, unknown_name
 from recon.measurement.basics.settings import Settings
+from scenarios.config.pattern_files import patterns_path, read_patterns
 from scenarios.config.pulse_files import names_a_file, read_pulse_files
 from scenarios.config.scenes import BUILTINS
 from scenarios.config.schema import Scenario
@@ -59,6 +60,8 @@ def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Sc
         for name, key in _PATHS:
             if isinstance(values.get(name), dict) and isinstance(text := values[name].get(key), str):
                 values[name][key] = _beside(path.parent, text)
+        if isinstance(table := values.get("instrument"), dict):
+            table |= {key: file for key in table if (file := _patterns_file(key, table[key], path.parent))}
         for keys in _pulse_tables(values):
             keys |= {key: _beside(path.parent, text) for key, text in keys.items() if names_a_file(key, text)}
         text = table.get("scenes") if isinstance(table := values.get("dataset"), dict) else None
@@ -79,6 +82,11 @@ def _beside(folder: Path, text: str) -> Path:
     return folder / os.path.expanduser(text.replace("\\", "/"))
 
 
+def _patterns_file(key: str, value: Any, folder: Path) -> Path | None:
+    is_text = key == "patterns" and isinstance(value, str | Path)
+    return patterns_path(value, value if isinstance(value, Path) else _beside(folder, value)) if is_text else None
+
+
 def _pulse_tables(values: dict[str, Any]) -> list[dict[str, Any]]:
     return [table for name in ("instrument", "fit") if isinstance(table := values.get(name), dict)]
 
@@ -90,6 +98,8 @@ def _read_arrays(values: dict[str, Any]) -> list[Path]:
         if isinstance(table := values.get("instrument"), dict) and isinstance(table.get(key), str | Path):
             files.append(Path(table[key]))
             table[key] = _on_the_scenes_grid(files[-1], values.get("scene"))
+    if isinstance(table, dict) and (path := _patterns_file("patterns", table.get("patterns"), Path())):
+        files += read_patterns(path, table)
     return files
 
 
@@ -120,7 +130,9 @@ def changed(scenario: Scenario, overrides: Mapping[str, Any], folder: Path = Pat
 def path_in(key: str, value: Any, folder: Path) -> Path | None:
     """The file that a dotted key's value names, if it names one."""
     is_path = tuple(key.split(".")) in _PATHS or names_a_file(key.rpartition(".")[2], value)
-    return _beside(folder, value) if isinstance(value, str) and is_path else None
+    if isinstance(value, str) and is_path:
+        return _beside(folder, value)
+    return _patterns_file(key.removeprefix("instrument."), value, folder)
 
 
 def resolved(source: Given, overrides: Overrides) -> tuple[Scenario, list[Path]]:

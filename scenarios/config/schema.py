@@ -80,6 +80,9 @@ class Scenario(Settings):
         frames = self.instrument.stream(scene, self.seed)
         return Simulation(frames, self.instrument.frame_count(scene), self.instrument.tissues(scene))
 
+    def costs(self) -> dict[str, float]:
+        return self.instrument.costs(self.light())
+
     def light(self) -> Any:
         """The scene, as the instrument is to see it."""
         return self.instrument.scene_from(self.scene)

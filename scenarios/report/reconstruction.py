@@ -12,6 +12,7 @@ import recon
 from recon.diagnosis.information import lack_of
 from recon.measurement import FourierOperator, Measurement
 from recon.measurement.basics import Array, Metrics, Progress
+from recon.measurement.instrument import COSTS
 from recon.measurement.io.outputs import Names
 from recon.metrics import score
 from recon.misfit import MISFIT_CAUSES
@@ -56,12 +57,14 @@ def write_report(
     baselines: Mapping[str, Measurement] | None = None,
     fit: FitOptions | None = None,
     more: Sequence[Section] = (),
+    costs: Mapping[str, float] | None = None,
 ) -> dict[str, Any]:
     """Reconstruct a file by each method, and write the estimates and the report. Returns the metrics.
 
     Args:
         baselines: Other cameras' measurements of the middle frame's scene, by name.
         fit: How to fit a scan's estimates, if they are to be.
+        costs: The instrument's, if it was simulated.
     """
     with recon.streaming(path) as measurement:
         for method in methods:
@@ -102,6 +105,9 @@ def write_report(
     sections += learning({each.method: each.estimate.learning for each in outcomes})
     if first.residuals.size:
         sections.append(_residuals(outcomes, _SCAN_CAUSES if "coils" in facts else MISFIT_CAUSES))
+    if costs:
+        metrics["costs"] = dict(costs)
+        sections.append(Section("Costs", rows=[[COSTS[name], f"{value:,.6g}"] for name, value in costs.items()]))
     sections += [*more, Section("The measurement", rows=worded(facts))]
     if scenario := recon.read_scenario(path):
         sections.append(Section("The scenario", code=scenario))
