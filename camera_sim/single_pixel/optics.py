@@ -113,15 +113,15 @@ class SinglePixelCamera(Camera):
             raise ValueError("peak and photons_per_pixel state the same budget; give only one")
         if self.ratio is not None and self.measurements is not None:
             raise ValueError("ratio and measurements state the same number; give only one")
-        if self.stride and self.stride > (self._block or 0):
-            raise ValueError(f"a stride of {self.stride} would skip pixels; use at most the block, {self._block}")
-        if self._block and not self._is_own:
-            self.pattern_count(self.grid((1, self._block, self._block)))
+        if self.stride and self.stride > (self.block_side or 0):
+            raise ValueError(f"a stride of {self.stride} would skip pixels; use at most the block, {self.block_side}")
+        if self.block_side and not self._is_own:
+            self.pattern_count(self.grid((1, self.block_side, self.block_side)))
         if self.pairs and self.patterns in _RANDOM_BITS:
             raise ValueError("pairs are for the named patterns; for random ones in pairs, use hadamard-scrambled")
         if self.psf and self.blur_px:
             raise ValueError("psf and blur_px both state the blur; give only one")
-        if self.coarse_throughput != 1 and (self._block or self._is_own or self.patterns in _DEFAULT_RATIOS):
+        if self.coarse_throughput != 1 and (self.block_side or self._is_own or self.patterns in _DEFAULT_RATIOS):
             raise ValueError("coarse_throughput is for Hadamard or Fourier patterns that cover the whole image")
         if self.dead_time_s >= self.gate_s:
             raise ValueError(f"dead_time_s must be shorter than gate_s, {self.gate_s:g}; both are in seconds")
@@ -130,21 +130,22 @@ class SinglePixelCamera(Camera):
         return self
 
     @property
-    def _block(self) -> int | None:
+    def block_side(self) -> int | None:
+        """None if one detector sees the whole image."""
         return self.block or (_DEFAULT_BLOCK if self.patterns in _RANDOM_BITS else None)
 
     @property
     def _is_own(self) -> bool:
         return isinstance(self.patterns, OwnPatterns)
 
-    def _behind_optics(self, operator: Operator) -> Operator:
+    def behind_optics(self, operator: Operator) -> Operator:
         if not (self.psf or self.blur_px):
             return operator
         return Blurred(operator, np.array(self.psf) if self.psf else gaussian_psf(self.blur_px))
 
     def _as_stated(self, operator: Operator) -> Operator:
         is_known = bool(self.psf) if self.psf_known is None else self.psf_known
-        return self._behind_optics(operator) if is_known else operator
+        return self.behind_optics(operator) if is_known else operator
 
     def _throughput(self, optics: Operator) -> Array | float:
         """Of each pattern. It falls off with the number of edges, where light is diffracted out of the detector's reach."""
@@ -170,7 +171,7 @@ class SinglePixelCamera(Camera):
 
     def grid(self, shape: tuple[int, ...]) -> Grid:
         """The blocks of a scene, [channel, y, x]. Each has a detector."""
-        block = (self._block,) * 2 if self._block else shape[1:]
+        block = (self.block_side,) * 2 if self.block_side else shape[1:]
         return Grid(shape[1:], block, (self.stride,) * 2 if self.stride else block)
 
     def _shares(self, shape: tuple[int, ...]) -> int:
@@ -195,10 +196,10 @@ class SinglePixelCamera(Camera):
             raise InputError("a single-pixel camera has no shutter mode or selection matrix")
         values = dict(self)
         if (patterns := features.get("Patterns")) is not None:  # the detectors stay as they are
-            values |= {"patterns": patterns, "block": self._block}
+            values |= {"patterns": patterns, "block": self.block_side}
             if isinstance(patterns, OwnPatterns):
                 values["ratio"] = None
-            elif patterns in _RANDOM_BITS and not self._block:
+            elif patterns in _RANDOM_BITS and not self.block_side:
                 raise InputError("random patterns need a camera with instrument.block; use hadamard-scrambled")
         return self.checked(values | {"ratio": features.get("CompressionRatio") or values["ratio"]})
 
@@ -207,16 +208,30 @@ class SinglePixelCamera(Camera):
 
     def costs(self, scene: Any) -> dict[str, float]:
         """Each channel has its own detector, but a spectrometer counts as one."""
-        shape = (light := as_scene(scene, self.frames)).shape
-        mode = self.mode(light, 0)
-        detectors = self.grid(shape).size * (1 if self.detector == "spectrometer" else shape[0])
-        bits = (
-            (self.photodiode or Photodiode.checked({})).bits
-            if self.detector == "photodiode"
-            else 8 * mode.dtype.itemsize
-        )
-        readings = math.prod(mode.setup.operator.reading_shape)
-        return camera_costs(float(mode.period / mode.clock_hz), detectors, readings * bits)
+        light = as_scene(scene, self.frames)
+        grid = self.grid(light.shape)
+        count = self.pattern_count(grid)
+        gate, dark = self._ticks()
+        white = self.efficiency * self._peak(light.shape) * self._most_pixels_on(grid)
+        steady = np.zeros(1) if isinstance(light, Still) and not self.drift else None
+        detector = self._detector(white, self._background, steady, gate, 1.0)
+        bits = detector.top.bit_length() if self.detector == "photodiode" else 8 * detector.dtype.itemsize
+        detectors = grid.size * (1 if self.detector == "spectrometer" else light.shape[0])
+        return camera_costs(count * (gate + dark) / _CLOCK_HZ, detectors, light.shape[0] * grid.size * count * bits)
+
+    def _ticks(self) -> tuple[int, int]:
+        """Of the gate, and of the dark phase."""
+        return round(self.gate_s * _CLOCK_HZ), round(self.dark_phase_s * _CLOCK_HZ)
+
+    @property
+    def _background(self) -> float:
+        return self.efficiency * self.background_photons + self.dark_counts
+
+    def variances(self, shape: tuple[int, ...]) -> tuple[float, float]:
+        """Of a reading, in the scene's units: in the dark, and what each full-scale pixel that is on adds."""
+        peak = self.efficiency * self._peak(shape)
+        detector = self._detector(peak * self.grid(shape).pixels, self._background, None, self._ticks()[0], 1.0)
+        return float(np.mean(detector.noise.variance(np.zeros(1)))) / (detector.gain * peak) ** 2, 1 / peak
 
     def frame_count(self, scene: Any = None) -> int:
         return self.frames
@@ -234,20 +249,20 @@ class SinglePixelCamera(Camera):
         channels = 1 if self.detector == "spectrometer" else shape[0]
         size = (channels, 1 if self.shared_patterns else grid.size, self.pattern_count(grid), grid.pixels)
         seed = seed if self.pattern_seed is None else self.pattern_seed
-        return _operator(self.patterns, shape, grid if self._block else None, size, self.pairs, seed, gain)
+        return _operator(self.patterns, shape, grid if self.block_side else None, size, self.pairs, seed, gain)
 
     def mode(self, light: Scene, seed: int, exposure_s: float | None = None) -> Mode:
-        gate = max(1, round((exposure_s or self.gate_s) * _CLOCK_HZ))
-        dark = round(self.dark_phase_s * _CLOCK_HZ)
-        longer = gate / round(self.gate_s * _CLOCK_HZ)
+        usual, dark = self._ticks()
+        gate = max(1, round(exposure_s * _CLOCK_HZ)) if exposure_s else usual
+        longer = gate / usual
         optics = self.operator(light.shape, seed, light.full_scale / longer)
         grid = self.grid(light.shape)
         patterns = optics.reading_shape[-1]
         peak = self.efficiency * self._peak(light.shape) * longer
         period = patterns * (dark + gate)
         light = light.paced(period / _CLOCK_HZ, self.frames)
-        background = longer * (self.efficiency * self.background_photons + self.dark_counts)
-        lens = self._behind_optics(optics)
+        background = longer * self._background
+        lens = self.behind_optics(optics)
         throughput = self._throughput(optics)
 
         def signal(flux: Array) -> Array:
@@ -319,7 +334,7 @@ class SinglePixelCamera(Camera):
         grid = self.grid(light.shape)
         per_pixel = self.pattern_count(grid) * grid.size / operator.shape.pixels
         noise = PoissonNoise(self.efficiency * self.background_photons * per_pixel + self.dark_counts)
-        counts = noise.sample(self._behind_optics(operator), light.mean(0, 0), stream(seed, "ordinary counts"))
+        counts = noise.sample(self.behind_optics(operator), light.mean(0, 0), stream(seed, "ordinary counts"))
         return Measurement(counts[None], self._as_stated(operator), noise)
 
     def baselines(self, picture: Array, seed: int) -> dict[str, Measurement]:

@@ -50,9 +50,14 @@ def find_sources(scenario: Scenario, own: Path | None = None) -> dict[str, Sourc
     scenes, scene = scenario.dataset and scenario.dataset.scenes, scenario.scene
     if not scenes and scene.path is None:
         scenes = scene.builtin
-    if (name := str(scenes).lower()) == ALL_PHANTOMS or name in BUILTINS:
+    return sources_of(scenes or str(scene.path), "dataset.scenes", own)
+
+
+def sources_of(scenes: str, key: str, own: Path | None = None) -> dict[str, Source]:
+    """Those that a folder, a glob or a built-in name stands for, as the value of this `key`."""
+    if (name := scenes.lower()) == ALL_PHANTOMS or name in BUILTINS:
         return {each: Source(builtin=each) for each in (PHANTOMS if name == ALL_PHANTOMS else [name])}
-    pattern = Path(os.path.expanduser(scenes or str(scene.path)))
+    pattern = Path(os.path.expanduser(scenes))
     if pattern.is_dir():
         files = pictures_in(pattern)
     else:
@@ -60,7 +65,7 @@ def find_sources(scenario: Scenario, own: Path | None = None) -> dict[str, Sourc
         files = sorted(file for file in found if file.is_file() and file.name.lower() not in _SYSTEM_FILES)
     files = [file for file in files if not (own and file.name == own.name and real(file) == real(own))]
     if not files:
-        raise InputError(f"dataset.scenes: no file matches {scenes}, and it is none of {', '.join(_VARIED)}")
+        raise InputError(f"{key}: no file matches {scenes}, and it is none of {', '.join(_VARIED)}")
     files = [file.absolute() for file in files]
     root = next(folder for folder in files[0].parents if all(file.is_relative_to(folder) for file in files))
     return {file.relative_to(root).as_posix(): Source(file) for file in files}

@@ -266,6 +266,15 @@ def _in_words(values: dict[str, Any]) -> str:
 
 
 @app.command()
+def design(scenario: Source, output: Folder, overrides: Overrides = None) -> None:
+    """Design a camera's patterns, a sensor's selection or an MRI protocol."""
+    with progress_bar() as progress:
+        metrics = scenarios.design(scenario, output, overridden(overrides), progress)
+    files = [("scenario", str(output / "scenario.toml")), ("report", str(output / "report.html"))]
+    show([("design", metrics["verdict"]), *files])
+
+
+@app.command()
 def serve(
     scenario: Source,
     port: int = option(5555, "P", "0 picks a free one.", min=0, max=65535),

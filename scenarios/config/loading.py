@@ -51,7 +51,9 @@ def load(source: PathLike, overrides: Overrides = None) -> Scenario:
     return _load_with_inputs(source, overrides)[0]
 
 
-def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Scenario, list[Path]]:
+def _load_with_inputs(
+    source: PathLike, overrides: Overrides = None, implied: str | None = None
+) -> tuple[Scenario, list[Path]]:
     """The scenario, and the files that were read to make it."""
     inputs = [path := locate(source)]
     try:
@@ -64,10 +66,11 @@ def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Sc
             table |= {key: file for key in table if (file := _patterns_file(key, table[key], path.parent))}
         for keys in _pulse_tables(values):
             keys |= {key: _beside(path.parent, text) for key, text in keys.items() if names_a_file(key, text)}
-        text = table.get("scenes") if isinstance(table := values.get("dataset"), dict) else None
-        if table and isinstance(text, str) and text.lower() not in (*BUILTINS, "phantoms"):
-            is_pattern = not _beside(path.parent, text).exists()
-            table["scenes"] = str(_beside(Path(glob.escape(str(path.parent))) if is_pattern else path.parent, text))
+        for name in ("dataset", "design"):
+            if isinstance(table := values.get(name), dict) and "scenes" in table:
+                table["scenes"] = _scenes_beside(path.parent, table["scenes"])
+        if implied:
+            values.setdefault(implied, {})
         for key, value in (overrides or {}).items():
             _override(values, _fold(key), value)
         inputs += _read_arrays(values)
@@ -80,6 +83,15 @@ def _load_with_inputs(source: PathLike, overrides: Overrides = None) -> tuple[Sc
 
 def _beside(folder: Path, text: str) -> Path:
     return folder / os.path.expanduser(text.replace("\\", "/"))
+
+
+def _scenes_beside(folder: Path, scenes: Any) -> Any:
+    if isinstance(scenes, list):
+        return [_scenes_beside(folder, each) for each in scenes]
+    if not isinstance(scenes, str) or scenes.lower() in (*BUILTINS, "phantoms"):
+        return scenes
+    is_pattern = not _beside(folder, scenes).exists()
+    return str(_beside(Path(glob.escape(str(folder))) if is_pattern else folder, scenes))
 
 
 def _patterns_file(key: str, value: Any, folder: Path) -> Path | None:
@@ -135,11 +147,11 @@ def path_in(key: str, value: Any, folder: Path) -> Path | None:
     return _patterns_file(key.removeprefix("instrument."), value, folder)
 
 
-def resolved(source: Given, overrides: Overrides) -> tuple[Scenario, list[Path]]:
-    """The scenario, and the files that it reads."""
+def resolved(source: Given, overrides: Overrides, implied: str | None = None) -> tuple[Scenario, list[Path]]:
+    """The scenario, and the files that it reads. A file is taken to have the `implied` table, if only an empty one."""
     if isinstance(source, Scenario) and overrides:
         raise InputError("overrides apply to a scenario's file; pass them to scenarios.load")
-    scenario, inputs = (source, []) if isinstance(source, Scenario) else _load_with_inputs(source, overrides)
+    scenario, inputs = (source, []) if isinstance(source, Scenario) else _load_with_inputs(source, overrides, implied)
     if path := scenario.scene.path:
         inputs += files_of(path)
     inputs += filter(None, [scenario.scene.tissues])

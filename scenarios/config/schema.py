@@ -4,18 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
 
+import numpy as np
 import tomli_w
 from pydantic import Field, model_validator
 
 from camera_sim import BlockSensor, Faults, Interface, SinglePixelCamera
 from camera_sim.camera import Camera
 from mri_sim import CpmgScanner
+from mri_sim.pulseq_system import PulseqSystem
 from recon.measurement import Frame
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, InputError
 from recon.measurement.basics.settings import Natural, Settings, setting
 from recon.measurement.echoes.tissues import TissueMaps
 from recon.relaxometry.options import FitOptions
 from scenarios.config.batch import DatasetSettings, SweepSettings
+from scenarios.config.design import DesignSettings
 from scenarios.config.scenes import BUILTINS, SceneSettings
 from scenarios.config.solver import SolverSettings
 
@@ -49,17 +52,31 @@ class Scenario(Settings):
     faults: Faults | None = None
     dataset: DatasetSettings | None = None
     sweep: SweepSettings | None = None
+    design: DesignSettings | None = None
+    pulseq: PulseqSystem | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _a_data_set_may_bring_the_scenes(cls, values: Any) -> Any:
-        if isinstance(values, dict) and isinstance(table := values.get("dataset"), dict) and table.get("scenes"):
-            scene = values.get("scene", {})
-            name = str(table["scenes"]).lower()
-            if isinstance(scene, dict) and not scene.keys() & {"path", "builtin"}:
-                builtin = name if name in BUILTINS else "cord" if name == "phantoms" else "camera"
-                return values | {"scene": scene | {"builtin": builtin}}
-        return values
+    def _other_tables_may_bring_the_scenes(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not isinstance(scene := values.get("scene", {}), dict):
+            return values
+        named = [
+            table.get("scenes") if isinstance(table := values.get(key), dict) else None for key in ("dataset", "design")
+        ]
+        if scene.keys() & {"path", "builtin"} or not (named[0] or values.get("design") is not None):
+            return values
+        name = str(np.ravel(named[0] or named[1] or "")[0]).lower()
+        instrument = values.get("instrument")
+        is_scan = isinstance(instrument, CpmgScanner) or (
+            isinstance(instrument, dict) and instrument.get("kind") == "cpmg"
+        )
+        builtin = name if name in BUILTINS else "cord" if is_scan else "camera"
+        try:
+            stand_in = SceneSettings.checked(scene | {"builtin": builtin})
+        except InputError as error:
+            raise InputError(f"scene: {error}") from error
+        stand_in.model_fields_set.discard("builtin")  # a design tells by this that no scene was chosen
+        return values | {"scene": stand_in}
 
     @model_validator(mode="after")
     def _only_cameras_are_devices(self) -> Self:
@@ -93,6 +110,8 @@ class Scenario(Settings):
         values["scene"] |= {name: value.name for name, value in self.scene if isinstance(value, Path)}
         if self.dataset and self.dataset.scenes:
             values["dataset"]["scenes"] = Path(self.dataset.scenes).name
+        if self.design and self.design.scenes:
+            values["design"]["scenes"] = [Path(each).name for each in self.design.scenes]
         if "fit" not in self.instrument.tables:
             del values["fit"]
         if self.solver.dictionary is not None:

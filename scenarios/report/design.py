@@ -1,0 +1,100 @@
+"""The report on a design."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from mri_sim.protocols import KEYS
+from recon.measurement.basics import Metrics
+from recon.measurement.instrument import COSTS
+from scenarios.config.limits import QUALITIES, quality_named
+from scenarios.designers.plan import DESIGNED, Design, means
+from scenarios.report.page import Figure, Section, colour_map, picture, write_page
+
+
+def design_metrics(design: Design) -> Metrics:
+    """Each choice's qualities and costs, and the design's gain on the best of the others."""
+    scene = design.scenario.light()
+    instruments = {DESIGNED: design.scenario.instrument, **design.standards}
+    choices = {name: means(trials) | instruments[name].costs(scene) for name, trials in design.trials.items()}
+    metrics: Metrics = {"quality": design.quality, "choices": choices}
+    sign = QUALITIES[design.quality].sign
+    if others := [name for name in choices if name != DESIGNED and design.quality in choices[name]]:
+        best = max(others, key=lambda name: sign * choices[name][design.quality])
+        ours, theirs = (
+            np.array([each.scores[design.quality] for each in design.trials[name]], float) for name in (DESIGNED, best)
+        )
+        gains = (ours - theirs if sign > 0 else 100 * (theirs - ours) / np.nanmean(theirs))[np.isfinite(ours - theirs)]
+        margin = stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else None
+        metrics |= {"best_standard": best, "gain": float(gains.mean()), "gain_margin": margin and float(margin)}
+    return metrics
+
+
+def verdict(metrics: Metrics) -> str:
+    if "gain" not in metrics:
+        return "No standard choice could be scored."
+    gain, margin = metrics["gain"], metrics["gain_margin"]
+    size = f"{abs(gain):.2f}" + f" ± {margin or 0:.2f}" * (margin is not None)
+    if QUALITIES[metrics["quality"]].sign > 0:
+        words = f"{size} dB {'above' if gain >= 0 else 'below'}"
+    else:
+        words = f"{abs(gain):.0f} ± {margin or 0:.0f} % {'less' if gain >= 0 else 'more'} error than"
+    return f"{words} the best standard choice ({metrics['best_standard']})"
+
+
+def write_design_report(folder: Path, design: Design, metrics: Metrics, scenario: str) -> Metrics:
+    choices = metrics["choices"]
+    names = dict.fromkeys(name for each in choices.values() for name in each)
+
+    def table(labels: dict[str, str]) -> dict[str, Any]:
+        rows = [
+            [label, *(f"{each[name]:.4g}" if name in each else "–" for each in choices.values())]
+            for name, label in labels.items()
+            if name in names
+        ]
+        return {"columns": ["", *choices], "rows": rows}
+
+    text = f"The design scores {verdict(metrics)}, at 95 % confidence." if "gain" in metrics else verdict(metrics)
+    qualities = {name: each.label for name, each in QUALITIES.items()} | {"light_bias": "Bias in light"}
+    sections = [Section(text=f"{text} {design.method}", **table(qualities | COSTS))]
+    instruments = {DESIGNED: design.scenario.instrument, **design.standards}
+    if rows := [
+        [key, *(f"{getattr(instruments[name], key):.4g}" for name in choices)]
+        for key in KEYS
+        if hasattr(instruments[DESIGNED], key)
+    ]:
+        sections.append(Section("The protocols", columns=["", *choices], rows=rows))
+    image, caption = design.drawing
+    sections.append(Section("The design", figures=[picture("design", caption, image.astype(float), 1.0)]))
+    sections.append(Section("One of the scenes that it was scored on", figures=_figures(design)))
+    by_tissue = {
+        name: found.label for name in names if name.startswith(f"{design.quality}_") and (found := quality_named(name))
+    }
+    if by_tissue:
+        sections.append(Section("Each tissue", **table(by_tissue)))
+    return write_page(folder, "Design", [*sections, Section("The scenario", code=scenario)], metrics)
+
+
+def _figures(design: Design) -> list[Figure]:
+    results = {name: trials[0].result for name, trials in design.trials.items()}
+    if isinstance(design.truth, np.ndarray):
+        images = {"truth": design.truth, **results}
+        return [
+            picture(f"scene-{at}", name.capitalize(), image, float(design.truth.max()))
+            for at, (name, image) in enumerate(images.items())
+        ]
+    tissues = design.truth
+    is_t2 = design.quality.startswith("t2")
+    maps = {"truth": tissues.t2_s() if is_t2 else tissues.myelin_fraction(design.scenario.fit.cutoff_s)}
+    maps |= {name: each.t2 if is_t2 else each.mwf for name, each in results.items() if hasattr(each, "mwf")}
+    inside = np.isin(tissues.shares.argmax(axis=0), tissues.nervous()) & tissues.filled()
+    top = 1.2 * float(np.quantile(maps["truth"][inside], 0.99))
+    middle = (len(inside) // 2,) * (inside.ndim == 3)
+    what = "T2 in seconds" if is_t2 else "myelin-water fraction"
+    return [
+        colour_map(f"scene-{at}", f"{name.capitalize()}, {what}", values[middle], tissues.filled()[middle], 0, top)
+        for at, (name, values) in enumerate(maps.items())
+    ]
