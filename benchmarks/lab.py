@@ -97,22 +97,24 @@ def real(data, folder=None):
         row(name, linear, registered(image, truth))
 
 
+def block_scores(data, matrix, effort, sigma):
+    """The mean PSNR on Set11, by its usual protocol, through one matrix on blocks of 33 x 33."""
+    scores = []
+    for path in sorted(Path(data, "set11").glob("*.png")):
+        truth = grey(path)
+        padded = np.pad(truth, [(0, -side % 33) for side in truth.shape])
+        readings = Grid(padded.shape, (33, 33), (33, 33)).cut(padded[None])[0] @ matrix.T
+        measurement = recon.import_readings(readings, matrix, padded.shape, block=33, sigma=sigma)
+        image = recon.reconstruct(measurement, effort=effort).image[: len(truth), : truth.shape[1]]
+        scores.append(psnr(np.clip(image, 0, 255), truth, 255))
+    return float(np.mean(scores))
+
+
 def set11(data, *efforts):
     matrices = np.load(Path(data, "set11/phi_33x33.npz"))
     header("Ratio", "Effort", "Told that there is no noise", "Not told")
     for (key, ratio), effort in itertools.product({"phi25": "25 %", "phi10": "10 %"}.items(), efforts or ["best"]):
-        scores = []
-        for path in sorted(Path(data, "set11").glob("*.png")):
-            truth = grey(path)
-            padded = np.pad(truth, [(0, -side % 33) for side in truth.shape])
-            readings = Grid(padded.shape, (33, 33), (33, 33)).cut(padded[None])[0] @ matrices[key].T
-            told = (
-                recon.import_readings(readings, matrices[key], padded.shape, block=33, sigma=sigma)
-                for sigma in (0, None)
-            )
-            images = (recon.reconstruct(each, effort=effort).image[: len(truth), : truth.shape[1]] for each in told)
-            scores.append([psnr(np.clip(image, 0, 255), truth, 255) for image in images])
-        row(ratio, effort, *np.mean(scores, axis=0))
+        row(ratio, effort, *(block_scores(data, matrices[key], effort, sigma) for sigma in (0, None)))
 
 
 def cube(data):

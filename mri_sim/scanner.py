@@ -23,7 +23,7 @@ from recon.measurement.operators.fourier import centred, to_kspace
 
 _DEFAULT_SNR = 100.0
 _OBJECT_FROM = 0.2  # of the brightest voxel: what counts as the object when an SNR is stated
-_NOISE_SAMPLES = 4096  # of each coil, in a noise scan
+NOISE_SAMPLES = 4096  # of each coil, in a noise scan
 
 
 class _Receiver(NamedTuple):
@@ -145,7 +145,7 @@ class CpmgScanner(Instrument, Cpmg):
         receiver = _Receiver(sigma * np.linalg.cholesky(self.noise_covariance(1.0)), stream(seed, "k-space noise"))
         noise: Noise = GaussianNoise(sigma / math.sqrt(self.averages))
         if self.noise_scan and sigma:
-            noise = CoilNoise.of_scan(receiver.noise(_NOISE_SAMPLES))
+            noise = CoilNoise.of_scan(receiver.noise(NOISE_SAMPLES))
         settings = self._settings(scene, lines)
         operator = FourierOperator(Shape((self.echoes, *space[-2:])), self.coils)
         if len(space) == 3:

@@ -3,7 +3,7 @@ from .batch.reader import Dataset as Dataset
 from .batch.sweeping import sweep as sweep
 from .commands.denoising import denoise_file as denoise_file
 from .commands.designing import design as design
-from .commands.files import export as export
+from .commands.exporting import export as export
 from .commands.files import import_files as import_files
 from .commands.files import reconstruct_file as reconstruct_file
 from .commands.fitting import fit_file as fit_file

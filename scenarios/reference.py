@@ -3,9 +3,11 @@
 import json
 
 from camera_sim import Converter, Faults, Interface, Photodiode, Pixels
+from mri_sim.pulseq_system import PulseqSystem
 from recon.measurement.basics.settings import Settings
 from recon.relaxometry.options import FitOptions
 from scenarios.config.batch import DatasetSettings, SweepSettings
+from scenarios.config.design import DesignSettings
 from scenarios.config.loading import EXAMPLES
 from scenarios.config.scenes import SceneSettings
 from scenarios.config.schema import KINDS, Scenario
@@ -15,7 +17,8 @@ _TABLES: dict[str, type[Settings]] = {"At the top": Scenario, "`[scene]`": Scene
 _TABLES |= {f'`[instrument]` with `kind = "{kind}"`': table for kind, table in KINDS.items()}
 _TABLES |= {"`[instrument.pixel]`": Pixels, "`[instrument.adc]`": Converter, "`[instrument.photodiode]`": Photodiode}
 _TABLES |= {"`[device]`": Interface, "`[faults]`": Faults, "`[solver]`": SolverSettings, "`[fit]`": FitOptions}
-_TABLES |= {"`[dataset]`": DatasetSettings, "`[sweep]`": SweepSettings}
+_TABLES |= {"`[dataset]`": DatasetSettings, "`[sweep]`": SweepSettings, "`[design]`": DesignSettings}
+_TABLES |= {"`[pulseq]`": PulseqSystem}
 _INTRODUCTION = """# Scenarios
 
 A scenario is a TOML file, or the name of a shipped example: {examples}.

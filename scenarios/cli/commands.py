@@ -222,16 +222,17 @@ def fit(
 
 @app.command()
 def export(
-    file: Scan,
+    file: Annotated[str, Argument(metavar="FILE", help="A measurement file, an MRI scanner's data, or a scenario.")],
     output: Annotated[
-        Path, out("For a scan: .mrd or .h5 (ISMRMRD), or .cfl (BART). For a camera's patterns: a folder.")
+        Path, out("For a scan: .mrd or .h5 (ISMRMRD), .cfl (BART) or .seq (Pulseq). For a camera's patterns: a folder.")
     ],
     scale: int | None = option(None, "N", "Mirrors along a pixel's side.", min=1),
     mirrors: str | None = option(None, "HxW", "The mirror array, such as 1080x1920."),
     format: str = option("png", "png|bmp", "Of the patterns' 1-bit images."),
+    overrides: Overrides = None,
 ) -> None:
-    """Write a scan for other tools, or a camera's patterns for its mirrors."""
-    scenarios.export(file, output, scale, sides_of(mirrors), format)
+    """Write a scan for other tools, its sequence for a scanner, or a camera's patterns for its mirrors."""
+    scenarios.export(file, output, scale, sides_of(mirrors), format, overridden(overrides))
 
 
 @app.command()

@@ -14,7 +14,7 @@ import numpy as np
 import recon
 from recon.estimate import Learning
 from recon.formats import measurements
-from recon.formats.suffixes import can, function_for, is_format
+from recon.formats.suffixes import can
 from recon.measurement import FourierOperator
 from recon.measurement.basics import Array, PathLike, Progress
 from recon.measurement.io.atomic import check_room, real, refuse_inputs
@@ -169,38 +169,3 @@ def _reported(folder: Path, measurement: recon.Measurement) -> Iterator[recon.Es
     atoms = recon.read_dictionary(folder / "dictionary.h5") if (folder / "dictionary.h5").exists() else None
     for image in images if len(measurement) > 1 else [images]:
         yield recon.Estimate(np.array(image), measurement.noise, Learning(atoms))
-
-
-def export(
-    path: PathLike,
-    output: PathLike,
-    scale: int | None = None,
-    mirrors: tuple[int, int] | None = None,
-    format: str = "png",
-) -> None:
-    """Write a scan as ISMRMRD (.h5 or .mrd) or for BART (.cfl), or a camera's patterns as a folder of 1-bit images.
-
-    Args:
-        scale: Mirrors along a pixel's side. By default the most that fit `mirrors`; or 1, and 16 for grey patterns.
-        mirrors: The mirror array's height and width. By default the patterns' own.
-        format: Of the images, "png" or "bmp".
-    """
-    from recon.formats.lab import dmd
-    from recon.formats.raw import bart
-
-    output = Path(output)
-    refuse_inputs(output, inputs := measurements.files_of(Path(path)))
-    with measurements.streaming(Path(path)) as measurement:
-        if isinstance(measurement.operator, FourierOperator):
-            write = function_for("export", output)
-            check_room(output, 8 * math.prod(measurement.readings.shape))
-            with with_parts(output, [bart.other_part(output).name] * is_format(output, "bart"), inputs) as pending:
-                write(pending, measurement)
-        elif measurement.is_placed:
-            raise recon.InputError(f"{path} holds a console's images, and no k-space to export")
-        elif can("export", output):
-            raise recon.InputError(
-                f"{path} is a camera's, whose patterns go into a folder; {output.suffix} is for scans"
-            )
-        else:
-            dmd.write(output, measurement.operator.unblurred, scale, mirrors, format, [Path(path)])

@@ -58,12 +58,12 @@ def _excited(wave: tuple[float, ...], b1: tuple[float, ...]) -> Array:
     alpha, beta = _rotation(wave, np.pi / 2 * np.array(b1), _PLACES)
     size = np.abs(wave)
     since_peak = 1 - (np.flatnonzero(size > 0.95 * size.max()).mean() + 0.5) / len(wave)
-    return np.asarray((2j * alpha.conj() * beta * np.exp(-2j * np.pi * _width(wave) * since_peak * _PLACES)).real)
+    return np.asarray((2j * alpha.conj() * beta * np.exp(-2j * np.pi * bandwidth(wave) * since_peak * _PLACES)).real)
 
 
 def _rotation(wave: tuple[float, ...], angles_rad: Array, places: Array) -> tuple[Array, Array]:
     """The Cayley-Klein parameters [angle, place] of a pulse, taken as short hard pulses between free precessions."""
-    half_step = np.exp(0.5j * np.pi * _width(wave) * places / len(wave))
+    half_step = np.exp(0.5j * np.pi * bandwidth(wave) * places / len(wave))
     alpha = np.ones((len(angles_rad), len(places)), complex)
     beta = np.zeros_like(alpha)
     for tip in np.outer(wave, angles_rad)[..., None] / (2 * sum(wave)):
@@ -79,7 +79,7 @@ def _small_tip(wave: tuple[float, ...], cycles: Array) -> Array:
 
 
 @functools.lru_cache(maxsize=32)
-def _width(wave: tuple[float, ...]) -> float:
+def bandwidth(wave: tuple[float, ...]) -> float:
     """The full width at half maximum of a pulse's spectrum, in cycles over its duration."""
     cycles = np.linspace(0, 16, 801)
     return 2 * float(cycles[np.argmax(np.append(abs(_small_tip(wave, cycles[:-1])), 0) < 0.5)])
@@ -94,7 +94,7 @@ def shaped(shape: str, time_bandwidth: float, ratio: float) -> SliceProfile:
     wave = tuple(samples.tolist())
     if shape != "slr":
         return Waveforms(wave, wave, ratio)
-    excitation, refocusing = (_small_tip(wave, _width(wave) * _PLACES / each).real for each in (1, ratio))
+    excitation, refocusing = (_small_tip(wave, bandwidth(wave) * _PLACES / each).real for each in (1, ratio))
     return Table(tuple(excitation.tolist()), tuple(refocusing.tolist()))
 
 
