@@ -146,7 +146,9 @@ def pulseq(python):
             arguments = [path, t1_s, t2_s, b1, json.dumps([side_m] * 3)]
             script = Path(__file__).with_name("mrzero.py")
             printed = subprocess.run([python, script, *map(str, arguments)], capture_output=True, check=True).stdout
-            theirs = np.reshape(json.loads(printed), (8, -1))[4]  # the train that reads the centre of k-space
+            theirs = np.reshape(json.loads(printed.splitlines()[-1]), (8, -1))[
+                4
+            ]  # the train that reads the centre of k-space
             scanner = varied(
                 scenario.instrument, b1_map=np.full((2, 2), b1), slice_profile=None
             )  # MRzero has no slices

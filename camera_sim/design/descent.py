@@ -46,7 +46,7 @@ def on_or_off(problem: Problem, start: Array, cell: int, rng: Generator) -> Arra
     energy = np.zeros((len(patterns), 1, 1))
     for step in range(_STEPS):
         shown = 2 * patterns - 1 if problem.is_paired else patterns
-        gradient = error_and_gradient(shown, problem.scenes.draw(places, cell, rng), noise)[1].astype(float)
+        gradient = error_and_gradient(shown, problem.scenes.draw(places, cell, rng), noise)[1]
         velocity += 0.1 * (gradient - velocity)
         energy += 0.02 * (np.mean(gradient**2, axis=(1, 2), keepdims=True) - energy)
         change = velocity / np.sqrt(energy / (1 - 0.98 ** (step + 1)) + 1e-60)
@@ -114,7 +114,7 @@ def signed(problem: Problem, count: int, sides: tuple[int, ...], rng: Generator)
     span = _orthonormal(dctn(patterns, axes=(1, 2), norm="ortho") * amplitudes)
     velocity = np.zeros_like(span)
     for step in range(steps):
-        patterns = idctn(span / amplitudes, axes=(1, 2), norm="ortho")
+        patterns = idctn(span / amplitudes, axes=(1, 2), norm="ortho").astype(np.float32)
         gradient = error_and_gradient(patterns, problem.scenes.draw(_SIGNED_PLACES, sides[0], rng), Variances())[1]
         gradient = dctn(gradient, axes=(1, 2), norm="ortho") / amplitudes
         gradient[0] = 0

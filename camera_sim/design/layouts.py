@@ -15,7 +15,7 @@ from recon.measurement.operators import orders
 from recon.measurement.operators.transforms import power_of_two
 
 Layout = Callable[[Generator], Array]  # makes patterns [pattern, y, x]
-_CELL_PATTERNS = 12  # the fewest in a cell that is repeated
+_CELL_PATTERNS = 64  # in a cell that is repeated, within a factor of 2. More are less regular, and slower to design
 _TILES = (8, 7, 9, 6, 10, 5, 11)  # sides, by preference
 
 
@@ -47,23 +47,37 @@ def _whole(problem: Problem, start: Callable[..., Array], count: int, cell: int,
 
 
 def _lattice(problem: Problem, start: Callable[..., Array], count: int, sides: Sides, rng: Generator) -> Array:
-    """A cell's patterns, which reach into its neighbours, shown at each cell in turn. Those that the edges cut most are dropped."""
+    """A cell's patterns, which reach into its neighbours, shown at each cell in turn. What passes one edge enters at the other.
+
+    Where the cells overhang the field, the patterns that lose the most are dropped.
+    """
     ratio = count / math.prod(sides)
-    least = max(6, math.ceil(math.sqrt(_CELL_PATTERNS / ratio)))
-    cell = min(range(least, least + 5), key=lambda side: math.ceil(ratio * side**2 - 1e-9) / side**2)
-    motifs = _whole(problem, start, math.ceil(ratio * cell**2 - 1e-9), cell, 2 * cell, rng)
-    corners = [np.arange(-cell - cell // 2, side, cell) for side in sides]
-    down, across = (
-        ((at := corner[:, None] + np.arange(2 * cell)) >= 0) & (at < side)
-        for corner, side in zip(corners, sides, strict=True)
+
+    def plan(cell: int) -> tuple[int, int]:
+        """The patterns of one cell, and of all."""
+        own = math.ceil(ratio * cell**2 - 1e-9)
+        return own, own * math.prod(-(-side // cell) for side in sides)
+
+    usual = math.sqrt(_CELL_PATTERNS / ratio)
+    cell = min(
+        range(math.ceil(0.7 * usual), int(1.42 * usual) + 1), key=lambda each: (plan(each)[1], abs(each - usual))
     )
-    inside = np.einsum("ay,bx,myx->abm", down * 1.0, across * 1.0, motifs, optimize=True) / motifs.sum(axis=(1, 2))
-    ranked = np.argsort(-inside.ravel(), kind="stable")[: np.count_nonzero(inside)]
-    patterns = np.zeros((count, *sides), bool)
+    reach = cell // 4
+    motifs = _whole(problem, start, plan(cell)[0], cell, cell + 2 * reach, rng)
+    # [cell, pixel of a motif, pixel of the field], along each axis
+    down, across = (
+        (np.add.outer(corners := np.arange(0, side, cell), np.arange(-reach, cell + reach)) % (len(corners) * cell))[
+            ..., None
+        ]
+        == np.arange(side)
+        for side in sides
+    )
+    inside = np.einsum("ay,bx,myx->abm", down.sum(axis=2), across.sum(axis=2), motifs, optimize=True)
+    ranked = np.argsort(-(inside / motifs.sum(axis=(1, 2))).ravel(), kind="stable")[: np.count_nonzero(inside)]
+    patterns = np.empty((count, *sides), bool)
     for pattern, index in zip(patterns, np.sort(np.resize(ranked, count)), strict=True):
         row, column, motif = np.unravel_index(index, inside.shape)
-        part = motifs[motif][np.ix_(down[row], across[column])]
-        pattern[max(0, corners[0][row]) :, max(0, corners[1][column]) :][: len(part), : part.shape[1]] = part
+        pattern[...] = down[row].T.astype(np.float32) @ motifs[motif] @ across[column]
     return patterns
 
 

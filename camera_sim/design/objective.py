@@ -7,7 +7,7 @@ import numpy as np
 from camera_sim.design.spectra import Places
 from recon.measurement.basics import Array
 
-_ROUNDING = 1e-6  # of a spectrum's peak: noise that keeps single precision well conditioned
+_ROUNDING = 8  # times the precision, of a spectrum's peak: noise that keeps the covariance invertible
 
 
 class Variances(NamedTuple):
@@ -34,23 +34,29 @@ def error_and_gradient(patterns: Array, places: Places, noise: Variances) -> tup
     With F the patterns' Fourier coefficients, S a spectrum, and R the readings' noise:
 
         W = (F (S + pixel noise) F^H + R)^-1 F S        error = trace(S - S F^H W)
+
+    It works in the patterns' precision. Patterns that are never negative overlap so much that they need double.
     """
     count, side, _ = patterns.shape
+    real = patterns.dtype
+    rounding = _ROUNDING * float(np.finfo(real).eps)
     cell = places.frequencies.shape[1]
-    down, across = (np.exp(-2j * np.pi * places.frequencies[..., None] * np.arange(side)) / cell**0.5).astype("c8")
-    coefficients = _both_sides(down, patterns.astype("c8"), across).reshape(count, -1)
+    down, across = (np.exp(-2j * np.pi * places.frequencies[..., None] * np.arange(side)) / cell**0.5).astype(
+        np.result_type(real, 1j)
+    )
+    coefficients = _both_sides(down, patterns, across).reshape(count, -1)
     on = patterns.sum(axis=(1, 2))
     levels = places.levels[:, None]
-    spectra = places.spectra[:, None].astype(np.float32)
-    shared = noise.pixel + noise.pixel_shot * levels + _ROUNDING * spectra.max(axis=2) + 1e-20
-    seen = coefficients * (spectra + shared[..., None].astype(np.float32))
+    spectra = places.spectra[:, None].astype(real)
+    shared = noise.pixel + noise.pixel_shot * levels + rounding * spectra.max(axis=2) + 1e-20
+    seen = coefficients * (spectra + shared[..., None].astype(real))
     covariance = (seen.reshape(-1, cell**2) @ coefficients.conj().T).reshape(-1, count, count)
     diagonal = np.einsum("pmm->pm", covariance)
-    diagonal += _ROUNDING * diagonal + noise.reading + levels * (noise.stray + noise.shot * on) + noise.read * on**2
+    diagonal += rounding * diagonal + noise.reading + levels * (noise.stray + noise.shot * on) + noise.read * on**2
     cross = coefficients * spectra
     wiener = np.linalg.inv(covariance) @ cross
     gains = wiener @ wiener.conj().swapaxes(1, 2)
-    weights = places.weights.astype(np.float32)
+    weights = places.weights.astype(real)
     error = weights @ (spectra.sum(axis=(1, 2)) - np.einsum("pmf,pmf->p", cross.conj(), wiener).real)
     by_frequency = np.tensordot(weights, gains @ seen - wiener * spectra, 1).reshape(count, cell, cell)
     through_noise = weights @ (np.einsum("pmm->pm", gains).real * (levels * noise.shot + 2 * noise.read * on))

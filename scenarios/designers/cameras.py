@@ -19,8 +19,9 @@ from scenarios.designers.examples import crops, example_pictures
 from scenarios.designers.plan import DESIGNED, Trial, compared, means
 
 _TRIAL_SIDE = 128
-_MOST_SCENES = 6
-_TRIAL_WORK = 2**25  # pattern values in all scenes of one trial, beyond which fewer scenes are used
+_TRIAL_PIXELS = 6 * _TRIAL_SIDE**2  # in all scenes of one trial
+_MOST_SCENES = 12
+_TRIAL_WORK = 2**26  # pattern values in those, beyond which there are fewer
 _MOST_DRAWN = 64
 
 
@@ -78,7 +79,7 @@ def choose(scenario: Scenario, settings: DesignSettings, task: Task, progress: P
         ticker(progress, "design", len(layouts))(len(proposed))
     unit = 1 if task.is_whole else task.sides[0]
     sides = task.sides if task.is_whole else (unit * max(1, round(_TRIAL_SIDE / unit)),) * 2
-    count = int(np.clip(_TRIAL_WORK // (task.count * math.prod(sides)), 1, _MOST_SCENES))
+    count = int(np.clip(min(_TRIAL_WORK // task.count, _TRIAL_PIXELS) / math.prod(sides) + 0.5, 1, _MOST_SCENES))
 
     def trial(cameras: Mapping[str, Camera], scenes: list[Still], stage: str) -> dict[str, list[Trial]]:
         one_frame = {name: each.model_copy(update={"frames": 1}) for name, each in cameras.items()}
