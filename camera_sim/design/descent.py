@@ -18,7 +18,7 @@ _STEPS, _MOST_PLACES = 600, 8
 _RATE = 0.25  # of a mirror's range. Lower stays nearer to the start
 _FREE_SHARE = 0.15  # of the steps, before greys are pushed towards on or off
 _NOISE_FACTOR = 0.5  # a real solver removes more noise than the model's Wiener filter
-_SIGNED_STEPS, _SIGNED_PLACES, _SIGNED_WORK = 100, 4, 2e10
+_SIGNED_STEPS, _SIGNED_PLACES, _SIGNED_WORK = 100, 4, 2.5e7
 _SIGNED_RATE = 0.06  # radians by which a pattern turns in the first step
 
 
@@ -109,13 +109,16 @@ def signed(problem: Problem, count: int, sides: tuple[int, ...], rng: Generator)
     Only their span counts then. It turns in coordinates where pictures are about white, so all frequencies move alike.
     """
     patterns = clouds(count, sides, rng)
-    steps = min(_SIGNED_STEPS, int(_SIGNED_WORK / (_SIGNED_PLACES * count**2 * sides[0] ** 2))) * (sides[0] == sides[1])
+    is_affordable = sides[0] == sides[1] and count**2 * sides[0] ** 2 <= _SIGNED_WORK
+    steps = _SIGNED_STEPS * is_affordable  # fewer gain nothing
     amplitudes = 1 / (_radii(sides) + 2.7)
     span = _orthonormal(dctn(patterns, axes=(1, 2), norm="ortho") * amplitudes)
     velocity = np.zeros_like(span)
     for step in range(steps):
         patterns = idctn(span / amplitudes, axes=(1, 2), norm="ortho").astype(np.float32)
-        gradient = error_and_gradient(patterns, problem.scenes.draw(_SIGNED_PLACES, sides[0], rng), Variances())[1]
+        gradient = error_and_gradient(patterns, problem.scenes.draw(_SIGNED_PLACES, sides[0], rng, True), Variances())[
+            1
+        ]
         gradient = dctn(gradient, axes=(1, 2), norm="ortho") / amplitudes
         gradient[0] = 0
         velocity = velocity / 2 + gradient / (np.linalg.norm(gradient) or 1)

@@ -86,8 +86,10 @@ def choose(scenario: Scenario, settings: DesignSettings, task: Task, progress: P
         return compared(scenario, one_frame, scenes, progress, stage)
 
     training = crops(examples.training, sides, unit, count, stream(seed, "design crops"))
-    trials = trial(candidates := proposed | dict(task.rivals), training, "choose")
-    best = max(trials, key=lambda name: means(trials[name]).get("psnr_db", math.inf))
+    best, *others = candidates = proposed | dict(task.rivals)
+    if others:
+        trials = trial(candidates, training, "choose")
+        best = max(trials, key=lambda name: means(trials[name]).get("psnr_db", math.inf))
     testing = crops(examples.testing, sides, unit, count, stream(seed, "scoring crops"))
     method = f"Made on {examples.made_on}, and scored on {len(testing)} of {examples.held_out}."
     if best not in proposed:

@@ -50,14 +50,14 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
     if settings.signed:
         check_size("design: the signed patterns", (functions, grid.pixels), min(_MOST_SIGNED_VALUES, grid.pixels**2))
     noise = _noise(camera, light.shape)
+    is_ideal = settings.signed and camera.photons_per_pixel == _NO_NOISE
 
     def proposals(scenes: LocalSpectra) -> dict[str, Layout]:
         problem = Problem(scenes, noise, is_paired=camera.pairs)
         found = layouts(problem, functions, grid.block, camera.stride if grid.cover > 1 else None)
-        if settings.signed:
-            real = partial(signed, problem, functions, grid.block)
-            found["signed"] = lambda rng: np.clip((1 + real(rng)) / 2, 0, 1)
-        return found
+        real = partial(signed, problem, functions, grid.block)
+        greys = {"signed": lambda rng: np.clip((1 + real(rng)) / 2, 0, 1)}
+        return greys if is_ideal else found | greys if settings.signed else found
 
     def blurred(picture: Array) -> Array:
         lens = camera.behind_optics(PixelOperator(Shape((1, *picture.shape)), 1.0))
@@ -67,7 +67,7 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
     task = Task(
         layouts=proposals,
         install=lambda patterns: varied(camera, patterns=patterns, coarse_throughput=None),
-        rivals={name: standards[name] for name in ("hadamard", "binned") if name in standards},
+        rivals={name: standards[name] for name in ("hadamard", "binned") if name in standards and not is_ideal},
         standards=standards,
         sides=grid.block,
         count=count,

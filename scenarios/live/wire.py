@@ -15,7 +15,7 @@ from recon.measurement.io import hdf5
 from recon.measurement.io.setups import load_setup, store_setup
 
 PROTOCOL = 1
-MOST_REQUEST_BYTES = 2**22
+MOST_REQUEST_BYTES = 2**26
 _TYPES = {name: np.dtype(name).newbyteorder("<") for name in ("uint16", "uint32", "uint64")}
 
 

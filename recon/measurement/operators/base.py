@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, check_size, dimensions, stream
+from recon.measurement.basics import Array, InputError, Linear, check_size, dimensions, stream
 from recon.measurement.basics.errors import MAX_FRAME_READINGS, MAX_IMAGE_VALUES
 from recon.measurement.basics.stored import Stored
 
@@ -120,6 +120,10 @@ class Operator(Stored, ABC):
 
     def data_step(self, misfit: Array, row_scales: Array, column_scales: Array) -> Array | None:
         """argmin_z |misfit - R A C z|^2 + |z|^2 for diagonal R and C, or None if there is no closed form."""
+        return None
+
+    def preconditioner(self, weights: Array, diagonal: Array) -> Linear | None:
+        """About the inverse of 1 / diagonal + A^H weights A, if there is a better guess than `diagonal` itself."""
         return None
 
     def propagate(self, variance: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, dimensions, slices
+from recon.measurement.basics import Array, InputError, Linear, dimensions, slices
 from recon.measurement.basics.errors import check_number
 from recon.measurement.operators.base import Operator, Shape
 from recon.measurement.operators.grid import Grid
@@ -17,6 +17,7 @@ from recon.measurement.operators.patterns import RandomPatterns
 _LEAST_JOBS = 4
 _LEAST_JOB_VALUES = 2**18  # of the patterns; a smaller job takes longer to hand over than to do
 _MOST_JOB_VALUES = 2**22
+_KEPT = 1 + 1e-5  # leaves a trace of the mean, so that single precision can't make the preconditioner indefinite
 _MOST_DIRECT = 128  # measurements of a block; the closed-form step's cost is cubic in them
 
 
@@ -152,6 +153,22 @@ class BlockOperator(Operator):
         blocks = self.grid.cut(np.broadcast_to(column_scales, self.shape))
         self.run(solve_blocks, np.broadcast_to(row_scales, misfit.shape) * self.gain, misfit, blocks)
         return self.grid.paste(blocks)
+
+    def preconditioner(self, weights: Array, diagonal: Array) -> Linear | None:
+        """Patterns that are never negative all resemble their mean. Sherman and Morrison's formula takes it out of each block."""
+        if self.signed or self.grid.cover > 1:
+            return None
+        weights = np.asarray(weights, diagonal.dtype)
+        sums = self.grid.cut(self.adjoint(weights))
+        spread = sums * self.grid.cut(diagonal)
+        totals = np.sum(weights, axis=2, dtype=float) + _KEPT * np.sum(spread * sums, axis=2, dtype=float)
+        shares = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+
+        def apply(residual: Array) -> Array:
+            amounts = shares * np.sum(spread * self.grid.cut(residual), axis=2, dtype=float)
+            return diagonal * residual - self.grid.paste(spread * amounts[..., None].astype(spread.dtype))
+
+        return apply
 
     def propagate(self, variance: Array) -> Array:
         def multiply(levels: Array, pixels: Array, out: Array) -> None:

@@ -6,6 +6,7 @@ argmin_x  sum(|target - A x|^2 / noise) + sum(|x - guess|^2 / variance)
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -63,7 +64,8 @@ class DataStep:
         def apply(direction: Array) -> Array:
             return data.adjoint(weights * data.forward(direction)) + direction / variance
 
-        return conjugate_gradients(apply, change, residual, scaling, self.steps)
+        preconditioner = data.operator.preconditioner(weights / data.norm**2, scaling)
+        return conjugate_gradients(apply, change, residual, preconditioner or scaling, self.steps)
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,11 @@ class FrameByFrame:
 
 
 def conjugate_gradients(
-    apply: Linear, solution: Array, residual: Array, scaling: Values, steps: int, tolerance: float = _TOLERANCE
+    apply: Linear, solution: Array, residual: Array, scaling: Values | Linear, steps: int, tolerance: float = _TOLERANCE
 ) -> Array:
-    """Improve `solution` of apply(x) = b in place, given its residual. `scaling` is a diagonal preconditioner."""
-    direction = scaling * residual
+    """Improve `solution` of apply(x) = b in place, given its residual. `scaling` is a preconditioner, or its diagonal."""
+    precondition = scaling if callable(scaling) else partial(np.multiply, scaling)
+    direction = precondition(residual)
     size = first_size = _dot(residual, direction)
     for _ in range(steps):
         if size <= tolerance**2 * first_size:
@@ -101,7 +104,7 @@ def conjugate_gradients(
         length = size / _dot(direction, response)
         solution += length * direction
         residual -= length * response
-        scaled = scaling * residual
+        scaled = precondition(residual)
         previous = size
         size = _dot(residual, scaled)
         direction = scaled + size / previous * direction
