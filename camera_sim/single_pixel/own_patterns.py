@@ -10,7 +10,7 @@ import numpy as np
 from recon.measurement import Operator
 from recon.measurement.basics import Array, InputError, check_size, dimensions
 from recon.measurement.operators.grid import Grid
-from recon.measurement.operators.matrices import arranged, cut_into_blocks, from_matrices
+from recon.measurement.operators.matrices import arranged, cut_into_blocks, from_matrices, with_complements
 
 MOST_VALUES = 2**30  # a quarter of the patterns of 256 x 256 pixels
 
@@ -68,7 +68,7 @@ def _as_shares(levels: Array) -> Array:
 def own_operator(patterns: OwnPatterns, grid: Grid, pairs: bool) -> Operator:
     """For one channel, and a light of 1."""
     levels = patterns.levels
-    if levels.ndim == 3 and levels.shape[1:] == grid.shape:
-        return from_matrices(cut_into_blocks(levels, grid), grid, pairs)
     advice = f"the image is {dimensions(grid.shape)}, so check scene.size, and set block if each block has a detector"
-    return from_matrices(arranged(levels, grid, False, advice), grid, pairs)
+    is_whole = levels.ndim == 3 and levels.shape[1:] == grid.shape
+    matrices = cut_into_blocks(levels, grid) if is_whole else arranged(levels, grid, False, advice)
+    return from_matrices(with_complements(matrices) if pairs else matrices, grid, pairs=False)

@@ -113,7 +113,7 @@ def test_any_message_gets_a_reply():
                 assert reply["ok"] or reply["error"]
 
         check()
-        for parts, error in [([b" " * 2**23], "limit"), ([b"[" * 10**5], "JSON"), ([b"{}", b"{}"], "one part")]:
+        for parts, error in [([b" " * (2**26 + 1)], "limit"), ([b"[" * 10**5], "JSON"), ([b"{}", b"{}"], "one part")]:
             client.send_multipart(parts)
             assert error in client.recv_json()["error"]
 
@@ -236,3 +236,16 @@ def test_the_report_shows_the_timing_and_the_losses(fewphoton):
     metrics = json.loads(Path("out/metrics.json").read_text())
     assert metrics["frames"] + metrics["lost_frames"] == 24 > metrics["frames"]
     assert {"timeline.png", "fifo.png", "latency.png"} <= {file.name for file in Path("out").iterdir()}
+
+
+def test_a_client_closes_a_loop_on_the_patterns(tmp_path):
+    scene = np.full((64, 64), 1e-4)
+    scene[41, 18] = 1
+    np.save(tmp_path / "spot.npy", scene)
+    keys = {"scene.path": tmp_path / "spot.npy", "scene.size": 64, "instrument.peak": 1e4}
+    find_spot = runpy.run_path(str(ROOT / "examples/adaptive_patterns.py"))["find_spot"]
+    with (
+        served("hadamard", keys | {"instrument.pairs": False}, paced=False) as address,
+        scenarios.RemoteCamera(address) as camera,
+    ):
+        assert find_spot(camera) == (41, 18)

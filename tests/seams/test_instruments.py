@@ -100,3 +100,12 @@ def test_baselines_measure_the_same_scene(scenario):
 def test_constructors_raise_input_error(make, message):
     with pytest.raises(recon.InputError, match=message):
         make()
+
+
+def test_costs_agree_with_what_is_measured(scenario):
+    costs, frame = scenario.costs(), next(scenario.simulation().frames)[0]
+    settings = frame.setup.settings
+    seconds = costs.get("time_s") or costs["scan_time_s"]
+    assert seconds == pytest.approx(settings.get("scan_time_s") or 1 / settings["frame_rate_hz"])
+    bits = 1e6 * costs["data_rate_mbit_per_s"] * seconds / frame.used.sum()
+    assert bits == pytest.approx(12 if "adc_energy_uj" in costs else 8 * frame.readings.itemsize)

@@ -14,7 +14,7 @@ _PIECE_VALUES = 2**22  # patterns are converted piece by piece, so that a mapped
 def from_matrices(patterns: Array, grid: Grid, pairs: bool) -> Operator:
     """From [block or 1, measurement, pixel]."""
     levels, gain = _compact(patterns)
-    levels = _with_complements(levels) if pairs else levels
+    levels = _compact(with_complements(levels))[0] if pairs else levels
     shape = Shape((1, *grid.shape))
     return _as_hadamard(levels, grid, gain) or BlockOperator(shape, levels[None], grid.block, grid.stride, gain)
 
@@ -59,13 +59,13 @@ def _compact(patterns: Array) -> tuple[Array, float]:
     return levels, gain
 
 
-def _with_complements(levels: Array) -> Array:
-    """A signed pattern is shown as its positive part, then its negative one."""
+def with_complements(levels: Array) -> Array:
+    """Unless each is followed by its complement already. A signed pattern is shown as its positive part, then its negative one."""
     even = levels.shape[1] // 2 * 2
     if even and np.allclose(levels[:, :even:2] + levels[:, 1:even:2], 1, atol=0.01):
         return levels
     halves = (np.maximum(levels, 0), np.maximum(-levels, 0)) if levels.min() < 0 else (levels, 1 - levels)
-    return _compact(np.stack(halves, axis=2).reshape(len(levels), -1, levels.shape[2]))[0]
+    return np.stack(halves, axis=2).reshape(len(levels), -1, levels.shape[2])
 
 
 def _as_hadamard(levels: Array, grid: Grid, gain: float) -> TransformOperator | None:
