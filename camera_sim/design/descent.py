@@ -18,8 +18,9 @@ _STEPS, _MOST_PLACES = 600, 8
 _RATE = 0.25  # of a mirror's range. Lower stays nearer to the start
 _FREE_SHARE = 0.15  # of the steps, before greys are pushed towards on or off
 _NOISE_FACTOR = 0.5  # a real solver removes more noise than the model's Wiener filter
+_NORM = 0.7  # that measures a frequency. Below 2 it favours level and upright detail, of which pictures have more
 _SIGNED_STEPS, _SIGNED_PLACES, _SIGNED_WORK = 100, 4, 2.5e7
-_SIGNED_RATE = 0.06  # radians by which a pattern turns in the first step
+_SIGNED_RATE = 0.04  # radians by which a pattern turns in the first step
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def blobs(count: int, cell: int, side: int, rng: Generator) -> Array:
 
 def _radii(sides: tuple[int, ...]) -> Array:
     """Of each cosine's frequency, in half cycles over the longer side."""
-    return np.asarray(np.hypot(*np.ix_(*(np.arange(side) * max(sides) / side for side in sides))))
+    return np.asarray(np.add.outer(*((np.arange(side) * max(sides) / side) ** _NORM for side in sides)) ** (1 / _NORM))
 
 
 def _orthonormal(rows: Array) -> Array:
@@ -103,26 +104,31 @@ def clouds(count: int, sides: tuple[int, ...], rng: Generator) -> Array:
     )
 
 
-def signed(problem: Problem, count: int, sides: tuple[int, ...], rng: Generator) -> Array:
-    """Orthogonal real patterns from -1 to 1, for a camera whose noise hardly matters.
+def can_adapt(count: int, sides: tuple[int, ...]) -> bool:
+    """Whether `adapted` takes this many patterns, in reasonable time."""
+    return sides[0] == sides[1] and count**2 * sides[0] ** 2 <= _SIGNED_WORK
+
+
+def adapted(scenes: LocalSpectra, patterns: Array, rng: Generator) -> Array:
+    """Orthonormal real patterns that suit these scenes better, for a camera whose noise hardly matters.
 
     Only their span counts then. It turns in coordinates where pictures are about white, so all frequencies move alike.
     """
-    patterns = clouds(count, sides, rng)
-    is_affordable = sides[0] == sides[1] and count**2 * sides[0] ** 2 <= _SIGNED_WORK
-    steps = _SIGNED_STEPS * is_affordable  # fewer gain nothing
-    amplitudes = 1 / (_radii(sides) + 2.7)
+    count, *sides = patterns.shape
+    amplitudes = 1 / (_radii(tuple(sides)) + 2.7)
     span = _orthonormal(dctn(patterns, axes=(1, 2), norm="ortho") * amplitudes)
     velocity = np.zeros_like(span)
-    for step in range(steps):
+    for step in range(_SIGNED_STEPS):
         patterns = idctn(span / amplitudes, axes=(1, 2), norm="ortho").astype(np.float32)
-        gradient = error_and_gradient(patterns, problem.scenes.draw(_SIGNED_PLACES, sides[0], rng, True), Variances())[
-            1
-        ]
+        gradient = error_and_gradient(patterns, scenes.draw(_SIGNED_PLACES, sides[0], rng), Variances())[1]
         gradient = dctn(gradient, axes=(1, 2), norm="ortho") / amplitudes
         gradient[0] = 0
         velocity = velocity / 2 + gradient / (np.linalg.norm(gradient) or 1)
-        span = _orthonormal(span - _SIGNED_RATE * (1 - step / steps) * count**0.5 * velocity)
-    patterns = _orthonormal(idctn(span / amplitudes, axes=(1, 2), norm="ortho"))
+        span = _orthonormal(span - _SIGNED_RATE * (1 - step / _SIGNED_STEPS) * count**0.5 * velocity)
+    return _orthonormal(idctn(span / amplitudes, axes=(1, 2), norm="ortho"))
+
+
+def as_greys(patterns: Array) -> Array:
+    """From 0 to 1, so that each one less its complement is a signed pattern that reaches 1 or -1. The first is all on."""
     peaks = np.abs(patterns).max(axis=(1, 2), keepdims=True)
-    return np.asarray(patterns / peaks * np.sign(patterns[0, 0, 0]))
+    return np.asarray((1 + patterns / peaks * np.sign(patterns[0, 0, 0])) / 2)

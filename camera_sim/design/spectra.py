@@ -15,7 +15,6 @@ _CHOICE = 8  # places looked at for each one kept
 _CALM_SHARE = 0.3  # of a picture's mean detail, that even a flat place counts as having when places are picked
 _LEAST_DETAIL = 2e-4  # keeps a nearly flat picture from outweighing all others
 _LAG_PX = 6.0  # correlations fade over this distance. Longer assumes that a solver knows an edge's direction better
-_KNEE = 0.5  # from this squared frequency on, a photograph's gradient loses power
 _LOWEST = 3e-3  # below this squared frequency, in radians, a spectrum stops rising
 
 
@@ -67,16 +66,11 @@ class LocalSpectra:
         correlations = np.fft.fftshift(np.fft.irfft2(power), axes=(1, 2))
         return cls(correlations, np.concatenate(levels), np.concatenate(weights))
 
-    def draw(self, count: int, cell: int, rng: np.random.Generator, is_sharp: bool = False) -> Places:
-        """`is_sharp` stresses each place's own strong frequencies, as a solver can when there is no noise."""
+    def draw(self, count: int, cell: int, rng: np.random.Generator) -> Places:
         picked = rng.integers(0, len(self.levels), count)
         frequencies = (np.arange(cell) + rng.random((2, 1))) / cell
         lags = np.arange(-WINDOW, WINDOW)
-        down, across = np.exp(-2j * np.pi * frequencies[..., None] * lags - (not is_sharp) * lags**2 / (2 * _LAG_PX**2))
+        down, across = np.exp(-2j * np.pi * frequencies[..., None] * lags - lags**2 / (2 * _LAG_PX**2))
         of_gradient = np.maximum((down @ self.correlations[picked] @ across.T).real, 0)
-        squares = np.add.outer(*(4 * np.sin(np.pi * frequencies) ** 2)) + _LOWEST
-        if is_sharp:
-            sharp = of_gradient**2 * (1 + squares / _KNEE)
-            of_gradient = sharp * (of_gradient.sum(axis=(1, 2)) / (sharp.sum(axis=(1, 2)) + 1e-300))[:, None, None]
-        spectra = of_gradient / squares
+        spectra = of_gradient / (np.add.outer(*(4 * np.sin(np.pi * frequencies) ** 2)) + _LOWEST)
         return Places(frequencies, spectra.reshape(count, -1), self.levels[picked], self.weights[picked])

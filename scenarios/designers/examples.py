@@ -83,17 +83,17 @@ def example_pictures(
 
 
 def _like_a_photograph(size: int, is_grey: bool, rng: Generator) -> Array:
-    """Dead leaves, with the texture and the soft edges that real pictures have."""
+    """Dead leaves, with what real pictures have besides: grain, patches of stripes, and soft edges."""
     from camera_sim.scenes.leaves import dead_leaves
 
     leaves = np.atleast_3d(dead_leaves(size, 1 if is_grey else 3, rng))
-    roughness = np.atleast_3d(dead_leaves(size, 1, rng)) ** 3
-    grain = sum(
-        scale * gaussian_filter(rng.standard_normal((size, size, 1)), (scale, scale, 0)) for scale in (0.7, 1.5, 3, 6)
-    )
+    rough, striped = (dead_leaves(size, 1, rng) for _ in range(2))
+    *grains, bends = (px * gaussian_filter(rng.standard_normal((size, size)), px) for px in (0.7, 1.5, 3, 6, 12))
+    cycles = np.tensordot(rng.normal(0, 0.12, 2), np.indices((size, size)), 1) + 5 * bends
+    texture = rough**3 * sum(grains) + np.sin(2 * np.pi * cycles) * (striped > 0.8)
     blur_px = rng.uniform(0.3, 0.9)
-    picture = gaussian_filter(leaves * np.exp(rng.uniform(0.1, 0.6) * roughness * grain), (blur_px, blur_px, 0))
-    return np.asarray(picture / picture.max())
+    picture = gaussian_filter(leaves * np.exp(rng.uniform(0.1, 0.5) * texture)[..., None], (blur_px, blur_px, 0))
+    return np.asarray(np.minimum(picture / np.quantile(picture, 0.99), 1))
 
 
 def crops(examples: Sequence[Array], sides: Sides, unit: int, count: int, rng: Generator) -> list[Still]:

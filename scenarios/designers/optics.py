@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from camera_sim import SinglePixelCamera
-from camera_sim.design.descent import Problem, signed
+from camera_sim.design.descent import Problem, adapted, as_greys, can_adapt, clouds
 from camera_sim.design.layouts import Layout, layouts
 from camera_sim.design.objective import Variances
 from camera_sim.design.spectra import LocalSpectra
@@ -55,8 +55,10 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
     def proposals(scenes: LocalSpectra) -> dict[str, Layout]:
         problem = Problem(scenes, noise, is_paired=camera.pairs)
         found = layouts(problem, functions, grid.block, camera.stride if grid.cover > 1 else None)
-        real = partial(signed, problem, functions, grid.block)
-        greys = {"signed": lambda rng: np.clip((1 + real(rng)) / 2, 0, 1)}
+        start = partial(clouds, functions, grid.block)
+        greys: dict[str, Layout] = {"clouds": lambda rng: as_greys(start(rng))}
+        if settings.scenes and can_adapt(functions, grid.block):  # generated scenes would only lead them astray
+            greys["adapted"] = lambda rng: as_greys(adapted(scenes, start(rng), rng))
         return greys if is_ideal else found | greys if settings.signed else found
 
     def blurred(picture: Array) -> Array:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from camera_sim.design.descent import Problem, blobs, on_or_off, signed
+from camera_sim.design.descent import Problem, adapted, as_greys, blobs, clouds, on_or_off
 from camera_sim.design.layouts import layouts
 from camera_sim.design.objective import Variances, error_and_gradient
 from camera_sim.design.spectra import LocalSpectra, Places
@@ -69,8 +69,12 @@ def test_every_layout_gives_the_patterns_that_were_asked_for(model, rng, monkeyp
         assert np.linalg.matrix_rank(patterns.reshape(count, -1)) > 0.9 * count
 
 
-def test_signed_patterns_are_orthogonal_and_start_with_the_mean(model, rng):
-    patterns = signed(Problem(model, Variances()), 12, (8, 8), rng).reshape(12, -1)
+def test_signed_patterns_adapt_to_the_scenes_and_stay_orthogonal_after_the_mean(model, rng):
+    turned = adapted(model, start := clouds(12, (8, 8), rng), rng)
+    places = [model.draw(50, 8, rng) for _ in range(8)]
+    before, after = (sum(error_and_gradient(each, some, Variances())[0] for some in places) for each in (start, turned))
+    assert after < 0.9 * before
+    patterns = 2 * as_greys(turned).reshape(12, -1) - 1
     np.testing.assert_allclose(patterns[0], 1, atol=1e-5)
     np.testing.assert_allclose(np.abs(patterns).max(axis=1), 1)
     np.testing.assert_allclose(np.triu(patterns @ patterns.T, 1), 0, atol=1e-6)
