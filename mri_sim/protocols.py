@@ -13,7 +13,7 @@ KEYS = ("echo_spacing_s", "echoes", "repetition_s", "averages", "acceleration") 
 LEAST_ECHOES = 8
 # The ranges that are searched, each evenly in its logarithm.
 _READOUT_S = (0.0015, 0.009)
-_TRAIN_T2S = (2.5, 9.0)  # the train's length
+_TRAIN_T2S = {"mwf": (2.5, 9.0), "t2": (0.8, 6.0)}  # the train's length, by the map that is wanted
 _RECOVERY_T1S = (0.6, 2.6)  # from the last echo to the next excitation
 _DENSITY_WIDTH = (0.15, 1.0)
 _ACCELERATION = {1: (1.0, 4.0), 2: (1.0, 8.0)}  # by the number of phase directions
@@ -37,6 +37,7 @@ class Protocols:
         least, most: Limits on `KEYS`.
     """
 
+    map: str
     lines: int
     directions: int
     time_s: float
@@ -50,7 +51,7 @@ class Protocols:
     most: Mapping[str, float]
 
     def _ranges(self) -> Array:
-        trains, recoveries = np.multiply(_TRAIN_T2S, self.t2_s), np.multiply(_RECOVERY_T1S, self.t1_s)
+        trains, recoveries = np.multiply(_TRAIN_T2S[self.map], self.t2_s), np.multiply(_RECOVERY_T1S, self.t1_s)
         return np.log(np.array([_READOUT_S, trains, recoveries, _ACCELERATION[self.directions], _DENSITY_WIDTH]))
 
     def _held(self, key: str, value: float) -> float:

@@ -118,7 +118,9 @@ class SinglePixelCamera(Camera):
         if self.block_side and not self._is_own:
             self.pattern_count(self.grid((1, self.block_side, self.block_side)))
         if self.pairs and self.patterns in _RANDOM_BITS:
-            raise ValueError("pairs are for the named patterns; for random ones in pairs, use hadamard-scrambled")
+            raise ValueError(
+                f"{self.patterns} patterns don't come in pairs; name a family, such as hadamard or hadamard-scrambled"
+            )
         if self.psf and self.blur_px:
             raise ValueError("psf and blur_px both state the blur; give only one")
         if self.coarse_throughput != 1 and (self.block_side or self._is_own or self.patterns in _DEFAULT_RATIOS):

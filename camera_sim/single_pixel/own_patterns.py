@@ -68,7 +68,9 @@ def _as_shares(levels: Array) -> Array:
 def own_operator(patterns: OwnPatterns, grid: Grid, pairs: bool) -> Operator:
     """For one channel, and a light of 1."""
     levels = patterns.levels
-    advice = f"the image is {dimensions(grid.shape)}, so check scene.size, and set block if each block has a detector"
+    side = levels.shape[-1] if levels.ndim > 2 and levels.shape[-1] == levels.shape[-2] else levels.shape[-1] ** 0.5
+    block = f"block = {side:g}" if float(side).is_integer() else "block"
+    advice = f"the image is {dimensions(grid.shape)}, so check scene.size, or set {block} for a detector on each block"
     is_whole = levels.ndim == 3 and levels.shape[1:] == grid.shape
     matrices = cut_into_blocks(levels, grid) if is_whole else arranged(levels, grid, False, advice)
     return from_matrices(with_complements(matrices) if pairs else matrices, grid, pairs=False)

@@ -10,7 +10,7 @@ import recon
 from recon.formats import measurements
 from recon.formats.libraries import optional
 from recon.formats.suffixes import can, function_for, is_format, suffix_of
-from recon.measurement import FourierOperator
+from recon.measurement import FourierOperator, SensorNoise
 from recon.measurement.basics import PathLike, naming
 from recon.measurement.io.atomic import check_room, refuse_inputs
 from recon.measurement.io.outputs import with_parts
@@ -57,6 +57,10 @@ def export(
                 write(pending, measurement)
         elif measurement.is_placed:
             raise recon.InputError(f"{name} holds a console's images, and no k-space to export")
+        elif isinstance(measurement.noise, SensorNoise):
+            raise recon.InputError(
+                f"{name} is a block sensor's, which has no mirrors; fewphoton vectors writes its selection"
+            )
         elif can("export", output):
             raise recon.InputError(
                 f"{name} is a camera's, whose patterns go into a folder; {output.suffix} is for scans"

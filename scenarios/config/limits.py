@@ -27,6 +27,7 @@ QUALITIES = {
     "t2_rms_error_s": Quality("RMS error of T2, s", -1, 0.001),
 }
 BY_TISSUE = ("mwf_rms_error", "t2_rms_error_s")
+PICTURE_QUALITIES = [name for name in QUALITIES if name not in BY_TISSUE]
 
 
 def of_tissue(quality: str, tissue: str) -> str:

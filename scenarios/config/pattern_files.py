@@ -7,8 +7,9 @@ import numpy as np
 
 from camera_sim.single_pixel.optics import PATTERN_NAMES
 from camera_sim.single_pixel.own_patterns import MOST_VALUES, OwnPatterns
-from recon.formats.suffixes import can
-from recon.measurement.basics import check_size, naming
+from recon.formats.stacks import read_stack
+from recon.formats.suffixes import PICTURES, can, is_format
+from recon.measurement.basics import InputError, check_size, naming
 from recon.measurement.operators import orders
 
 
@@ -26,6 +27,17 @@ def read_patterns(path: Path, instrument: dict[str, Any]) -> list[Path]:
 
     if can("array", path):
         levels = read_array(path, None, "a file that holds the patterns alone", least_axes=2)
+        if is_format(path, "mat") and levels.ndim == 3 and len(set(levels.shape)) == 1:
+            raise InputError(
+                f"{path}: all three axes are as long, so the patterns' can't be told; save them as [measurement, pixel]"
+            )
+    elif is_format(path, *PICTURES):
+        stack = read_stack(path, None, "")
+        levels = stack.array if stack.channel_axis is None else np.moveaxis(stack.array, stack.channel_axis, 0)
+        levels = levels.reshape(-1, *levels.shape[-2:])
+        levels = (
+            levels / np.iinfo(levels.dtype).max if levels.dtype.kind == "u" and len(np.unique(levels)) > 2 else levels
+        )
     elif isinstance(found := dmd.read(path, None), tuple):
         levels, block = found
         if block and tuple(block) != levels.shape[1:]:

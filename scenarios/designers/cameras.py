@@ -91,7 +91,7 @@ def choose(scenario: Scenario, settings: DesignSettings, task: Task, progress: P
         trials = trial(candidates, training, "choose")
         best = max(trials, key=lambda name: means(trials[name]).get("psnr_db", math.inf))
     testing = crops(examples.testing, sides, unit, count, stream(seed, "scoring crops"))
-    method = f"Made on {examples.made_on}, and scored on {len(testing)} of {examples.held_out}."
+    method = f"Made on {examples.made_on}, and scored on {examples.held_out.format(len(testing))}."
     if best not in proposed:
         method += f" Nothing that was tried beat the {best} patterns, so they are the design."
     trials = trial({DESIGNED: candidates[best], **task.standards}, testing, "score")

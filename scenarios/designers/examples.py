@@ -21,7 +21,7 @@ _CROP_TRIES = 4
 
 
 class Examples[Scene](NamedTuple):
-    """`made_on` and `held_out` say in words what the two sets are."""
+    """`made_on` and `held_out` say in words what the two sets are. The latter may have {} for how many are used."""
 
     training: list[Scene]
     testing: list[Scene]
@@ -62,7 +62,7 @@ def example_pictures(
     if not names:
         training = [_like_a_photograph(size, is_grey, stream(each, "scene")) for each in variants(seed, _GENERATED)]
         testing = [load(Source(builtin=name)) for name in pictures.PHOTOGRAPHS]
-        return Examples(training, testing, "generated scenes", "scikit-image's photographs")
+        return Examples(training, testing, "generated scenes", "{} of scikit-image's photographs")
     found = sources(names)
     numbers = iter(variants(seed, _GENERATED * len(found)))
     rounds = -(-_GENERATED // len(found))
@@ -74,12 +74,12 @@ def example_pictures(
         halves = np.array_split(unique[0], 2, axis=int(np.argmax(unique[0].shape[:2])))
         if np.less(halves[1].shape[:2], least).any() or not all(map(np.ptp, halves)):
             raise InputError(
-                "design.scenes: give at least two different scenes, so that one is left to score the design on"
+                "design.scenes holds one picture, not counting copies, and it is too small to cut in two; add another"
             )
-        return Examples(halves[:1], halves[1:], "one half of the example", "its other half")
+        return Examples(halves[:1], halves[1:], "one half of the example", "the other half")
     order = stream(seed, "design split").permutation(len(unique))
     testing, training = ([unique[at] for at in each] for each in np.split(order, [-(-len(unique) // _HELD_OUT)]))
-    return Examples(training, testing, f"{len(training)} of the examples", "the others")
+    return Examples(training, testing, f"{len(training)} of the examples", "{} of the others")
 
 
 def _like_a_photograph(size: int, is_grey: bool, rng: Generator) -> Array:

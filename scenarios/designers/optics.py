@@ -16,7 +16,7 @@ from recon.measurement.basics import Array, InputError, Progress, Sides, check_s
 from recon.measurement.instrument import COSTS
 from recon.measurement.operators import Blurred, PixelOperator, Shape, orders
 from scenarios.config.design import DesignSettings
-from scenarios.config.limits import QUALITIES
+from scenarios.config.limits import PICTURE_QUALITIES
 from scenarios.config.schema import Scenario
 from scenarios.designers.cameras import Task, choose, drawing, first_within
 from scenarios.designers.plan import Design, varied, with_instrument
@@ -31,7 +31,9 @@ _MOST_SIGNED_VALUES = 2**23
 def design(scenario: Scenario, settings: DesignSettings, progress: Progress | None) -> Design:
     given = scenario.instrument
     assert isinstance(given, SinglePixelCamera)
-    settings.check_names([*(name for name in COSTS if name not in ("scan_time_s", "adc_energy_uj")), *QUALITIES])
+    settings.check_names(
+        [*(name for name in COSTS if name not in ("scan_time_s", "adc_energy_uj")), *PICTURE_QUALITIES]
+    )
     scene = scenario.scene
     if not scene.model_fields_set & {"path", "builtin", "size"} and (
         given.block_side is None or settings.at_most.get("detectors", 2) < 2
@@ -40,6 +42,11 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
         scenario = scenario.model_copy(update={"scene": scene.model_copy(update={"size": own or _WHOLE_SIDE})})
     light = scenario.light()
     limits = [limit for limit in settings.limits if limit.name in COSTS]
+    if (channels := light.shape[0]) > settings.at_most.get("detectors", channels) and given.detector != "spectrometer":
+        raise InputError(
+            f"design: at_most.detectors = {settings.at_most['detectors']:g} can't be met, since each of the scene's {channels} "
+            "channels needs its own; set scene.grey = true, or detector = 'spectrometer'"
+        )
     camera = first_within(_variants(given, light.shape, settings.signed), light, limits)
     grid = camera.grid(light.shape)
     count = camera.pattern_count(grid)
@@ -127,7 +134,7 @@ def _standards(given: SinglePixelCamera, camera: SinglePixelCamera, shape: Sides
         "binned",
     ]
     families = dict(zip(names, names, strict=True))
-    if given.patterns not in map(orders.folded, names):
+    if given.patterns not in map(orders.folded, names) and given.block_side == camera.block:
         families["as given" if isinstance(given.patterns, OwnPatterns) else given.patterns] = given.patterns
     found = {}
     for name, patterns in families.items():

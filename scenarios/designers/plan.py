@@ -36,6 +36,7 @@ class Design:
         arrays: To be saved, by the file's stem.
         drawing: A picture of the patterns or masks, with its caption.
         method: Sentences on how it was made and scored.
+        barred: The standards that break a limit.
     """
 
     scenario: Scenario
@@ -46,6 +47,7 @@ class Design:
     arrays: Mapping[str, Array]
     drawing: tuple[Array, str]
     method: str
+    barred: Sequence[str] = ()
 
 
 def with_instrument(scenario: Scenario, instrument: Instrument) -> Scenario:

@@ -20,12 +20,12 @@ from scenarios.config.scenes import SceneSettings
 from scenarios.config.schema import Scenario
 from scenarios.designers import surface
 from scenarios.designers.examples import sources, variants
-from scenarios.designers.plan import DESIGNED, Design, compared, tried, varied, with_instrument
+from scenarios.designers.plan import DESIGNED, Design, compared, means, tried, varied, with_instrument
 
 _QUALITIES = {"mwf": "mwf_rms_error", "t2": "t2_rms_error_s"}
 _COSTS = ("scan_time_s", "detectors", "data_rate_mbit_per_s")
 _CANDIDATES = 2048
-_ROUNDS = (14, 8, 8)  # trials. The first round is spread evenly, and the others go where the surface is low or unsure
+_ROUNDS = (14, 8, 6)  # trials. The first round is spread evenly, and the others go where the surface is low or unsure
 _TRAINING, _TESTING = 4, 4
 _TRIAL_VOXELS = 96**2  # larger phantoms are drawn more coarsely
 _TRIAL_SLICES = 8
@@ -68,10 +68,23 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
     mean, doubt = surface.predicted(points[done], scenes, np.array(errors), points)
     best = scanner(int(np.argmin(mean + doubt)))
     standards = {"as given": start} | _papers(start, subject, space.time_s)
+    limits = [limit for limit in settings.limits if not quality_named(limit.name)]
+    rivals = {
+        name: each
+        for name, each in standards.items()
+        if all(limit.allows(dict(each) | each.costs(subject)) for limit in limits)
+    }
+    candidates = {DESIGNED: best} | {name: varied(each, mask_seed=best.mask_seed) for name, each in rivals.items()}
+    chosen = DESIGNED
+    if rivals:
+        final = compared(told, candidates, phantoms[:_TRAINING], progress, "choose")
+        chosen = min(final, key=lambda name: means(final[name]).get(quality, math.inf))
+    best = candidates[chosen]
     testing = phantoms[_TRAINING:]
     scores = compared(told, {DESIGNED: best, **standards}, testing, progress, "score")
     masks = best.lines(subject)
     method = f"Made on {_TRAINING} phantoms, and scored on {_TESTING} others, of {dimensions(testing[0].shape)} voxels."
+    method += f" Nothing that was tried beat the protocol '{chosen}', so that is the design." * (chosen != DESIGNED)
     method += " The fit was told the pulses." * (told is not scenario)
     if masks.ndim == 2:
         drawn = (
@@ -80,9 +93,10 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
         )
     else:
         drawn = masks[0].T, "The first echo's lines (white), with ky downwards and kz across"
+    barred = [name for name in standards if name not in rivals]
     tissues = best.tissues(testing[0])
     arrays = {"masks": masks.view(np.uint8)}
-    return Design(with_instrument(scenario, best), standards, scores, quality, tissues, arrays, drawn, method)
+    return Design(with_instrument(scenario, best), standards, scores, quality, tissues, arrays, drawn, method, barred)
 
 
 def _phantom(scene: SceneSettings) -> Phantom:
@@ -132,6 +146,7 @@ def _space(scenario: Scenario, settings: DesignSettings, subject: Phantom) -> Pr
     t1_s, t2_s = np.exp(np.average(np.log(pools[:, 2:]), axis=0, weights=water)).tolist()
     shared = scanner.calibration_lines if scanner.calibration == "embedded" else None
     return Protocols(
+        map=settings.map or "mwf",
         lines=int(every.sum()),
         directions=every.ndim,
         time_s=settings.at_most.get("scan_time_s", scanner.costs(subject)["scan_time_s"]),

@@ -17,7 +17,7 @@ from recon.measurement import SensorNoise
 from recon.measurement.basics import Array, InputError, Progress
 from recon.measurement.instrument import COSTS
 from scenarios.config.design import DesignSettings
-from scenarios.config.limits import QUALITIES
+from scenarios.config.limits import PICTURE_QUALITIES
 from scenarios.config.schema import Scenario
 from scenarios.designers.cameras import Task, choose, drawing, first_within
 from scenarios.designers.plan import Design, varied, with_instrument
@@ -27,7 +27,7 @@ _PICKS = "pixels_per_measurement"
 
 def design(scenario: Scenario, settings: DesignSettings, progress: Progress | None) -> Design:
     given = cast(BlockSensor, scenario.instrument)
-    settings.check_names([*(name for name in COSTS if name != "scan_time_s"), _PICKS, *QUALITIES])
+    settings.check_names([*(name for name in COSTS if name != "scan_time_s"), _PICKS, *PICTURE_QUALITIES])
     if given.ratio == 1:
         raise InputError("design: at a ratio of 1 each pixel is read alone, so there is no selection to design")
     most_on = min(given.adc.cycles, math.floor(settings.at_most.get(_PICKS, given.adc.cycles)))
@@ -67,7 +67,8 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
     designed = with_instrument(scenario, varied(cast(BlockSensor, task.install(matrix)), exposure_s=given.exposure_s))
     sheet = drawing(matrix.reshape(count, side, side))
     arrays = {"selection_matrix": matrix}
-    return Design(designed, standards, outcome.trials, "psnr_db", outcome.truth, arrays, sheet, outcome.method)
+    barred = [name for name in standards if name not in task.rivals]
+    return Design(designed, standards, outcome.trials, "psnr_db", outcome.truth, arrays, sheet, outcome.method, barred)
 
 
 def _matrix(sensor: BlockSensor) -> Array:

@@ -20,9 +20,11 @@ def design_metrics(design: Design) -> Metrics:
     scene = design.scenario.light()
     instruments = {DESIGNED: design.scenario.instrument, **design.standards}
     choices = {name: means(trials) | instruments[name].costs(scene) for name, trials in design.trials.items()}
-    metrics: Metrics = {"quality": design.quality, "choices": choices}
+    metrics: Metrics = {"quality": design.quality, "choices": choices, "outside_the_limits": list(design.barred)}
     sign = QUALITIES[design.quality].sign
-    if others := [name for name in choices if name != DESIGNED and design.quality in choices[name]]:
+    if others := [
+        name for name in choices if name not in (DESIGNED, *design.barred) and design.quality in choices[name]
+    ]:
         best = max(others, key=lambda name: sign * choices[name][design.quality])
         ours, theirs = (
             np.array([each.scores[design.quality] for each in design.trials[name]], float) for name in (DESIGNED, best)
@@ -34,19 +36,20 @@ def design_metrics(design: Design) -> Metrics:
 
 
 def verdict(metrics: Metrics) -> str:
+    """With half of the gain's 95 % interval over the scenes, if there are several."""
     if "gain" not in metrics:
-        return "No standard choice could be scored."
+        return "no standard choice meets the limits"
     gain, margin = metrics["gain"], metrics["gain_margin"]
-    size = f"{abs(gain):.2f}" + f" ± {margin or 0:.2f}" * (margin is not None)
-    if QUALITIES[metrics["quality"]].sign > 0:
-        words = f"{size} dB {'above' if gain >= 0 else 'below'}"
-    else:
-        words = f"{abs(gain):.0f} ± {margin or 0:.0f} % {'less' if gain >= 0 else 'more'} error than"
-    return f"{words} the best standard choice ({metrics['best_standard']})"
+    is_psnr = QUALITIES[metrics["quality"]].sign > 0
+    size = " ± ".join(f"{abs(each):.{2 * is_psnr}f}" for each in (gain, margin) if each is not None)
+    side = ("dB below", "dB above") if is_psnr else ("% more error than", "% less error than")
+    doubt = "; these scenes prove no gain" * (margin is None or gain <= margin)
+    return f"{size} {side[gain >= 0]} the best standard choice ({metrics['best_standard']}){doubt}"
 
 
 def write_design_report(folder: Path, design: Design, metrics: Metrics, scenario: str) -> Metrics:
     choices = metrics["choices"]
+    columns = ["", *(name + " (outside the limits)" * (name in design.barred) for name in choices)]
     names = dict.fromkeys(name for each in choices.values() for name in each)
 
     def table(labels: dict[str, str]) -> dict[str, Any]:
@@ -55,9 +58,9 @@ def write_design_report(folder: Path, design: Design, metrics: Metrics, scenario
             for name, label in labels.items()
             if name in names
         ]
-        return {"columns": ["", *choices], "rows": rows}
+        return {"columns": columns, "rows": rows}
 
-    text = f"The design scores {verdict(metrics)}, at 95 % confidence." if "gain" in metrics else verdict(metrics)
+    text = f"The result: {verdict(metrics)}." + " The interval is for 95 %." * (metrics.get("gain_margin") is not None)
     qualities = {name: each.label for name, each in QUALITIES.items()} | {"light_bias": "Bias in light"}
     sections = [Section(text=f"{text} {design.method}", **table(qualities | COSTS))]
     instruments = {DESIGNED: design.scenario.instrument, **design.standards}
@@ -66,7 +69,7 @@ def write_design_report(folder: Path, design: Design, metrics: Metrics, scenario
         for key in KEYS
         if hasattr(instruments[DESIGNED], key)
     ]:
-        sections.append(Section("The protocols", columns=["", *choices], rows=rows))
+        sections.append(Section("The protocols", columns=columns, rows=rows))
     image, caption = design.drawing
     sections.append(Section("The design", figures=[picture("design", caption, image.astype(float), 1.0)]))
     sections.append(Section("One of the scenes that it was scored on", figures=_figures(design)))

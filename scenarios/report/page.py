@@ -86,7 +86,7 @@ def plot(name: str, caption: str, x_label: str, y_label: str, draw: Callable[[An
     drawn: list[Any] = [*axes.lines, *axes.patches, *axes.collections, *axes.containers]
     named = [each for each in drawn if not re.fullmatch(r"|_(child|container)\d+|_nolegend_", each.get_label() or "")]
     if named:
-        legend = axes.legend(named, ["x"] * len(named), frameon=False, fontsize="small")
+        legend = axes.legend(named, ["x"] * len(named), fontsize="small")
         for text, each in zip(legend.get_texts(), named, strict=True):
             text.set(text=_printable(each.get_label()), parse_math=False)
     if isinstance(axes.xaxis.get_major_formatter(), StrCategoryFormatter):

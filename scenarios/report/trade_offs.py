@@ -93,7 +93,7 @@ def trade_offs(
         cells = [
             [*map(word, each.values.values()), *(f"{each.measures[cost]:.4g}" for cost in varying)] for each in rows
         ]
-        scores = [f"{each.mean:.4g} ± {each.margin:.2g}" for each in rows]
+        scores = [f"{each.mean:.4g}" + f" ± {each.margin:.2g}" * bool(each.margin) for each in rows]
         columns = [*(key.removeprefix("instrument.") for key in rows[0].values), *map(COSTS.get, varying), label]
         return {"columns": columns, "rows": [[*row, score] for row, score in zip(cells, scores, strict=True)]}
 
@@ -129,7 +129,7 @@ def _drawn(
     def draw(axes: Any) -> None:
         axes.plot(*places(allowed), ".", color="grey", label="other settings")
         if outside := [point for point in points if id(point) not in is_allowed]:
-            axes.plot(*places(outside), "x", color="firebrick", label="outside the limits")
+            axes.plot(*places(outside), "o", color="firebrick", fillstyle="none", label="outside the limits")
         axes.plot(*places(front(allowed, factors, quality.sign)), "o-", drawstyle="steps-post", label="front")
         if 0 < 15 * min(places(points)[0]) < max(places(points)[0]):
             axes.set_xscale("log")

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
+from scipy.io import savemat
 
 import recon
 import scenarios
@@ -86,6 +88,15 @@ def test_a_protocol_keeps_its_limits_and_pays_for_its_bandwidth(design, fewphoto
     assert measurement.noise.sigma == pytest.approx(0.01 * np.sqrt(bandwidth / scanner.averages))
     np.testing.assert_array_equal(measurement[0].used[:, 0, :, 0], np.load("out/masks.npy"))
     fewphoton("export", "out/scenario.toml", "-o", "scan.seq")
+    assert json.loads(Path("out/metrics.json").read_text())["outside_the_limits"] == ["as given", "the paper's"]
+
+
+def test_a_protocol_that_nothing_beats_is_kept(design, monkeypatch):
+    monkeypatch.setattr("scenarios.designers.scans._ROUNDS", (1,))
+    monkeypatch.setattr("scenarios.designers.scans._TRAINING", 1)
+    monkeypatch.setattr("scenarios.designers.scans._TESTING", 1)
+    monkeypatch.setattr("mri_sim.protocols._READOUT_S", (0.03, 0.04))  # too late for myelin water
+    assert design(SCAN).instrument.echo_spacing_s == 0.006738
 
 
 @pytest.mark.parametrize(
@@ -120,3 +131,19 @@ def test_the_surface_finds_a_bowls_bottom_through_noise_and_each_scenes_offset(r
     values[np.argmax(values)] = np.inf
     best = asked[np.argmin(surface.predicted(points, scenes, values, asked)[0])]
     np.testing.assert_allclose(best, [0.3, 0.7], atol=0.1)
+
+
+@pytest.mark.parametrize("name", ["p.tif", "p.mat", "p.npz"])
+def test_a_file_of_patterns_gives_the_same_as_their_array(tmp_path, rng, name):
+    patterns = rng.integers(0, 256, (5, 16, 16), np.uint8)
+    path = tmp_path / name
+    writers = {".tif": lambda: tifffile.imwrite(path, patterns), ".npz": lambda: np.savez(path, p=patterns / 255)}
+    writers.get(path.suffix, lambda: savemat(path, {"p": np.moveaxis(patterns, 0, 2) / 255}))()
+    keys = {"scene.size": 16, "instrument.measurements": 5, "instrument.pairs": False}
+    scenario = scenarios.load("hadamard", keys | {"instrument.patterns": str(path)})
+    operator = scenario.instrument.operator((1, 16, 16), 0)
+    found = operator.patterns[0, 0] * operator.gain / (scenario.instrument.photons((1, 16, 16)) / 5)
+    np.testing.assert_allclose(found, patterns.reshape(5, -1) / 255, atol=1e-6)
+    savemat(tmp_path / "cube.mat", {"p": np.ones((16, 16, 16))})
+    with pytest.raises(recon.InputError, match="can't be told"):
+        scenarios.load("hadamard", keys | {"instrument.patterns": tmp_path / "cube.mat"})
