@@ -18,7 +18,6 @@ _STEPS, _MOST_PLACES = 600, 8
 _RATE = 0.25  # of a mirror's range. Lower stays nearer to the start
 _FREE_SHARE = 0.15  # of the steps, before greys are pushed towards on or off
 _NOISE_FACTOR = 0.5  # a real solver removes more noise than the model's Wiener filter
-_NORM = 0.7  # that measures a frequency. Below 2 it favours level and upright detail, of which pictures have more
 _SIGNED_STEPS, _SIGNED_PLACES, _SIGNED_WORK = 100, 4, 2.5e7
 _SIGNED_RATE = 0.04  # radians by which a pattern turns in the first step
 
@@ -85,8 +84,8 @@ def blobs(count: int, cell: int, side: int, rng: Generator) -> Array:
 
 
 def _radii(sides: tuple[int, ...]) -> Array:
-    """Of each cosine's frequency, in half cycles over the longer side."""
-    return np.asarray(np.add.outer(*((np.arange(side) * max(sides) / side) ** _NORM for side in sides)) ** (1 / _NORM))
+    """Each cosine's half cycles down plus across. The sum favours level and upright detail, of which pictures have more."""
+    return np.asarray(np.add.outer(*(np.arange(side) * max(sides) / side for side in sides)))
 
 
 def _orthonormal(rows: Array) -> Array:
