@@ -1,6 +1,7 @@
 """Designs beside the standard choices, on scenes that they weren't made on.
 
-python benchmarks/design.py cameras PICTURE...     five cameras, and one detector at 64 x 64
+python benchmarks/design.py cameras PICTURE...     five cameras
+python benchmarks/design.py alone PICTURE...       one detector at 64 x 64
 python benchmarks/design.py kinds                  designs for beads and for text
 python benchmarks/design.py set11 DATA [EFFORT...] signed patterns, on DATA/set11/*.png
 python benchmarks/design.py protocols              the paper's CPMG protocol and the designed one
@@ -38,7 +39,7 @@ CAMERAS = {
     "sensor, 1/16": dict(kind="block_sensor", ratio=1 / 16),
 }
 ALONE = dict(kind="single_pixel", patterns="hadamard", ratio=1 / 4)
-ONE_DETECTOR = {f"one detector, 1/4, {each:.0e}": ALONE | dict(photons_per_pixel=each) for each in (1e4, 1e5, 1e6, 1e8)}
+ONE_DETECTOR = {f"one detector, 1/4, {each:.0e}": ALONE | dict(photons_per_pixel=each) for each in (1e4, 1e5, 1e6, 1e7)}
 ONE_DETECTOR["the same, 1e5, with 1,000 dark counts"] = ALONE | dict(photons_per_pixel=1e5, dark_counts=1e3)
 FOLDER = Path(tempfile.mkdtemp())
 
@@ -69,18 +70,22 @@ def standards(camera, scenes):
     return scores
 
 
-def cameras(*paths):
+def cameras(*paths, table=CAMERAS):
     def centre(image, side):
         top, left = (np.array(image.shape) - side) // 2
         return (part := image[top : top + side, left : left + side]) / part.max()
 
     header("Camera", "Random", "Hadamard", "Binned", "Fourier", "Designed", "Seconds")
-    for name, instrument in (CAMERAS | ONE_DETECTOR).items():
+    for name, instrument in table.items():
         scenes = [centre(picture(path), 128) for path in paths]
         if name in ONE_DETECTOR:
             scenes = [scene.reshape(64, 2, 64, 2).mean(axis=(1, 3)) for scene in scenes]
         given, ours, seconds = designed(instrument=instrument)
         row(name, *standards(given.instrument, scenes).values(), mean_psnr(ours.instrument, scenes), round(seconds))
+
+
+def alone(*paths):
+    cameras(*paths, table=ONE_DETECTOR)
 
 
 def kinds():
@@ -161,4 +166,4 @@ def pulseq(python):
 
 
 if __name__ == "__main__":
-    {each.__name__: each for each in (cameras, kinds, set11, protocols, pulseq)}[sys.argv[1]](*sys.argv[2:])
+    {each.__name__: each for each in (cameras, alone, kinds, set11, protocols, pulseq)}[sys.argv[1]](*sys.argv[2:])

@@ -26,8 +26,10 @@ _QUALITIES = {"mwf": "mwf_rms_error", "t2": "t2_rms_error_s"}
 _COSTS = ("scan_time_s", "detectors", "data_rate_mbit_per_s")
 _CANDIDATES = 2048
 _ROUNDS = (14, 8, 6)  # trials. The first round is spread evenly, and the others go where the surface is low or unsure
-_TRAINING, _TESTING = 4, 4
-_TRIAL_VOXELS = 96**2  # larger phantoms are drawn more coarsely
+_MOST_REPEATS = 2.2  # times as many trials, of phantoms so small that they are quick, and their errors unsteady
+_TRAINING, _CHOOSING, _TESTING = 7, 3, 4
+_TRIAL_VOXELS = 96**2  # with one coil. Larger phantoms are drawn more coarsely
+_COIL_COST = 0.12  # of each further coil, as a share of a trial's time
 _TRIAL_SLICES = 8
 _SHORTEST_READOUT_S = 5e-4
 
@@ -52,7 +54,8 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
 
     done: list[int] = []
     errors: list[float] = []
-    for count in _ROUNDS:
+    repeats = np.clip(_affordable_voxels(given) / math.prod(phantoms[0].shape), 1, _MOST_REPEATS)
+    for count in (int(repeats * each) for each in _ROUNDS):
         scenes = np.arange(len(done) + count) % _TRAINING
         picks = _next_trials(points, done, errors, scenes, count)
         jobs = [
@@ -77,7 +80,7 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
     candidates = {DESIGNED: best} | {name: varied(each, mask_seed=best.mask_seed) for name, each in rivals.items()}
     chosen = DESIGNED
     if rivals:
-        final = compared(told, candidates, phantoms[:_TRAINING], progress, "choose")
+        final = compared(told, candidates, phantoms[:_CHOOSING], progress, "choose")
         chosen = min(final, key=lambda name: means(final[name]).get(quality, math.inf))
     best = candidates[chosen]
     testing = phantoms[_TRAINING:]
@@ -107,6 +110,12 @@ def _phantom(scene: SceneSettings) -> Phantom:
     return subject
 
 
+def _affordable_voxels(scanner: CpmgScanner) -> float:
+    return _TRIAL_VOXELS / (
+        1 + _COIL_COST * (min(scanner.coils, 12) - 1)
+    )  # a reconstruction keeps 12 mixtures of coils
+
+
 def _phantoms(scenario: Scenario, settings: DesignSettings) -> list[Phantom]:
     """Those to design on, then those to score on: other anatomies, or for a label map, other textures."""
     scene, scanner = scenario.scene, cast(CpmgScanner, scenario.instrument)
@@ -118,7 +127,9 @@ def _phantoms(scenario: Scenario, settings: DesignSettings) -> list[Phantom]:
     if slices:
         coarser["slices"] = min(*slices, _TRIAL_SLICES if scanner.encoding == "3d" else 2)
     if scanner.b1_map is None:
-        factor = math.sqrt(_TRIAL_VOXELS * (1 + bool(slices)) / (height * width * coarser.get("slices", 1)))
+        factor = math.sqrt(
+            _affordable_voxels(scanner) * (1 + bool(slices)) / (height * width * coarser.get("slices", 1))
+        )
         coarser["size"] = round(min(1, factor) * coarser["size"])
     numbers = variants(scenario.seed, _TRAINING + _TESTING)
     each_ones = (found[at % len(found)].settings(scene, number) for at, number in enumerate(numbers))

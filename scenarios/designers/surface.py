@@ -8,7 +8,7 @@ from recon.measurement.basics import Array
 _LENGTH = 0.9
 _SPREAD = 0.25
 _SCENE_SPREAD = 0.15  # that all trials on one scene share
-_NOISE = 0.05
+_NOISE = 0.08
 _WORST = 0.6  # above the median. A failure says only that a place is bad, and mustn't bend the rest
 
 

@@ -31,7 +31,11 @@ def design_metrics(design: Design) -> Metrics:
         )
         gains = (ours - theirs if sign > 0 else 100 * (theirs - ours) / np.nanmean(theirs))[np.isfinite(ours - theirs)]
         margin = stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else None
-        metrics |= {"best_standard": best, "gain": float(gains.mean()), "gain_margin": margin and float(margin)}
+        metrics |= {
+            "best_standard": best,
+            "gain": float(gains.mean()),
+            "gain_margin": None if margin is None else float(margin),
+        }
     return metrics
 
 

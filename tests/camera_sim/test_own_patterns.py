@@ -87,3 +87,12 @@ def test_large_patterns_that_are_never_negative_solve_as_well_as_their_differenc
         for each in (signs, (1 + signs) / 2)
     ]
     assert scores[1] > scores[0] - 0.5
+
+
+def test_small_spots_for_one_detector_solve_as_well_as_they_do_in_blocks(scene):
+    """Their mean is no larger an eigenvalue than the others, so it mustn't be held back."""
+    spots = np.kron(np.eye(256).reshape(256, 16, 16), np.ones((2, 2)))
+    in_a_block = np.kron(np.eye(16).reshape(16, 4, 4), np.ones((2, 2)))
+    cameras = SinglePixelCamera(patterns=spots, peak=1e3), SinglePixelCamera(patterns=in_a_block, block=8, peak=1e3)
+    whole, blocks = (psnr(recon.reconstruct(each.acquire(scene[:32, :32])).image, scene[:32, :32]) for each in cameras)
+    assert whole > blocks - 0.7

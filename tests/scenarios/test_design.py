@@ -74,7 +74,7 @@ def test_a_selection_fits_the_adc_and_gives_vectors(design, fewphoton):
 
 
 def test_a_protocol_keeps_its_limits_and_pays_for_its_bandwidth(design, fewphoton, monkeypatch):
-    monkeypatch.setattr("scenarios.designers.scans._ROUNDS", (3, 1))
+    monkeypatch.setattr("scenarios.designers.scans._ROUNDS", (1, 1))
     monkeypatch.setattr("scenarios.designers.scans._TESTING", 2)
     limits = "at_most = { scan_time_s = 60, echoes = 20, echo_spacing_s = 0.006 }\nat_least = { repetition_s = 2 }"
     scenario = design(f"{SCAN}noise_sigma = 0.01\n[design]\n{limits}")
@@ -93,10 +93,11 @@ def test_a_protocol_keeps_its_limits_and_pays_for_its_bandwidth(design, fewphoto
 
 def test_a_protocol_that_nothing_beats_is_kept(design, monkeypatch):
     monkeypatch.setattr("scenarios.designers.scans._ROUNDS", (1,))
-    monkeypatch.setattr("scenarios.designers.scans._TRAINING", 1)
-    monkeypatch.setattr("scenarios.designers.scans._TESTING", 1)
+    monkeypatch.setattr("scenarios.designers.scans._CHOOSING", 1)
+    monkeypatch.setattr("scenarios.designers.scans._TESTING", 2)
     monkeypatch.setattr("mri_sim.protocols._READOUT_S", (0.03, 0.04))  # too late for myelin water
     assert design(SCAN).instrument.echo_spacing_s == 0.006738
+    assert "prove no gain" in json.loads(Path("out/metrics.json").read_text())["verdict"]
 
 
 @pytest.mark.parametrize(

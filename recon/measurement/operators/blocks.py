@@ -17,7 +17,7 @@ from recon.measurement.operators.patterns import RandomPatterns
 _LEAST_JOBS = 4
 _LEAST_JOB_VALUES = 2**18  # of the patterns; a smaller job takes longer to hand over than to do
 _MOST_JOB_VALUES = 2**22
-_KEPT = 1 + 1e-5  # leaves a trace of the mean, so that single precision can't make the preconditioner indefinite
+_LEAST_KEPT = 1e-5  # of a block's largest eigenvalue, so that single precision can't make the preconditioner indefinite
 _MOST_DIRECT = 128  # measurements of a block; the closed-form step's cost is cubic in them
 
 
@@ -155,14 +155,18 @@ class BlockOperator(Operator):
         return self.grid.paste(blocks)
 
     def preconditioner(self, weights: Array, diagonal: Array) -> Linear | None:
-        """Patterns that are never negative all resemble their mean. Sherman and Morrison's formula takes it out of each block."""
+        """Patterns that are never negative resemble their mean, which gives each block one large eigenvalue. This lowers it to the others'."""
         if self.signed or self.grid.cover > 1:
             return None
         weights = np.asarray(weights, diagonal.dtype)
         sums = self.grid.cut(self.adjoint(weights))
-        spread = sums * self.grid.cut(diagonal)
-        totals = np.sum(weights, axis=2, dtype=float) + _KEPT * np.sum(spread * sums, axis=2, dtype=float)
-        shares = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+        diagonals = self.grid.cut(diagonal)
+        spread = sums * diagonals
+        sizes = np.sum(spread * sums, axis=2, dtype=float)
+        largest = sizes / (np.sum(weights, axis=2, dtype=float) + 1e-300)
+        trace = np.sum(weights * self.row_energy(), axis=2, dtype=float) * diagonals.mean(axis=2)
+        others = np.maximum(trace - largest, 0) / np.clip(np.count_nonzero(weights, axis=2), 1, self.grid.pixels)
+        shares = (1 - np.clip((1 + others) / (1 + largest), _LEAST_KEPT, 1)) / (sizes + 1e-300)
 
         def apply(residual: Array) -> Array:
             amounts = shares * np.sum(spread * self.grid.cut(residual), axis=2, dtype=float)
