@@ -11,10 +11,10 @@ from recon.measurement.basics import Array
 
 KEYS = ("echo_spacing_s", "echoes", "repetition_s", "averages", "acceleration")  # that can be limited
 LEAST_ECHOES = 8
-# The ranges that are searched, each evenly in its logarithm.
+# The ranges that are searched, each evenly in its logarithm. Their centres are a good protocol for most tissue.
 _READOUT_S = (0.0015, 0.009)
 _TRAIN_T2S = {"mwf": (2.5, 9.0), "t2": (0.8, 6.0)}  # the train's length, by the map that is wanted
-_RECOVERY_T1S = (0.6, 2.6)  # from the last echo to the next excitation
+_RECOVERY_T1S = (0.7, 2.8)  # from the last echo to the next excitation
 _DENSITY_WIDTH = (0.15, 1.0)
 _ACCELERATION = {1: (1.0, 4.0), 2: (1.0, 8.0)}  # by the number of phase directions
 _FORCED = 2.0  # times the top of that range, where time is short

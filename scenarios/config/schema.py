@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast, get_args
 
-import numpy as np
 import tomli_w
 from pydantic import Field, model_validator
 
@@ -60,12 +59,13 @@ class Scenario(Settings):
     def _other_tables_may_bring_the_scenes(cls, values: Any) -> Any:
         if not isinstance(values, dict) or not isinstance(scene := values.get("scene", {}), dict):
             return values
-        named = [
-            table.get("scenes") if isinstance(table := values.get(key), dict) else None for key in ("dataset", "design")
-        ]
+        tables = (
+            dict(each) if isinstance(each := values.get(key), dict | Settings) else {} for key in ("dataset", "design")
+        )
+        named = [table.get("scenes") for table in tables]
         if scene.keys() & {"path", "builtin"} or not (named[0] or values.get("design") is not None):
             return values
-        name = str(np.ravel(named[0] or named[1] or "")[0]).lower()
+        name = str(first[0] if isinstance(first := named[0] or named[1], list) and first else first).lower()
         instrument = values.get("instrument")
         is_scan = isinstance(instrument, CpmgScanner) or (
             isinstance(instrument, dict) and instrument.get("kind") == "cpmg"

@@ -27,7 +27,7 @@ _COSTS = ("scan_time_s", "detectors", "data_rate_mbit_per_s")
 _CANDIDATES = 2048
 _ROUNDS = (14, 8, 6)  # trials. The first round is spread evenly, and the others go where the surface is low or unsure
 _MOST_REPEATS = 2.2  # times as many trials, of phantoms so small that they are quick, and their errors unsteady
-_TRAINING, _CHOOSING, _TESTING = 7, 3, 4
+_TRAINING, _CHOOSING, _TESTING = 7, 4, 4
 _TRIAL_VOXELS = 96**2  # with one coil. Larger phantoms are drawn more coarsely
 _COIL_COST = 0.12  # of each further coil, as a share of a trial's time
 _TRIAL_SLICES = 8
@@ -216,7 +216,9 @@ def _next_trials(points: Any, done: Sequence[int], errors: Sequence[float], scen
     picks, values = list(done), list(errors)
     for _ in range(count):
         mean, doubt = surface.predicted(points[picks], scenes[: len(picks)], np.array(values), points)
-        picks.append(int(np.argmin(mean - 2 * doubt)))
+        hopes = mean - 2 * doubt
+        hopes[picks] = np.inf
+        picks.append(int(np.argmin(hopes)))
         values.append(float(mean[picks[-1]]))
     return picks[len(done) :]
 

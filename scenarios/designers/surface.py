@@ -6,10 +6,11 @@ from recon.measurement.basics import Array
 
 # In the logarithm of an error, over a unit cube.
 _LENGTH = 0.9
-_SPREAD = 0.25
+_BOWL = 0.4  # times the squared distance from the centre: what is expected before any trial
+_SPREAD = 0.12
 _SCENE_SPREAD = 0.15  # that all trials on one scene share
-_NOISE = 0.08
-_WORST = 0.6  # above the median. A failure says only that a place is bad, and mustn't bend the rest
+_NOISE = 0.1
+_WORST = 0.4  # above the median. A failure says only that a place is bad, and mustn't bend the rest
 
 
 def predicted(points: Array, scenes: Array, values: Array, asked: Array) -> tuple[Array, Array]:
@@ -18,9 +19,13 @@ def predicted(points: Array, scenes: Array, values: Array, asked: Array) -> tupl
     def covariance(left: Array, right: Array) -> Array:
         return np.asarray(_SPREAD**2 * np.exp(-np.sum((left[:, None] - right) ** 2, axis=2) / (2 * _LENGTH**2)))
 
+    def expected(places: Array) -> Array:
+        return np.asarray(_BOWL * np.sum((places - 0.5) ** 2, axis=1))
+
     typical = np.median(values[np.isfinite(values)])
     own = covariance(points, points) + _SCENE_SPREAD**2 * (scenes[:, None] == scenes) + _NOISE**2 * np.eye(len(points))
     cross = covariance(points, asked)
     weights = np.linalg.solve(own, cross)
-    mean = np.minimum(values - typical, _WORST) @ weights
-    return mean + typical, np.sqrt(np.maximum(_SPREAD**2 - np.sum(weights * cross, axis=0), 0))
+    surprises = np.minimum(values, typical + _WORST) - expected(points)
+    mean = expected(asked) + surprises.mean() + (surprises - surprises.mean()) @ weights
+    return mean, np.sqrt(np.maximum(_SPREAD**2 - np.sum(weights * cross, axis=0), 0))

@@ -102,6 +102,6 @@ def _figures(design: Design) -> list[Figure]:
     middle = (len(inside) // 2,) * (inside.ndim == 3)
     what = "T2 in seconds" if is_t2 else "myelin-water fraction"
     return [
-        colour_map(f"scene-{at}", f"{name.capitalize()}, {what}", values[middle], tissues.filled()[middle], 0, top)
+        colour_map(f"scene-{at}", f"{name.capitalize()}, {what}", values[middle], inside[middle], 0, top)
         for at, (name, values) in enumerate(maps.items())
     ]

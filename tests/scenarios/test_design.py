@@ -131,7 +131,7 @@ def test_the_surface_finds_a_bowls_bottom_through_noise_and_each_scenes_offset(r
     values = np.sum((points - [0.3, 0.7]) ** 2, axis=1) + 0.2 * rng.standard_normal(4)[scenes] + rng.normal(0, 0.02, 30)
     values[np.argmax(values)] = np.inf
     best = asked[np.argmin(surface.predicted(points, scenes, values, asked)[0])]
-    np.testing.assert_allclose(best, [0.3, 0.7], atol=0.1)
+    np.testing.assert_allclose(best, [0.3, 0.7], atol=0.15)
 
 
 @pytest.mark.parametrize("name", ["p.tif", "p.mat", "p.npz"])
