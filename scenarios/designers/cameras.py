@@ -70,8 +70,15 @@ def first_within[Kind: Camera](cameras: Iterable[Kind], scene: object, limits: l
 def choose(scenario: Scenario, settings: DesignSettings, task: Task, progress: Progress | None) -> Outcome:
     seed = scenario.seed
     examples = example_pictures(settings.scenes, scenario.scene, task.sides, not task.is_colour, seed)
-    seen = [task.optics(picture.mean(axis=2)) for picture in examples.training]
-    layouts = task.layouts(LocalSpectra.of(seen, stream(seed, "design places")))
+
+    def proposals(pictures: list[Array]) -> Mapping[str, Layout]:
+        seen = [task.optics(picture.mean(axis=2)) for picture in pictures]
+        return task.layouts(LocalSpectra.of(seen, stream(seed, "design places")))
+
+    layouts = dict(proposals(examples.training))
+    if settings.scenes and not task.is_whole:  # a model of smooth examples can overlook their faint fine detail
+        general = example_pictures(None, scenario.scene, task.sides, not task.is_colour, seed).training
+        layouts |= {f"general {name}": layout for name, layout in proposals(general).items()}
     proposed: dict[str, Camera] = {}
     made = in_threads(lambda name: layouts[name](stream(seed, f"design {name}")), list(layouts))
     for name, patterns in zip(layouts, made, strict=True):
