@@ -1,6 +1,7 @@
 """`export`: scans for other tools, sequences for scanners, and patterns for mirrors."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,7 +43,7 @@ def export(
     from recon.formats.raw import bart
 
     output = Path(output)
-    name = path if isinstance(path, PathLike) else "the scenario"
+    name = path if isinstance(path, str | os.PathLike) else "the scenario"
     if suffix_of(output) == _PULSEQ and (_is_scenario(path) or Path(name).is_dir()):
         _write_sequence(path, output, overrides)
         return
@@ -71,7 +72,7 @@ def export(
 
 def _is_scenario(given: Given) -> bool:
     """A TOML file, or a word that names no file, and so may name an example."""
-    if not isinstance(given, PathLike):
+    if not isinstance(given, str | os.PathLike):
         return True
     path = Path(given)
     return suffix_of(path) == ".toml" or (str(path) == path.stem and not measurements.files_of(path)[0].exists())
