@@ -75,7 +75,7 @@ def test_a_mistyped_key_is_refused(fewphoton):
 
 @pytest.mark.parametrize("study", ["photon-budget", "adc", "echo-spacing"])
 def test_the_shipped_studies_run(tmp_path, study):
-    keys = {"scene.size": 16, "sweep.repeats": 1, "solver.effort": "fast"}
+    keys = {"scene.size": 16, "sweep.repeats": 1, "solver.effort": "fast", "fit.slice_profile": "ideal"}
     metrics = scenarios.sweep(f"study-{study}", tmp_path, keys, workers=1)
     assert metrics["failed_points"] == 0 < metrics["points"]
     assert len({row[metrics["quality"]] for row in table(tmp_path)}) == metrics["points"]
