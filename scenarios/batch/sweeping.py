@@ -57,8 +57,8 @@ class _Plan:
             row[key] = _as_number(value)
         try:
             scenario = self.scenario_at(job)
-            costs = scenario.costs()
             simulation = scenario.simulation()
+            costs = scenario.instrument.costs(simulation.scene)
             frames, truths = zip(*simulation.frames, strict=True)
         except (InputError, OSError, MemoryError) as error:
             return [row | {"error": str(error) or "out of memory"} for row in rows]

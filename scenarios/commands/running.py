@@ -55,10 +55,9 @@ def run(scenario: Given, folder: PathLike, overrides: Overrides = None, progress
     names += () if is_scan else ("ordinary-camera.png", "binned-readout.png")
     names += TIMELINE_NAMES if scenario.device or scenario.faults else ()
     with Output(folder, "run", names, inputs).filling() as scratch:
-        device = _record(scenario, path := scratch / "measurement.h5", progress, folder, len(solver.method)).device
-        more = [timeline_section(device)] if device else []
+        simulation = _record(scenario, path := scratch / "measurement.h5", progress, folder, len(solver.method))
+        more = [timeline_section(simulation.device)] if simulation.device else []
+        costs = scenario.instrument.costs(simulation.scene)
         with streaming_truth(path) as truths:
             baselines = scenario.instrument.baselines(truths[len(truths) // 2], scenario.seed)
-        return write_report(
-            path, scratch, solver.method, solver, progress, baselines, scenario.fit, more, scenario.costs()
-        )
+        return write_report(path, scratch, solver.method, solver, progress, baselines, scenario.fit, more, costs)

@@ -29,10 +29,11 @@ KINDS = {each.model_fields["kind"].default: each for each in get_args(Instrument
 
 
 class Simulation(NamedTuple):
-    """The frames, each with its truth; their number; what the scene is made of, if that is known; and the device, if one runs."""
+    """The frames, each with its truth; their number; the scene; what it is made of, if that is known; and the device, if one runs."""
 
     frames: Iterator[tuple[Frame, Array | None]]
     length: int
+    scene: Any
     tissues: TissueMaps | None = None
     device: Device | None = None
 
@@ -85,17 +86,20 @@ class Scenario(Settings):
         return self
 
     def live_device(self, paced: bool = False) -> Device:
+        return self._device(self.light(), paced)
+
+    def _device(self, scene: Any, paced: bool) -> Device:
         from camera_sim import Device
 
-        return Device(cast(Camera, self.instrument), self.light(), self.seed, self.device, self.faults, paced)
+        return Device(cast(Camera, self.instrument), scene, self.seed, self.device, self.faults, paced)
 
     def simulation(self) -> Simulation:
-        if self.device or self.faults:
-            device = self.live_device()
-            return Simulation(device.stream(count := self.instrument.frame_count()), count, device=device)
         scene = self.light()
-        frames = self.instrument.stream(scene, self.seed)
-        return Simulation(frames, self.instrument.frame_count(scene), self.instrument.tissues(scene))
+        count = self.instrument.frame_count(scene)
+        if self.device or self.faults:
+            device = self._device(scene, paced=False)
+            return Simulation(device.stream(count), count, scene, device=device)
+        return Simulation(self.instrument.stream(scene, self.seed), count, scene, self.instrument.tissues(scene))
 
     def costs(self) -> dict[str, float]:
         return self.instrument.costs(self.light())

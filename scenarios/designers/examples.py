@@ -20,11 +20,11 @@ _SIDE = 256
 _CROP_TRIES = 4
 
 
-class Examples[Scene](NamedTuple):
+class Examples(NamedTuple):
     """`made_on` and `held_out` say in words what the two sets are. The latter may have {} for how many are used."""
 
-    training: list[Scene]
-    testing: list[Scene]
+    training: list[Array]
+    testing: list[Array]
     made_on: str
     held_out: str
 
@@ -42,7 +42,7 @@ def variants(seed: int, count: int) -> list[int]:
 
 def example_pictures(
     names: Sequence[str] | None, scene: SceneSettings, least: Sides, is_grey: bool, seed: int
-) -> Examples[Array]:
+) -> Examples:
     """[y, x, channel], of at least this size, and resampled to `scene.size` if it is given."""
     size = scene.size or max(_SIDE, *least)
     plain = SceneSettings.checked({"builtin": "camera", "size": scene.size, "key": scene.key, "grey": is_grey})

@@ -46,7 +46,7 @@ def design(scenario: Scenario, settings: DesignSettings, progress: Progress | No
     space = _space(scenario, settings, subject)
     protocols = _allowed(space, settings, start, subject, scenario.seed)
     points = np.array([space.point_of(each) for each in protocols])
-    phantoms = _phantoms(scenario, settings)
+    phantoms = _phantoms(scenario, settings, subject)
     told = scenario if not scenario.fit.says_nothing else _with_known_pulses(scenario, given)
 
     def scanner(index: int) -> CpmgScanner:
@@ -116,13 +116,13 @@ def _affordable_voxels(scanner: CpmgScanner) -> float:
     )  # a reconstruction keeps 12 mixtures of coils
 
 
-def _phantoms(scenario: Scenario, settings: DesignSettings) -> list[Phantom]:
+def _phantoms(scenario: Scenario, settings: DesignSettings, subject: Phantom) -> list[Phantom]:
     """Those to design on, then those to score on: other anatomies, or for a label map, other textures."""
     scene, scanner = scenario.scene, cast(CpmgScanner, scenario.instrument)
     found = sources(settings.scenes) if settings.scenes else [Source(scene.path, scene.builtin)]
     if any(each.builtin not in PHANTOMS and not (each.path and scene.tissues) for each in found):
         raise InputError(f"design.scenes should be {', '.join(PHANTOMS)}, or label maps with scene.tissues")
-    *slices, height, width = _phantom(scene).shape
+    *slices, height, width = subject.shape
     coarser: dict[str, Any] = {"size": max(height, width)}
     if slices:
         coarser["slices"] = min(*slices, _TRIAL_SLICES if scanner.encoding == "3d" else 2)

@@ -1,18 +1,16 @@
 """The report on a design."""
 
-import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from mri_sim.protocols import KEYS
 from recon.measurement.basics import Metrics
 from recon.measurement.instrument import COSTS
 from scenarios.config.limits import QUALITIES, quality_named
 from scenarios.designers.plan import DESIGNED, Design, means
-from scenarios.report.page import Figure, Section, colour_map, picture, write_page
+from scenarios.report.page import Figure, Section, colour_map, margin_of, picture, write_page
 
 
 def design_metrics(design: Design) -> Metrics:
@@ -30,12 +28,7 @@ def design_metrics(design: Design) -> Metrics:
             np.array([each.scores[design.quality] for each in design.trials[name]], float) for name in (DESIGNED, best)
         )
         gains = (ours - theirs if sign > 0 else 100 * (theirs - ours) / np.nanmean(theirs))[np.isfinite(ours - theirs)]
-        margin = stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else None
-        metrics |= {
-            "best_standard": best,
-            "gain": float(gains.mean()),
-            "gain_margin": None if margin is None else float(margin),
-        }
+        metrics |= {"best_standard": best, "gain": float(gains.mean()), "gain_margin": margin_of(gains)}
     return metrics
 
 

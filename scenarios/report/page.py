@@ -117,6 +117,14 @@ def write_page(folder: Path, title: str, sections: Sequence[Section], metrics: d
     return stored
 
 
+def margin_of(values: Array) -> float | None:
+    """Half of the 95 % interval of their mean, by Student's t. None for a single value."""
+    from scipy.special import stdtrit
+
+    count = len(values)
+    return float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count)) if count > 1 else None
+
+
 def number(value: float | None, digits: int = 2) -> str:
     """A table's cell."""
     return "–" if value is None or math.isnan(value) else f"{value:,.{digits}f}"

@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from recon.measurement.basics import Metrics
 from recon.measurement.instrument import COSTS
 from scenarios.config.batch import SweepSettings
 from scenarios.config.limits import QUALITIES, quality_named
-from scenarios.report.page import PAGE_NAMES, Figure, Section, plot, write_page
+from scenarios.report.page import PAGE_NAMES, Figure, Section, margin_of, plot, write_page
 from scenarios.report.trade_offs import FRONT_NAMES, MOST_ROWS, Point, is_number, trade_offs, word
 
 _MOST_FIGURES = 24
@@ -65,11 +64,10 @@ def _points(rows: list[dict[str, Any]], keys: list[str], scored: list[str], qual
         scores = columns[quality]
         unscored = "" if np.isfinite(scores).all() else f"it has no finite {quality}; results.csv names the qualities"
         error = next((row["error"] for row in group if row["error"]), unscored)
-        count = len(group)
-        margin = 0.0 if error or count < 2 else stdtrit(count - 1, 0.975) * scores.std(ddof=1) / math.sqrt(count)
+        margin = 0.0 if error else margin_of(scores) or 0.0
         values = {key: group[0][key] for key in keys}
         measures = values | {name: float(each.mean()) for name, each in columns.items() if np.isfinite(each).all()}
-        points.append(Point(values, measures, math.nan if error else float(scores.mean()), float(margin), error))
+        points.append(Point(values, measures, math.nan if error else float(scores.mean()), margin, error))
     return points
 
 
