@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from recon.measurement import InputError, Measurement
 from recon.measurement.basics import Array, Progress, ticker
-from recon.solve import check_method, check_options, reconstruct
+from recon.solve import check_method, check_options, check_weights, reconstruct
 from recon.solvers import needs
 from recon.solvers.denoisers import DENOISERS, bound
 from recon.stacks.denoising import Denoised, denoise_array
@@ -48,7 +48,7 @@ def denoise(
         method: "auto", "joint-dl", "ksvd", "kronecker" or "joint-wavelet".
         channel_axis: By default the last. One past the last says that there are no channels.
         mask: Nonzero where values count. Others come back as they were, as do `no_data` values and `bad_bands`.
-        options: A method's `penalty`, in units of the noise, or `iterations`; and whatever is known of the noise:
+        options: A method's `penalty`, in units of the noise, or `iterations`; `weights` for "best"; and whatever is known of the noise:
             noise: "gaussian", "poisson", "poisson-gaussian", "emccd", "rician", "chi" or "curve".
             sigma: Of Gaussian noise or of magnitudes, per real component, for all channels or for each.
             gain, offset, read_noise: Of a detector, in the stack's units. The gain is that of one photon.
@@ -59,7 +59,9 @@ def denoise(
     """
     name = check_method(method, DENOISERS)
     known = {key: options.pop(key) for key in NoiseOptions.model_fields if key in options}
-    run = bound(name, check_options([name], options | {"effort": effort}))
+    settings = check_options([name], options | {"effort": effort})
+    check_weights(settings)
+    run = bound(name, settings)
     if isinstance(stack, Measurement):
         stack, channel_axis, stated = noisy_image(stack)
         known = with_stated(known, stated)

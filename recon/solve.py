@@ -34,7 +34,7 @@ LEARNERS = ("poisson-dl", "joint-dl", "ksvd")  # of dictionaries
 _DENOISER = "denoisers:solve"
 _SCANS = "scans:solve"
 METHODS = {
-    "auto": _Method("auto.cameras:solve", options=("mend", "neighbours"), undoes_blur=True),
+    "auto": _Method("auto.cameras:solve", options=("mend", "neighbours", "weights"), undoes_blur=True),
     "linear": _Method("linear:solve"),
     "poisson-dl": _Method("published.poisson_dl:solve", needs.counted_patches, _LEARNED),
     "spiral-dct": _Method("published.spiral:solve_dct", needs.counted_patches, _SPARSE),
@@ -64,7 +64,17 @@ def check_options(methods: Sequence[str], values: dict[str, Any]) -> Options:
         users = [method for method, each in METHODS.items() if name in each.options]
         if is_set and users and not set(users) & set(methods):
             raise InputError(f"{name} has no effect on {' or '.join(methods)}; it is for {', '.join(users)}")
+    if options.weights and options.effort != "best":
+        raise InputError(f"weights have no effect at effort {options.effort}, which is untrained; choose effort best")
     return options
+
+
+def check_weights(options: Options) -> None:
+    """Refuse a bad file before any work, even where the data turn out not to need it."""
+    if options.weights:
+        from recon.priors.trained.prior import layers_of
+
+        layers_of(options.weights)
 
 
 def check_fit(method: str, measurement: Measurement) -> None:
@@ -90,6 +100,7 @@ def solve_frames(
     """Run a solver whose name and options have been checked. A frame with no information comes back as NaN."""
     if uncertainty and (measurement.operator.is_volume or _is_from_a_console(measurement)):
         raise InputError("of a scan, error bars need 2-D k-space; fit gives each map's standard deviation in any case")
+    check_weights(options)
     for frame in measurement:
         if not (lack := lack_of(frame)) or not lack.is_total:
             break

@@ -13,6 +13,7 @@ from .commands.running import simulate as simulate
 from .commands.sensor import characterize as characterize
 from .commands.sensor import vectors as vectors
 from .commands.summary import inspect as inspect
+from .commands.training import train as train
 from .config.loading import load as load
 from .config.schema import Scenario as Scenario
 from .live.capture import capture as capture

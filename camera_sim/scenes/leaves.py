@@ -23,6 +23,20 @@ def dead_leaves(size: int, channels: int, rng: np.random.Generator) -> Array:
     return picture if channels > 1 else picture[..., 0]
 
 
+def like_a_photograph(size: int, channels: int, rng: np.random.Generator) -> Array:
+    """Dead leaves, with what real pictures have besides: grain, patches of stripes, and soft edges."""
+    from scipy.ndimage import gaussian_filter
+
+    leaves = np.atleast_3d(dead_leaves(size, channels, rng))
+    rough, striped = (dead_leaves(size, 1, rng) for _ in range(2))
+    *grains, bends = (px * gaussian_filter(rng.standard_normal((size, size)), px) for px in (0.7, 1.5, 3, 6, 12))
+    cycles = np.tensordot(rng.normal(0, 0.12, 2), np.indices((size, size)), 1) + 5 * bends
+    texture = rough**3 * sum(grains) + np.sin(2 * np.pi * cycles) * (striped > 0.8)
+    blur_px = rng.uniform(0.3, 0.9)
+    picture = gaussian_filter(leaves * np.exp(rng.uniform(0.1, 0.5) * texture)[..., None], (blur_px, blur_px, 0))
+    return np.asarray(np.minimum(picture / np.quantile(picture, 0.99), 1))
+
+
 @kernel
 def _paint(draws: Array, colours: Array, picture: Array) -> None:
     """The first shape covers everything, and later ones are smaller. An edge is blended over one pixel."""

@@ -13,6 +13,9 @@ _TextIsPath = BeforeValidator(lambda value: Path(value) if isinstance(value, str
 
 class Options(Settings):
     effort: Effort = setting("normal", "`fast`, `normal` or `best`, for `auto`.")
+    weights: Annotated[Path | None, _TextIsPath] = setting(
+        None, "A file from `fewphoton train`, for `best` to use in place of the weights that ship."
+    )
     mend: bool = setting(True, "Whether `auto` looks for a single-pixel camera's faults, and undoes them.")
     neighbours: bool = setting(True, "Whether `auto` lets a scan's neighbouring slices inform each other.")
     penalty: NonNegative | None = setting(None, "The sparsity weight lambda. By default chosen from the data.", le=1e12)
@@ -29,4 +32,4 @@ class Options(Settings):
 
     def files(self) -> list[Path]:
         """Those that a solver will read."""
-        return [self.dictionary] if isinstance(self.dictionary, Path) else []
+        return [each for each in (self.dictionary, self.weights) if isinstance(each, Path)]

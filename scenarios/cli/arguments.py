@@ -1,6 +1,7 @@
 """How options are declared, and how their text is read."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -33,10 +34,11 @@ def _keys_of(table: str, texts: list[str] | None, known: list[str]) -> dict[str,
     return options
 
 
-def solver_options(texts: list[str] | None) -> dict[str, Any]:
+def solver_options(texts: list[str] | None, weights: Path | None) -> dict[str, Any]:
     from recon.solvers.options import Options
 
-    return _keys_of("solver", texts, [name for name in Options.model_fields if name != "effort"])
+    keys = _keys_of("solver", texts, [name for name in Options.model_fields if name != "effort"])
+    return keys | {"weights": weights} if weights else keys
 
 
 def fit_keys(texts: list[str] | None) -> dict[str, Any]:

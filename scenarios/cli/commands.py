@@ -23,6 +23,7 @@ NewMeasurement = Annotated[Path, Option("--output", "-o", metavar="FILE.h5", hel
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Report = Annotated[Path | None, Option(metavar="DIR", help="Also write a report to this folder.")]
 SolverOptions = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of [solver]: penalty=1.")]
+Weights = Annotated[Path | None, Option(metavar="FILE.h5", help="From fewphoton train, for --effort best.")]
 Workers = Annotated[int | None, Option(metavar="N", min=1, help="Local processes. By default one for each core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster, to use instead.")]
 DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
@@ -130,6 +131,7 @@ def reconstruct(
     output: Annotated[Path, out("A .npy, .npz, .mat, .tif, .png or .nii.gz file.")],
     method: str = option("auto", "NAME", f"{METHODS}."),
     effort: str = option("normal", EFFORTS, "Time against quality."),
+    weights: Weights = None,
     report: Report = None,
     options: SolverOptions = None,
     save_dictionary: Path | None = option(None, "FILE.h5", "Save the learned atoms."),
@@ -137,7 +139,7 @@ def reconstruct(
     regions: Path | None = option(None, "LABELS", "A picture of labels. Each region's light goes to OUT-regions.csv."),
 ) -> None:
     """Recover the image from a measurement file."""
-    keys = solver_options(options)
+    keys = solver_options(options, weights)
     with progress_bar() as progress:
         extras = save_dictionary, uncertainty, regions
         mends = scenarios.reconstruct_file(file, output, method, effort, report, progress, *extras, **keys)
@@ -151,6 +153,7 @@ def denoise(
     output: Annotated[Path, out("Its suffix picks the format; none makes a folder.")],
     method: str = option("auto", "NAME", f"auto, {DENOISERS}."),
     effort: str = option("normal", EFFORTS, "Time against quality."),
+    weights: Weights = None,
     channel_axis: int | None = option(None, "N", "By default the last, unless the file says."),
     noise: str | None = option(None, "KIND", f"{NOISES}. Found from the data if not given."),
     sigma: float | None = option(None, "S", "Of gaussian, rician or chi noise."),
@@ -175,7 +178,7 @@ def denoise(
     given |= dict(dark=dark, flat=flat, coils=coils, correlated=correlated)
     with progress_bar() as progress:
         result = scenarios.denoise_file(
-            stack, output, method, effort, report, progress, **given | solver_options(options)
+            stack, output, method, effort, report, progress, **given | solver_options(options, weights)
         )
     show([("noise", str(result.model or "none: no channel varies")), *(("warning", each) for each in result.warnings)])
 
@@ -273,6 +276,25 @@ def design(scenario: Source, output: Folder, overrides: Overrides = None) -> Non
         metrics = scenarios.design(scenario, output, overridden(overrides), progress)
     files = [("scenario", str(output / "scenario.toml")), ("report", str(output / "report.html"))]
     show([("design", metrics["verdict"]), *files])
+
+
+@app.command()
+def train(
+    pictures: Annotated[str, Argument(metavar="PICTURES", help="A folder of clean pictures, or a glob.")],
+    output: Annotated[Path, out("The .h5 file of weights to write.")],
+    steps: int = option(300, "N", "Of the optimiser."),
+    batch: int = option(8, "N", "Scenes in each step."),
+    seed: int = option(0, "N", "Of all randomness."),
+    start: Path | None = option(None, "FILE.h5", "Weights to start from. By default those that ship."),
+    from_scratch: Annotated[bool, Option("--from-scratch", help="Start from random weights.")] = False,
+) -> None:
+    """Fine-tune the prior of --effort best on your own pictures, or finish doing so."""
+    options: dict[str, Any] = dict(steps=steps, batch=batch, seed=seed, start=start, from_scratch=from_scratch)
+    with progress_bar() as progress:
+        record = scenarios.train(pictures, output, progress, **options)
+    scores = f"{record['before_db']:.2f} dB before, {record['after_db']:.2f} dB after"
+    counts = f"{record['pictures']} learned from, {len(record['held_out'])} held out"
+    show([("pictures", counts), ("denoising those held out", scores), ("weights", str(output))])
 
 
 @app.command()

@@ -50,7 +50,7 @@ def denoise_file(
     else:
         stack = read_stack(path, key)
     given: dict[str, Any] = {name: value for name, value in (options | {"mask": mask}).items() if value is not None}
-    inputs = [path, *stack.files]
+    inputs = [path, *stack.files, *filter(None, [given.get("weights")])]
     for name in ("mask", "dark", "flat"):
         if isinstance(given.get(name), str | os.PathLike):
             values, other = read_beside(Path(given[name]), stack, name)

@@ -25,7 +25,8 @@ _VALUE_HINT = 'write key = 0.5 or key = "text", in straight quotes'
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MAX_SCENARIO_BYTES = 2**20
 _ARRAYS = ("selection_matrix", "b1_map", "psf")  # keys of the instrument that may name a file
-_PATHS = [("solver", "dictionary"), ("scene", "path"), ("scene", "tissues"), *(("instrument", key) for key in _ARRAYS)]
+_PATHS = [("solver", "dictionary"), ("solver", "weights"), ("scene", "path"), ("scene", "tissues")]
+_PATHS += [("instrument", key) for key in _ARRAYS]
 _ONE_OF = [{"scene.path", "scene.builtin"}, {"instrument.peak", "instrument.photons_per_pixel"}]
 _ONE_OF += [{"instrument.ratio", "instrument.measurements"}, {"instrument.snr", "instrument.noise_sigma"}]
 

@@ -118,8 +118,7 @@ class Scenario(Settings):
             values["design"]["scenes"] = [Path(each).name for each in self.design.scenes]
         if "fit" not in self.instrument.tables:
             del values["fit"]
-        if self.solver.dictionary is not None:
-            values["solver"]["dictionary"] = Path(self.solver.dictionary).name
+        values["solver"] |= {name: value.name for name, value in self.solver if isinstance(value, Path)}
         return tomli_w.dumps(values).encode(errors="replace").decode()  # a file's name need not be valid text
 
     def anchored(self) -> Self:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.ndimage import gaussian_filter
 
 from camera_sim import Still
 from mri_sim.anatomy import PHANTOMS
@@ -60,7 +59,11 @@ def example_pictures(
         return picture if is_grey or picture.shape[2] == 3 else np.repeat(picture.mean(axis=2, keepdims=True), 3, 2)
 
     if not names:
-        training = [_like_a_photograph(size, is_grey, stream(each, "scene")) for each in variants(seed, _GENERATED)]
+        from camera_sim.scenes.leaves import like_a_photograph
+
+        training = [
+            like_a_photograph(size, 1 if is_grey else 3, stream(each, "scene")) for each in variants(seed, _GENERATED)
+        ]
         testing = [load(Source(builtin=name)) for name in pictures.PHOTOGRAPHS]
         return Examples(training, testing, "generated scenes", "{} of scikit-image's photographs")
     found = sources(names)
@@ -80,20 +83,6 @@ def example_pictures(
     order = stream(seed, "design split").permutation(len(unique))
     testing, training = ([unique[at] for at in each] for each in np.split(order, [-(-len(unique) // _HELD_OUT)]))
     return Examples(training, testing, f"{len(training)} of the examples", "{} of the others")
-
-
-def _like_a_photograph(size: int, is_grey: bool, rng: Generator) -> Array:
-    """Dead leaves, with what real pictures have besides: grain, patches of stripes, and soft edges."""
-    from camera_sim.scenes.leaves import dead_leaves
-
-    leaves = np.atleast_3d(dead_leaves(size, 1 if is_grey else 3, rng))
-    rough, striped = (dead_leaves(size, 1, rng) for _ in range(2))
-    *grains, bends = (px * gaussian_filter(rng.standard_normal((size, size)), px) for px in (0.7, 1.5, 3, 6, 12))
-    cycles = np.tensordot(rng.normal(0, 0.12, 2), np.indices((size, size)), 1) + 5 * bends
-    texture = rough**3 * sum(grains) + np.sin(2 * np.pi * cycles) * (striped > 0.8)
-    blur_px = rng.uniform(0.3, 0.9)
-    picture = gaussian_filter(leaves * np.exp(rng.uniform(0.1, 0.5) * texture)[..., None], (blur_px, blur_px, 0))
-    return np.asarray(np.minimum(picture / np.quantile(picture, 0.99), 1))
 
 
 def crops(examples: Sequence[Array], sides: Sides, unit: int, count: int, rng: Generator) -> list[Still]:

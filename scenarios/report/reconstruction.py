@@ -93,7 +93,7 @@ def write_report(
     metrics["methods"] = by_method
     baselines = {name: each for name, each in (baselines or {}).items() if not lack_of(each[0])}
     if baselines and first.truth is not None and first.frame == len(measurement) // 2:
-        solve = partial(recon.reconstruct, effort=options.effort, progress=progress)
+        solve = partial(recon.reconstruct, effort=options.effort, progress=progress, weights=options.weights)
         images = {name: solve(baseline).image for name, baseline in baselines.items()}
         scores = {name: score(image, first.truth) for name, image in images.items()}
         metrics |= {name.replace(" ", "_"): each for name, each in scores.items()}

@@ -102,6 +102,17 @@ def total(_typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def positive_part(_typing: Any, value: Any) -> Any:
+    """0 in place of each negative lane."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        zeros = ir.Constant(_FLOATS, None)
+        return builder.select(builder.fcmp_ordered(">", args[0], zeros), args[0], zeros)
+
+    return vector(vector), emit
+
+
+@intrinsic
 def below(_typing: Any, left: Any, right: Any) -> Any:
     """A bit for each lane in which `left < right`."""
 

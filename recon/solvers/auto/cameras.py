@@ -7,6 +7,7 @@ strong to faint. Both ends of that schedule are measured from the readings.
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -16,13 +17,12 @@ from recon.diagnosis.screening import find_faults
 from recon.estimate import Estimate, as_image
 from recon.measurement import GaussianNoise, Measurement
 from recon.measurement.basics import Array, Tick, part_of, smoothed
-from recon.priors.channels import InPrincipalComponents
 from recon.solvers.admm import admm, last_of
 from recon.solvers.auto import black
 from recon.solvers.auto.blind import NoiseWatch
 from recon.solvers.auto.efforts import EFFORTS, Effort
 from recon.solvers.auto.mending import predicted
-from recon.solvers.auto.passes import data_term, iterate, prior_for, schedules_of
+from recon.solvers.auto.passes import data_term, iterate, patch_prior, prior_for, schedules_of
 from recon.solvers.auto.restoring import restored
 from recon.solvers.auto.schedule import WINDOW, Schedule, stages
 from recon.solvers.auto.tracking import Tracker
@@ -37,7 +37,7 @@ _SEEN_WINDOW = 5  # pixels, over which those that weren't read are made up for
 
 
 def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
-    return solve_with(measurement, tick, EFFORTS[options.effort], options.mend)
+    return solve_with(measurement, tick, replace(EFFORTS[options.effort], weights=options.weights), options.mend)
 
 
 def solve_with(measurement: Measurement, tick: Tick, effort: Effort, mend: bool = True) -> Iterator[Estimate]:
@@ -81,7 +81,7 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
         if data.findings.analogue_sigma is not None:
             data.assume(GaussianNoise(None, float(data.noise.background), saturation=data.noise.saturation))
         if not data.noise.is_known:
-            _find_noise(data, effort, partial(tick, 0))
+            _find_noise(data, replace(effort, trained_share=0), partial(tick, 0))
     effort = effort.for_run(len(run))
     schedules = schedules_of(problems, effort)
     for state in iterate(schedules, prior_for(schedules)):
@@ -90,7 +90,7 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
     if not _is_on_black(run, images):
         return images
     variance = schedules[0].variance(1.0)[None]
-    shaped = black.never_negative(run[0], images[0], variance, InPrincipalComponents(effort.prior), effort)
+    shaped = black.never_negative(run[0], images[0], variance, patch_prior(schedules[0]), effort)
     return [_with_rivals(run[0].with_light_kept(shaped), schedules[0])]
 
 

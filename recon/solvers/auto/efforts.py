@@ -1,6 +1,7 @@
 """What `auto` spends, and its constants. docs/methods.md says how they were fitted."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from recon.priors.nonlocal_filter import NonLocal
 
@@ -24,6 +25,10 @@ class Effort:
         relaxation: Above 1, each data step overshoots, which speeds ADMM.
         frames: Of a video, that are solved together.
         follow: Whether to update each frame from the one before, in place of solving it afresh.
+        trained_share: The trained prior's share of each iteration's result.
+        trained_strength: The share of the schedule's standard deviation that it is told.
+        noise_relief: How far that falls where all of the error is noise. The loop then smooths more than once.
+        weights: Its file, if not the one that ships.
     """
 
     iterations: int = 22
@@ -40,6 +45,10 @@ class Effort:
     relaxation: float = 1.8
     frames: int = 8
     follow: bool = False
+    trained_share: float = 0.0
+    trained_strength: float = 0.95
+    noise_relief: float = 0.62
+    weights: Path | None = None
 
     def for_run(self, frames: int) -> Effort:
         """Copies of a patch in neighbouring frames share much of their error, so the cut-off must rise with their number."""
@@ -54,6 +63,4 @@ _FAST_PRIOR = NonLocal(members=(16,), step=8, rank_strength=0.95, coarse_share=0
 _FAST = Effort(iterations=9, gradient_steps=4, prior=_FAST_PRIOR, frames=1, follow=True)
 _FAST = replace(_FAST, start_over_error=5.4, end_over_error=0.022, end_over_noise=0.003, pace=0.95)
 _FAST = replace(_FAST, step_size=1.15, last_step_size=1.4, relaxation=1.85)
-_BEST_PRIOR = replace(_PRIOR, members=(16, 48), step=5)
-_BEST = Effort(iterations=28, gradient_steps=12, prior=_BEST_PRIOR, start_over_error=12.0, end_over_error=0.025)
-EFFORTS = {"fast": _FAST, "normal": Effort(), "best": _BEST}
+EFFORTS = {"fast": _FAST, "normal": Effort(), "best": Effort(trained_share=0.5)}

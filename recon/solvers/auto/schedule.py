@@ -52,6 +52,7 @@ class Schedule:
             noise = noise + variance.pixels.mean(axis=0) / self._sampled
         noise = np.maximum(_peaks(noise, WINDOW // 2 + 1), noise.mean())
         last = effort.end_over_noise * noise + effort.end_over_error * self._error
+        self.noisiness = effort.end_over_noise * float(noise.mean() / last.mean())
         first = np.maximum(effort.start_over_error * self._error, effort.start_over_noise * noise)
         self._first = np.maximum(first, last)
         self._fall = np.log(last / self._first)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from recon.measurement.basics import Array, Sides, Tick, part_of, slices, smoothed
-from recon.priors.channels import InPrincipalComponents
+from recon.priors.channels import ChannelBasis, InPrincipalComponents
 from recon.priors.nonlocal_filter import NonLocal
 from recon.solvers.admm import DataTerm, Stage, admm, geometric
 from recon.solvers.options import Options
@@ -26,6 +26,9 @@ _NEAR_ODD_SIGMAS = 1.5  # the same, beside such a spot
 _GUIDES = 2  # leading components in which patches are matched
 _MOST_RUN_VALUES, _MOST_RUN_FRAMES = 2**22, 8  # filtered together; this bounds memory
 _MOST_RUN_CHANNELS = 24  # a group's own basis costs the square of this
+_TRAINED_SHARE, _TRAINED_CHANNELS = 0.6, 4
+_STRENGTH = 1.0
+_SHORT_STEP = 0.1  # its variance; longer ones tame a lone photon, and bias the mean
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ _PRIOR = replace(_PRIOR, frames_around=2, matched_channels=_GUIDES, matched_nois
 PLANS = {
     "fast": Plan(2, replace(_PRIOR, members=(16,), step=8, halvings=1), first=1.0, last=0.4),
     "normal": Plan(4, _PRIOR),
-    "best": Plan(5, replace(_PRIOR, members=(16, 48), step=5)),
+    "best": Plan(4, _PRIOR),  # and then the trained prior
 }
 # A likelihood's steps leave noise with heavier tails than white Gaussian noise has, so the prior's second stage is stronger.
 PHOTON_PLANS = {
@@ -68,7 +71,7 @@ def run(stack: Array, options: Options, tick: Tick, parts: int = 1) -> None:
     components = np.tensordot(basis, stack, 1)
     _add(stack, -basis.T, components)
     _keep_anomalies(stack, len(stack) - len(basis))
-    noisy = components.copy() if detail else components
+    noisy = components.copy() if detail or options.effort == "best" else components
     components[rank:] = 0
     done = 0
     for frames in _runs(stack.shape, min(rank, _GUIDES)):
@@ -78,6 +81,8 @@ def run(stack: Array, options: Options, tick: Tick, parts: int = 1) -> None:
             size = part[..., 0, 0].size
             plan = _filter(part, plan, partial(part_of, tick, done / size, rank * stack.shape[1] / size))
             done += size
+    if options.effort == "best":
+        _with_trained(components[:rank], noisy, options)
     if detail:
         restore_detail(components, noisy, detail)
     components -= components.mean(axis=(1, 2, 3), keepdims=True, dtype=float)  # skewed noise moves the prior's mean
@@ -90,10 +95,25 @@ def iterate(options: Options, term_of: Callable[[slice], DataTerm], start: Array
     plan = PHOTON_PLANS[options.effort]
     runs = _runs(start.shape, len(start))
     for done, frames in enumerate(runs):
-        for state in admm(term_of(frames), InPrincipalComponents(plan.prior), plan.stages, start[:, frames]):
+        term = term_of(frames)
+        for state in admm(term, InPrincipalComponents(plan.prior), plan.stages, start[:, frames]):
             part_of(tick, done, len(runs), (state.iteration + 1) / plan.iterations)
-        start[:, frames] = state.estimate
+        clean = state.estimate
+        if options.effort == "best":
+            # A short data step, drawn out to its full length, gives the values with noise that is nearly Gaussian.
+            noisy = clean + (term.step(clean, np.array(_SHORT_STEP, np.float32), clean) - clean) * (1 + 1 / _SHORT_STEP)
+            basis = ChannelBasis.of(clean)
+            _with_trained(components := basis.project(clean), basis.project(noisy), options)
+            clean = basis.restore(components)
+        start[:, frames] = clean
     return start
+
+
+def _with_trained(clean: Array, noisy: Array, options: Options) -> None:
+    from recon.priors.trained.blending import blend_in
+    from recon.priors.trained.prior import Trained, layers_of
+
+    blend_in(clean[:_TRAINED_CHANNELS], noisy, Trained(layers_of(options.weights), _STRENGTH), _TRAINED_SHARE)
 
 
 def _runs(shape: Sides, channels: int) -> list[slice]:

@@ -1,0 +1,1 @@
+"""Training the prior of `--effort best`. Only this package needs PyTorch."""
