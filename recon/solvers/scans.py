@@ -30,7 +30,9 @@ _MOST_READINGS = 2**26  # of those, which bounds memory
 def solve(method: str, measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
     if options.effort == "best":  # the trained prior gains nothing on scans, and nor do more iterations
         if options.weights:
-            logging.getLogger("fewphoton").warning("The weights have no effect: on k-space, best does what normal does.")
+            logging.getLogger("fewphoton").warning(
+                "The weights have no effect: on k-space, best does what normal does."
+            )
         options = options.model_copy(update={"effort": "normal"})
     is_joint = method == "auto" and options.neighbours and options.channels == "echoes"
     done = 0

@@ -17,14 +17,17 @@ from recon.diagnosis.screening import find_faults
 from recon.estimate import Estimate, as_image
 from recon.measurement import GaussianNoise, Measurement
 from recon.measurement.basics import Array, Tick, part_of, smoothed
+from recon.priors.base import Prior
+from recon.priors.channels import InPrincipalComponents
 from recon.solvers.admm import admm, last_of
 from recon.solvers.auto import black
 from recon.solvers.auto.blind import NoiseWatch
 from recon.solvers.auto.efforts import EFFORTS, Effort
 from recon.solvers.auto.mending import predicted
-from recon.solvers.auto.passes import data_term, iterate, patch_prior, prior_for, schedules_of
+from recon.solvers.auto.passes import data_term, iterate, prior_for, schedules_of
 from recon.solvers.auto.restoring import restored
 from recon.solvers.auto.schedule import WINDOW, Schedule, stages
+from recon.solvers.auto.suitability import suits_the_network
 from recon.solvers.auto.tracking import Tracker
 from recon.solvers.options import Options
 from recon.solvers.terms.components import in_components
@@ -81,16 +84,23 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
         if data.findings.analogue_sigma is not None:
             data.assume(GaussianNoise(None, float(data.noise.background), saturation=data.noise.saturation))
         if not data.noise.is_known:
-            _find_noise(data, replace(effort, trained_share=0), partial(tick, 0))
+            _find_noise(data, effort, partial(tick, 0))
     effort = effort.for_run(len(run))
     schedules = schedules_of(problems, effort)
+    may_refine = effort.refine and len(run) == 1  # a run's other frames tell more than the network knows
     for state in iterate(schedules, prior_for(schedules)):
-        tick((state.iteration + 1) / effort.iterations)
+        part_of(tick, 0, 1 + may_refine, (state.iteration + 1) / effort.iterations)
     images = [data.restore(state.estimate[:, at]) for at, data in enumerate(problems)]
+    prior: Prior = InPrincipalComponents(effort.prior)
+    if may_refine and suits_the_network(images[0], effort.weights):
+        from recon.solvers.auto.refining import blended_prior, refined
+
+        images = [problems[0].restore(refined(schedules[0], state.estimate, partial(part_of, tick, 1, 2))[:, 0])]
+        prior = blended_prior(schedules[0])
     if not _is_on_black(run, images):
         return images
     variance = schedules[0].variance(1.0)[None]
-    shaped = black.never_negative(run[0], images[0], variance, patch_prior(schedules[0]), effort)
+    shaped = black.never_negative(run[0], images[0], variance, prior, effort)
     return [_with_rivals(run[0].with_light_kept(shaped), schedules[0])]
 
 

@@ -25,9 +25,7 @@ class Effort:
         relaxation: Above 1, each data step overshoots, which speeds ADMM.
         frames: Of a video, that are solved together.
         follow: Whether to update each frame from the one before, in place of solving it afresh.
-        trained_share: The trained prior's share of each iteration's result.
-        trained_strength: The share of the schedule's standard deviation that it is told.
-        noise_relief: How far that falls where all of the error is noise. The loop then smooths more than once.
+        refine: Whether to go on with the trained prior.
         weights: Its file, if not the one that ships.
     """
 
@@ -45,9 +43,7 @@ class Effort:
     relaxation: float = 1.8
     frames: int = 8
     follow: bool = False
-    trained_share: float = 0.0
-    trained_strength: float = 0.95
-    noise_relief: float = 0.62
+    refine: bool = False
     weights: Path | None = None
 
     def for_run(self, frames: int) -> Effort:
@@ -63,4 +59,4 @@ _FAST_PRIOR = NonLocal(members=(16,), step=8, rank_strength=0.95, coarse_share=0
 _FAST = Effort(iterations=9, gradient_steps=4, prior=_FAST_PRIOR, frames=1, follow=True)
 _FAST = replace(_FAST, start_over_error=5.4, end_over_error=0.022, end_over_noise=0.003, pace=0.95)
 _FAST = replace(_FAST, step_size=1.15, last_step_size=1.4, relaxation=1.85)
-EFFORTS = {"fast": _FAST, "normal": Effort(), "best": Effort(trained_share=0.5)}
+EFFORTS = {"fast": _FAST, "normal": Effort(), "best": Effort(refine=True)}

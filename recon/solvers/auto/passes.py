@@ -20,7 +20,6 @@ from recon.solvers.terms.weighted import WeightedReadings
 _FLAT_SHARE = 0.35  # total variation's, where a patch has no neighbours to be grouped with
 _BLURRED_SHARE = 0.5  # everywhere, under a known blur: like patches lack the same detail, so they can't bring it back
 _FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
-_TRAINED_CHANNELS = 3
 
 
 def schedules_of(run: Sequence[WeightedReadings], effort: Effort) -> list[Schedule]:
@@ -49,22 +48,9 @@ def _cut_off(shape: tuple[int, ...]) -> Array:
     return np.asarray(1 - np.outer(*within), np.float32)
 
 
-def patch_prior(schedule: Schedule) -> Prior:
-    """The non-local prior, with the trained one beside it if the effort has that."""
-    effort = schedule.effort
-    if not effort.trained_share:
-        return InPrincipalComponents(effort.prior)
-    from recon.priors.trained.blending import WithTrained
-    from recon.priors.trained.prior import Trained, layers_of
-
-    strength = effort.trained_strength - effort.noise_relief * schedule.noisiness
-    trained = Trained(layers_of(effort.weights), strength)
-    return InPrincipalComponents(WithTrained(effort.prior, trained, effort.trained_share, _TRAINED_CHANNELS))
-
-
 def prior_for(schedules: Sequence[Schedule]) -> Prior:
     """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
-    prior = patch_prior(schedules[0])
+    prior = InPrincipalComponents(schedules[0].effort.prior)
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return prior
     operator = schedules[0].data.operator

@@ -21,7 +21,11 @@ _CAUTION = 0.25  # a smaller step where every pixel is measured, since the prior
 
 
 class Schedule:
-    """Falls geometrically from above a linear estimate's error to far below it."""
+    """Falls geometrically from above a linear estimate's error to far below it.
+
+    Attributes:
+        noisiness: The share of the last variance that comes from noise, and not from what the readings miss.
+    """
 
     def __init__(self, data: WeightedReadings, start: Array, effort: Effort) -> None:
         self.data, self.start, self.effort = data, start, effort

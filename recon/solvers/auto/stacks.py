@@ -11,6 +11,7 @@ from recon.measurement.basics import Array, Sides, Tick, part_of, slices, smooth
 from recon.priors.channels import ChannelBasis, InPrincipalComponents
 from recon.priors.nonlocal_filter import NonLocal
 from recon.solvers.admm import DataTerm, Stage, admm, geometric
+from recon.solvers.auto.suitability import suits_the_network
 from recon.solvers.options import Options
 from recon.solvers.terms.data_steps import WhiteNoise
 from recon.stacks.components import principal_components
@@ -26,8 +27,8 @@ _NEAR_ODD_SIGMAS = 1.5  # the same, beside such a spot
 _GUIDES = 2  # leading components in which patches are matched
 _MOST_RUN_VALUES, _MOST_RUN_FRAMES = 2**22, 8  # filtered together; this bounds memory
 _MOST_RUN_CHANNELS = 24  # a group's own basis costs the square of this
-_TRAINED_SHARE, _TRAINED_CHANNELS = 0.6, 4
-_STRENGTH = 1.0
+_TRAINED_SHARE, _TRAINED_CHANNELS = 0.55, 4
+_STRENGTH = 0.95  # times the noise's standard deviation, which is what the network is told
 _SHORT_STEP = 0.1  # its variance; longer ones tame a lone photon, and bias the mean
 
 
@@ -71,7 +72,8 @@ def run(stack: Array, options: Options, tick: Tick, parts: int = 1) -> None:
     components = np.tensordot(basis, stack, 1)
     _add(stack, -basis.T, components)
     _keep_anomalies(stack, len(stack) - len(basis))
-    noisy = components.copy() if detail or options.effort == "best" else components
+    may_refine = _may_refine(stack, options)
+    noisy = components.copy() if detail or may_refine else components
     components[rank:] = 0
     done = 0
     for frames in _runs(stack.shape, min(rank, _GUIDES)):
@@ -81,7 +83,9 @@ def run(stack: Array, options: Options, tick: Tick, parts: int = 1) -> None:
             size = part[..., 0, 0].size
             plan = _filter(part, plan, partial(part_of, tick, done / size, rank * stack.shape[1] / size))
             done += size
-    if options.effort == "best":
+    if may_refine and (
+        len(stack) > 1 or suits_the_network(np.tensordot(basis.T, components, 1) + means, options.weights)
+    ):
         _with_trained(components[:rank], noisy, options)
     if detail:
         restore_detail(components, noisy, detail)
@@ -99,7 +103,7 @@ def iterate(options: Options, term_of: Callable[[slice], DataTerm], start: Array
         for state in admm(term, InPrincipalComponents(plan.prior), plan.stages, start[:, frames]):
             part_of(tick, done, len(runs), (state.iteration + 1) / plan.iterations)
         clean = state.estimate
-        if options.effort == "best":
+        if _may_refine(start, options) and suits_the_network(clean, options.weights):
             # A short data step, drawn out to its full length, gives the values with noise that is nearly Gaussian.
             noisy = clean + (term.step(clean, np.array(_SHORT_STEP, np.float32), clean) - clean) * (1 + 1 / _SHORT_STEP)
             basis = ChannelBasis.of(clean)
@@ -107,6 +111,11 @@ def iterate(options: Options, term_of: Callable[[slice], DataTerm], start: Array
             clean = basis.restore(components)
         start[:, frames] = clean
     return start
+
+
+def _may_refine(stack: Array, options: Options) -> bool:
+    """In a series or a volume, the other frames tell more than the network knows."""
+    return options.effort == "best" and stack.shape[1] == 1
 
 
 def _with_trained(clean: Array, noisy: Array, options: Options) -> None:

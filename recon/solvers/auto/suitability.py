@@ -1,0 +1,31 @@
+"""Which scenes the weights that ship are used for.
+
+They gain on some test targets and lose several decibels on others, where `normal` is nearly exact. It has priors of its
+own for objects on black, and its groups of like patches are at their best on a pattern that repeats.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from recon.measurement.basics import Array
+from recon.priors.nonlocal_filter.matching import PATCH
+from recon.solvers.auto.black import has_black
+
+_REPEATS = 0.6  # the correlation of a picture's edges with themselves, a patch or more away
+_MOST_SIDE = 512  # pixels that are looked at for it, about the centre
+
+
+def suits_the_network(estimate: Array, weights: Path | None) -> bool:
+    """Of `normal`'s result, [..., y, x]. A lab's own weights have seen its scenes, and so are always used."""
+    return weights is not None or not (has_black(estimate) or _repetition(estimate) > _REPEATS)
+
+
+def _repetition(estimate: Array) -> float:
+    rows, columns = (slice(max(0, (side - _MOST_SIDE) // 2), (side + _MOST_SIDE) // 2) for side in estimate.shape[-2:])
+    picture = estimate[..., rows, columns].real.astype(float)
+    picture = picture.reshape(-1, *picture.shape[-2:]).mean(axis=0)
+    power = sum(np.abs(np.fft.rfft2(np.diff(picture, 1, axis, picture.take([0], axis)))) ** 2 for axis in (0, 1))
+    correlation = np.abs(np.fft.irfft2(power, picture.shape))
+    down, across = (np.minimum(np.arange(side), side - np.arange(side)) for side in picture.shape)
+    return float(correlation.max(where=np.maximum.outer(down, across) >= PATCH, initial=0) / (correlation[0, 0] or 1))
