@@ -63,7 +63,7 @@ def run(
     output: Folder,
     overrides: Overrides = None,
     method: list[str] | None = option(None, "NAME", f"Repeat it to compare several: {METHODS}."),
-    effort: str | None = option(None, EFFORTS, "Time against quality."),
+    effort: str | None = option(None, EFFORTS, "Time against quality. Only best is trained."),
 ) -> None:
     """Simulate, reconstruct and write a report."""
     solver = {"solver.method": ",".join(method or ()), "solver.effort": effort}
@@ -130,7 +130,7 @@ def reconstruct(
     file: Scan,
     output: Annotated[Path, out("A .npy, .npz, .mat, .tif, .png or .nii.gz file.")],
     method: str = option("auto", "NAME", f"{METHODS}."),
-    effort: str = option("normal", EFFORTS, "Time against quality."),
+    effort: str = option("normal", EFFORTS, "Time against quality. Only best is trained."),
     weights: Weights = None,
     report: Report = None,
     options: SolverOptions = None,
@@ -152,7 +152,7 @@ def denoise(
     stack: Annotated[Path, Argument(metavar="STACK", help=_STACKS)],
     output: Annotated[Path, out("Its suffix picks the format; none makes a folder.")],
     method: str = option("auto", "NAME", f"auto, {DENOISERS}."),
-    effort: str = option("normal", EFFORTS, "Time against quality."),
+    effort: str = option("normal", EFFORTS, "Time against quality. Only best is trained."),
     weights: Weights = None,
     channel_axis: int | None = option(None, "N", "By default the last, unless the file says."),
     noise: str | None = option(None, "KIND", f"{NOISES}. Found from the data if not given."),

@@ -7,6 +7,8 @@ from recon.metrics import psnr
 from recon.priors.base import Blend
 from recon.priors.channels import InPrincipalComponents, OnLeading, SideBySide
 from recon.priors.total_variation import TotalVariation
+from recon.priors.trained.blending import WithTrained
+from recon.priors.trained.prior import Trained, layers_of
 from recon.solvers.admm import admm, geometric
 from recon.solvers.auto.efforts import EFFORTS
 from recon.solvers.auto.stacks import PLANS
@@ -14,11 +16,12 @@ from recon.solvers.terms.data_steps import WhiteNoise
 from scenarios.pictures import builtin
 
 PRIORS = {
-    **{f"cameras, {name}": effort.prior for name, effort in EFFORTS.items()},
+    **{f"cameras, {name}": effort.prior for name, effort in EFFORTS.items() if not effort.refine},
     "stacks": PLANS["normal"].prior,
     "total variation": TotalVariation(0.6),
     "components": InPrincipalComponents(EFFORTS["normal"].prior),
     "scans": SideBySide([InPrincipalComponents(OnLeading(PLANS["normal"].prior, 12))]),
+    "with the trained one": WithTrained(EFFORTS["normal"].prior, Trained(layers_of(None)), 0.6, 2),
     "blend": Blend(EFFORTS["normal"].prior, TotalVariation(0.6), 0.5),
 }
 PICTURE = np.moveaxis(builtin("astronaut", 256), 2, 0)[:, None] / np.float32(255)
