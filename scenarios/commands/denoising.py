@@ -17,7 +17,7 @@ from recon.formats.suffixes import function_for
 from recon.measurement.basics import Array, PathLike, Progress, naming
 from recon.measurement.io.atomic import refuse_inputs
 from recon.measurement.io.outputs import Output, with_parts
-from recon.solve import check_method
+from recon.solve import check_method, check_options, check_weights
 from recon.solvers.denoisers import DENOISERS
 from recon.stacks.layout import Layout
 
@@ -44,6 +44,10 @@ def denoise_file(
             except that `bad_bands` adds to its list.
     """
     path, output = Path(path), Path(output)
+    if options.get("weights"):  # here, so that the message doesn't blame the stack
+        check_weights(
+            check_options([check_method(method, DENOISERS)], {"effort": effort, "weights": options["weights"]})
+        )
     if measurements.holds_measurement(path, key) and not consoles.holds_images(path):
         image, axis, sigma = noisy_image(measurements.read(path))
         stack = Stack(image, "measurement", measurements.files_of(path), channel_axis=axis, sigma=sigma)

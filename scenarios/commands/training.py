@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from recon.formats.libraries import optional
 from recon.measurement.basics import Array, InputError, Metrics, PathLike, Progress, stream, ticker
@@ -40,6 +41,7 @@ class _State(NamedTuple):
     record: dict[str, Any]
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def train(
     pictures: PathLike,
     output: PathLike,
@@ -99,6 +101,11 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
     if output.is_dir():
         raise InputError(f"{output} is a folder; name a file to write")
     refuse_inputs(output, inputs)
+    if output.exists():
+        try:
+            read_weights(output)
+        except InputError:
+            raise InputError(f"{output} is in the way, and holds no weights; move it, or choose another name") from None
 
 
 def _sizes(paths: list[Path], progress: Progress | None) -> dict[Path, float]:
@@ -114,7 +121,7 @@ def _sizes(paths: list[Path], progress: Progress | None) -> dict[Path, float]:
         tick(done)
     if len(sizes) < 2:
         raise InputError(
-            "training needs two or more different pictures that aren't flat, since one is kept for scoring"
+            "training needs two or more different pictures that aren't flat, each in its own file, since one is kept for scoring"
         )
     return dict(sizes.values())
 

@@ -1,6 +1,7 @@
 """The optimiser and its schedule, with a state that can be saved and taken up again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -34,6 +35,17 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The convolutions bring their own threads. On a busy machine, PyTorch's would spin against them for minutes."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 class Trainer:
     """Keeps each layer as a matrix, which is how the optimiser sees it."""
 
@@ -55,6 +67,7 @@ class Trainer:
     def placed(self, views: Array) -> Tensor:
         return torch.from_numpy(views).to(self._device)
 
+    @_one_thread()
     def step(self, views: Tensor, batch: int, seed: int, step: int, steps: int, is_new: bool) -> None:
         done = (step + 0.5) / steps
         rate = (_RATE if is_new else _FINE_TUNING_RATE) * min(done / _WARM_UP, 1, (1 - done) / (1 - _STEADY))
@@ -64,6 +77,7 @@ class Trainer:
         layers = zip(self._layers.values(), self._momenta.values(), (each / size for each in gradients), strict=True)
         muon.descend(layers, rate)
 
+    @_one_thread()
     @torch.no_grad()
     def score(self, views: Tensor) -> float:
         """Mean PSNR, on problems that are the same at every call."""

@@ -12,9 +12,10 @@ from scipy.ndimage import gaussian_filter
 
 from camera_sim.scenes.leaves import dead_leaves, like_a_photograph
 from camera_sim.scenes.targets import TARGETS, target
-from recon.measurement.basics import Array, stream
+from recon.formats.stacks import read_stack
+from recon.measurement.basics import Array, InputError, naming, stream
 from recon.measurement.compiled import in_threads
-from scenarios.config.scenes import SceneSettings
+from recon.stacks.layout import Layout
 
 SIDE = 160
 _AS_THEY_ARE = 0.3  # of the views: neither scaled nor turned, so that the pictures' own finest detail is learned too
@@ -23,8 +24,15 @@ _RESAMPLING = Image.Resampling.BOX, Image.Resampling.BICUBIC, Image.Resampling.L
 
 
 def planes_of(path: Path) -> Array:
-    """[channel, y, x], with the brightest value at 1."""
-    return np.moveaxis(SceneSettings(path=path).load(), -1, 0).astype(np.float32)
+    """[plane, y, x]: a picture's colours, a cube's bands or a stack's pages, within 0 to 1."""
+    stack = read_stack(path)
+    with naming(path):
+        planes = Layout.of(stack.array.shape, stack.channel_axis).stacked(stack.array)
+        planes = (np.abs(planes) if np.iscomplexobj(planes) else planes).reshape(-1, *planes.shape[2:]).astype(float)
+        if not np.isfinite(planes).all():
+            raise InputError("has values that aren't finite; fill them in, or leave the picture out")
+    planes -= min(0, planes.min())
+    return np.asarray(planes / (planes.max() or 1), np.float32)
 
 
 def views_of(paths: Sequence[Path], sizes: Sequence[float], count: int, seed: int) -> Array:
@@ -51,8 +59,8 @@ def _view(planes: Array, seed: int, number: int) -> Array:
     if around > room:
         around, angle = span, 0.0
     top, left = rng.integers(0, np.array(planes.shape[1:]) - around + 1)
-    window = np.tensordot(rng.dirichlet(np.ones(len(planes))), planes[:, top : top + around, left : left + around], 1)
-    picture = Image.fromarray(window.astype(np.float32)).rotate(math.degrees(angle), Image.Resampling.BICUBIC)
+    window = planes[rng.integers(len(planes)), top : top + around, left : left + around]
+    picture = Image.fromarray(window).rotate(math.degrees(angle), Image.Resampling.BICUBIC)
     margin = (around - span) // 2
     picture = picture.crop((margin, margin, margin + span, margin + span))
     method = _RESAMPLING[rng.integers(span < SIDE, len(_RESAMPLING))]

@@ -81,6 +81,11 @@ def test_where_the_network_is_unreliable_it_does_what_normal_does(name):
     np.testing.assert_array_equal(*(solved(data, effort) for effort in EFFORTS))
 
 
+def test_one_long_edge_is_no_pattern_that_repeats():
+    data = noisy(np.pad(0.3 + GREY / 4, [(0, 4), (0, 0)], constant_values=3))
+    assert np.std(solved(data, "best") - solved(data, "normal")) > 1e-3
+
+
 def test_a_labs_own_weights_are_used_on_black_too():
     data = LEFT_TO_NORMAL["counts of text"]()
     assert np.std(solved(data, "best", weights=SHIPPED) - solved(data, "normal")) > 0.05

@@ -7,6 +7,7 @@ from scipy.signal import correlate
 
 import recon
 from recon.priors.trained import prior, winograd
+from recon.priors.trained.layers import CpuLayers
 from recon.priors.trained.prior import Trained, layers_of
 from recon.priors.trained.weights import SHIPPED, read_weights, write_weights
 from scenarios.pictures import builtin
@@ -48,6 +49,12 @@ def test_tiles_leave_no_seam(rng, monkeypatch):
     whole = denoised(noisy, 0.1, 5)
     monkeypatch.setattr(prior, "_TILE", 80)
     assert 0 < np.abs(denoised(noisy, 0.1, 5) - whole).max() < 0.01  # a tenth of the noise
+
+
+def test_weights_gone_wild_cant_move_a_pixel_far(rng):
+    wild = CpuLayers({name: 3 * each for name, each in read_weights(SHIPPED).layers.items()})
+    noisy = rng.standard_normal((1, 1, 16, 16), np.float32)
+    assert np.abs(Trained(wild)(noisy, np.ones_like(noisy[0]), noisy, 0) - noisy).max() == pytest.approx(8, abs=0.01)
 
 
 def test_the_weights_are_small_and_say_how_they_were_made():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import recon
@@ -13,7 +14,7 @@ from scenarios.pictures import builtin
 torch = pytest.importorskip("torch")
 
 from scenarios.commands import training  # noqa: E402
-from scenarios.training import muon, trainer  # noqa: E402
+from scenarios.training import muon, trainer, views  # noqa: E402
 from scenarios.training.model import Model  # noqa: E402
 
 CPU = torch.device("cpu")
@@ -79,6 +80,17 @@ def test_a_run_that_is_stopped_and_resumed_ends_as_a_whole_one_does_and_has_lear
 )
 def test_bad_input_is_refused(arguments, words, folder, fewphoton):
     assert words in fewphoton("train", *arguments.split(), status=2)
+
+
+def test_only_earlier_weights_are_replaced(folder, fewphoton):
+    recon.write("m.h5", SinglePixelCamera().acquire(np.ones((8, 8))))
+    assert "holds no weights" in fewphoton("train", folder, "-o", "m.h5", status=2)
+
+
+def test_a_dark_subtracted_stack_gives_views_of_single_pages(tmp_path):
+    pages = np.float32([-1, 0, 1, 1, 3])[:, None, None] * np.ones((40, 50), np.float32)
+    tifffile.imwrite(path := tmp_path / "stack.tif", pages, photometric="minisblack")
+    assert set(views.views_of([path], [1], 30, 0)[:, 80, 80].tolist()) == {0, 0.25, 0.5, 1}
 
 
 def test_our_convolutions_gradients_are_pytorchs():

@@ -14,6 +14,7 @@ from recon.priors.trained.network import CELL, FEATURES, features_of, noise_in
 from recon.priors.trained.weights import SHIPPED, read_weights
 
 _TILE, _MARGIN = 512, 32  # pixels. Tiles bound the memory, and beyond the margin the network sees next to nothing
+_MOST_SIGMAS = 8  # no noise is greater, so no weights may change a pixel by more
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,10 @@ class Trained:
         """One channel, [frame, y, x], with the help of a stronger one that is clean already, or of zeros."""
         clean = np.empty_like(noisy)
         for frame, own in enumerate(noisy):
-            features = features_of(own, self.strength * np.sqrt(variance[frame]), leader[frame])
-            noise = _in_tiles(self.layers, [_turned(each, turn) for each in features])
-            clean[frame] = own - _turned_back(noise, turn)
+            sigma = self.strength * np.sqrt(variance[frame])
+            features = [_turned(each, turn) for each in features_of(own, sigma, leader[frame])]
+            noise = _turned_back(_in_tiles(self.layers, features), turn)
+            clean[frame] = own - np.clip(noise, -_MOST_SIGMAS * sigma, _MOST_SIGMAS * sigma)
         return clean
 
 

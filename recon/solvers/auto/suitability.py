@@ -12,7 +12,7 @@ from recon.measurement.basics import Array
 from recon.priors.nonlocal_filter.matching import PATCH
 from recon.solvers.auto.black import has_black
 
-_REPEATS = 0.6  # the correlation of a picture's edges with themselves, a patch or more away
+_REPEATS = 0.5  # the correlation of a picture's edges with themselves, a patch or more away
 _MOST_SIDE = 512  # pixels that are looked at for it, about the centre
 
 
@@ -25,7 +25,10 @@ def _repetition(estimate: Array) -> float:
     rows, columns = (slice(max(0, (side - _MOST_SIDE) // 2), (side + _MOST_SIDE) // 2) for side in estimate.shape[-2:])
     picture = estimate[..., rows, columns].real.astype(float)
     picture = picture.reshape(-1, *picture.shape[-2:]).mean(axis=0)
-    power = sum(np.abs(np.fft.rfft2(np.diff(picture, 1, axis, picture.take([0], axis)))) ** 2 for axis in (0, 1))
-    correlation = np.abs(np.fft.irfft2(power, picture.shape))
-    down, across = (np.minimum(np.arange(side), side - np.arange(side)) for side in picture.shape)
-    return float(correlation.max(where=np.maximum.outer(down, across) >= PATCH, initial=0) / (correlation[0, 0] or 1))
+    repeated = total = 0.0
+    for lines in (picture, picture.T):  # across each edge only, since one long edge repeats itself along its length
+        power = np.abs(np.fft.rfft(np.diff(lines, prepend=lines[:, :1]))) ** 2
+        correlation = np.abs(np.fft.irfft(power.sum(axis=0), lines.shape[1]))
+        repeated += correlation[PATCH : len(correlation) // 2 + 1].max(initial=0)
+        total += correlation[0]
+    return repeated / (total or 1)
