@@ -20,7 +20,7 @@ from mri_sim import CpmgScanner, phantom
 from scenarios.pictures import squared
 
 EFFORTS = ("normal", "best")
-SIDE = 192
+SIDE = 160
 
 
 def photographed(camera, scene):
@@ -84,7 +84,7 @@ def _on_a_target(seed):
     return name, best - normal, *light, *(covered(each, scene)[1] for each in estimates)
 
 
-def lab(count=90):
+def lab(count=72):
     header("Scene", "Cases", "Mean gain", "Least", "Light off by 1 %: `normal`, `best`", "Objects within 90 % bars")
     for name, values in in_groups(_on_a_target, count):
         off = ", ".join(map(str, np.sum(values[:, 1:3] > 0.01, axis=0)))

@@ -30,7 +30,6 @@ KINDS = {
     "sensor": (GREY, BlockSensor().acquire),
     "counts": (30 * GREY, lambda truth: np.random.default_rng(0).poisson(truth)),
     "colour": (COLOUR, noisy),
-    "cube": (COLOUR @ SPECTRA, noisy),
 }
 
 
@@ -70,6 +69,7 @@ LEFT_TO_NORMAL = {
     "beads": lambda: SinglePixelCamera(photons_per_pixel=1e5).acquire(builtin("beads", 32)),
     "a checkerboard on grey": lambda: noisy(0.5 + builtin("checkerboard", 48)),
     "counts of text": lambda: np.random.default_rng(0).poisson(30 * builtin("text", 48)),
+    "a cube": lambda: noisy(COLOUR[:32, :32] @ SPECTRA),
     "a series": lambda: noisy(np.stack([GREY[:32, :32, None]] * 3)),
     "a scan": lambda: CpmgScanner(echoes=4, acceleration=2).acquire(phantom("cord", 32)),
 }
@@ -89,6 +89,11 @@ def test_one_long_edge_is_no_pattern_that_repeats():
 def test_a_labs_own_weights_are_used_on_black_too():
     data = LEFT_TO_NORMAL["counts of text"]()
     assert np.std(solved(data, "best", weights=SHIPPED) - solved(data, "normal")) > 0.05
+
+
+def test_a_labs_own_weights_are_used_on_cubes_too():
+    data = noisy(truth := COLOUR @ SPECTRA)
+    assert psnr(solved(data, "best", weights=SHIPPED), truth) > psnr(solved(data, "normal"), truth) + 0.15
 
 
 def test_it_needs_no_pytorch(python):

@@ -16,6 +16,7 @@ from recon.solvers.options import Options
 from recon.solvers.terms.data_steps import WhiteNoise
 from recon.stacks.components import principal_components
 from recon.stacks.echo_detail import missing_decays, restore_detail, wanted_detail
+from recon.stacks.noise.model import FEW_CHANNELS
 
 _PIECE_PIXELS = 2**13
 _SAMPLED_VALUES = 2**18
@@ -114,8 +115,9 @@ def iterate(options: Options, term_of: Callable[[slice], DataTerm], start: Array
 
 
 def _may_refine(stack: Array, options: Options) -> bool:
-    """In a series or a volume, the other frames tell more than the network knows."""
-    return options.effort == "best" and stack.shape[1] == 1
+    """A series' other frames tell more than the network knows. So do a smooth cube's bands, with the weights that ship."""
+    has_few_channels = len(stack) <= FEW_CHANNELS or options.weights is not None
+    return options.effort == "best" and stack.shape[1] == 1 and has_few_channels
 
 
 def _with_trained(clean: Array, noisy: Array, options: Options) -> None:
