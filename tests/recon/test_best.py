@@ -9,6 +9,7 @@ from mri_sim import CpmgScanner, phantom
 from recon.measurement import GaussianNoise, Measurement
 from recon.metrics import psnr
 from recon.priors.trained.weights import SHIPPED
+from recon.solvers.auto import refining
 from scenarios.pictures import builtin
 
 COLOUR = builtin("astronaut", 200)[10:74, 56:120] / 255
@@ -79,6 +80,14 @@ LEFT_TO_NORMAL = {
 def test_where_the_network_is_unreliable_it_does_what_normal_does(name):
     data = LEFT_TO_NORMAL[name]()
     np.testing.assert_array_equal(*(solved(data, effort) for effort in EFFORTS))
+
+
+def test_fine_stripes_keep_the_untrained_result_where_a_second_run_has_lost_them():
+    stripes = np.float32(0.1 * np.sin(1.8 * np.arange(64)) * (np.arange(64) < 24)[:, None])
+    scene = np.float32(np.hypot(*np.indices((64, 64)) - 64) < 20)[None, None]
+    kept = refining._kept(scene + stripes, scene)[0]
+    assert kept[:20].min() == 1
+    assert kept[46:, 46:].max() < 0.3
 
 
 def test_one_long_edge_is_no_pattern_that_repeats():
