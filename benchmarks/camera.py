@@ -1,4 +1,4 @@
-"""`auto` at each effort, beside total variation tuned against the truth and, with --bm3d, ADMM around bm3d."""
+"""`auto` at its untrained efforts, beside total variation tuned against the truth and, with --bm3d, ADMM around bm3d."""
 
 import argparse
 import tempfile
@@ -17,7 +17,7 @@ CASES = [
     (0.5, 1e4, 0.06, 12),
     (0.25, 1e5, 0.03, 16),
 ]  # ratio, photons; bm3d's last sigma and calls
-EFFORTS = ("fast", "normal", "best")
+EFFORTS = ("fast", "normal")
 
 
 class Admm:

@@ -112,9 +112,9 @@ def block_scores(data, matrix, effort, sigma):
 
 def set11(data, *efforts):
     matrices = np.load(Path(data, "set11/phi_33x33.npz"))
-    header("Ratio", "Effort", "Told that there is no noise", "Not told")
+    header("Ratio", "Effort", "Told that there is no noise")
     for (key, ratio), effort in itertools.product({"phi25": "25 %", "phi10": "10 %"}.items(), efforts or ["best"]):
-        row(ratio, effort, *(block_scores(data, matrices[key], effort, sigma) for sigma in (0, None)))
+        row(ratio, effort, block_scores(data, matrices[key], effort, 0))
 
 
 def cube(data):

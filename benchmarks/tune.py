@@ -112,7 +112,7 @@ def main():
     import cma
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("effort", choices=EFFORTS)
+    parser.add_argument("effort", choices=["fast", "normal"])
     parser.add_argument("--generations", type=int, default=15)
     options = parser.parse_args()
     effort = EFFORTS[options.effort]
