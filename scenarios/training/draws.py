@@ -1,6 +1,7 @@
 """Random tensors on the training device, and the noisy scenes that are made with them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recon.measurement.basics import smoothed, stream, stream_key
+from recon.measurement.basics import Array, smoothed, stream, stream_key
 
 SIDE = 96
 _SPLICED = 0.15  # of the scenes show a second view through a random opening, which makes new edges
@@ -44,14 +45,14 @@ class Draws:
 
 
 @cache
-def _box(window: int, device: torch.device) -> Tensor:
-    return torch.tensor(smoothed(np.eye(SIDE)[..., None], window)[..., 0], dtype=torch.float32, device=device)
+def _matrix(smooth: Callable[..., Array], arguments: tuple[int, ...], side: int, device: torch.device) -> Tensor:
+    return torch.tensor(smooth(np.eye(side)[..., None], *arguments)[..., 0], dtype=torch.float32, device=device)
 
 
-def local_mean(images: Tensor, window: int) -> Tensor:
-    """`smoothed`, for tensors."""
-    box = _box(window, images.device)
-    return box.T @ images @ box
+def filtered(smooth: Callable[..., Array], images: Tensor, *arguments: int) -> Tensor:
+    """Apply one of our NumPy filters to tensors [scene, y, x]. It must be linear, and the same along each axis."""
+    rows, columns = (_matrix(smooth, arguments, side, images.device) for side in images.shape[1:])
+    return rows.T @ images @ columns
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,9 @@ def draw_scenes(views: Tensor, count: int, draws: Draws) -> Scenes:
     followers = min(count // 2, int(count / 4 + draws.rng.random()))
     leaders = count - followers
     own, other = _crops(views, leaders, draws), _crops(views, leaders, draws)
-    edge = draws.field(leaders) + 0.3 * local_mean(draws.field(leaders) ** 2, 5) - draws.uniform(leaders, 0, 1.5)
+    edge = (
+        draws.field(leaders) + 0.3 * filtered(smoothed, draws.field(leaders) ** 2, 5) - draws.uniform(leaders, 0, 1.5)
+    )
     opening = (0.5 + edge * draws.uniform(leaders, 5, 25)).clamp(0, 1)
     truth = torch.lerp(own, other, opening * draws.chance(leaders, _SPLICED))
     truth = truth ** draws.log_uniform(leaders, 0.75, 1.4)
@@ -114,9 +117,9 @@ def _weaker_channel(leader: Tensor, opening: Tensor, views: Tensor, draws: Draws
     across the picture, and at edges that the leader may lack. Some channels also have detail of their own.
     """
     count = len(leader)
-    brightness = torch.lerp(leader, local_mean(leader, 5), draws.uniform(count))
+    brightness = torch.lerp(leader, filtered(smoothed, leader, 5), draws.uniform(count))
     hue = draws.uniform(count, 0, 2 * math.pi) + draws.log_uniform(count, 1, 12) * brightness
     hue = hue + draws.uniform(count) * draws.field(count) + 3 * draws.uniform(count) ** 2 * opening
-    shading = torch.lerp(leader, local_mean(leader, 3), draws.uniform(count) ** 2) + 0.2 * draws.uniform(count)
+    shading = torch.lerp(leader, filtered(smoothed, leader, 3), draws.uniform(count) ** 2) + 0.2 * draws.uniform(count)
     own = 1.5 * draws.uniform(count) ** 4 * _crops(views, count, draws)
     return draws.log_uniform(count, 0.03, 0.7) * (shading * hue.sin() + own)

@@ -1,7 +1,7 @@
 """The network in PyTorch."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch.nn.functional import conv2d, conv_transpose2d
 from recon.measurement.basics import Array, stream
 from recon.priors.trained import winograd
 from recon.priors.trained.network import features_of, local_level, noise_in, weight_shapes
+from scenarios.training.draws import filtered
 
 
 def first_weights(seed: int) -> dict[str, Array]:
@@ -22,16 +23,6 @@ def first_weights(seed: int) -> dict[str, Array]:
         gain = 0 if name == "last" else 0.3 if name.endswith("b") else 1
         layers[name] = (gain * rng.standard_normal(shape) / np.sqrt(np.prod(shape[1:]))).astype(np.float32)
     return layers
-
-
-@cache
-def _levelling(side: int, device: torch.device) -> Tensor:
-    return torch.tensor(local_level(np.eye(side)[..., None])[..., 0], dtype=torch.float32, device=device)
-
-
-def _level(images: Tensor) -> Tensor:
-    rows, columns = (_levelling(side, images.device) for side in images.shape[1:])
-    return rows.T @ images @ columns
 
 
 def _channels_last(maps: Tensor) -> Array:
@@ -92,5 +83,5 @@ class Model:
 
     def clean(self, noisy: Tensor, sigma: Tensor, leader: Tensor) -> Tensor:
         """Of pictures [scene, y, x]; `features_of` describes the arguments."""
-        features = [each.to(self._dtype) for each in features_of(noisy, sigma, leader, _level)]
+        features = [each.to(self._dtype) for each in features_of(noisy, sigma, leader, partial(filtered, local_level))]
         return noisy - noise_in(self, torch.stack(features, dim=3).permute(0, 3, 1, 2))[:, 0]
