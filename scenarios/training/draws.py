@@ -13,6 +13,7 @@ from recon.measurement.basics import Array, smoothed, stream, stream_key
 
 SIDE = 96
 _SPLICED = 0.15  # of the scenes show a second view through a random opening, which makes new edges
+_STRIPED = 0.12  # of the scenes. Photographs have too few fine stripes to teach the network that they aren't noise
 
 
 class Draws:
@@ -81,6 +82,7 @@ def draw_scenes(views: Tensor, count: int, draws: Draws) -> Scenes:
     opening = (0.5 + edge * draws.uniform(leaders, 5, 25)).clamp(0, 1)
     truth = torch.lerp(own, other, opening * draws.chance(leaders, _SPLICED))
     truth = truth ** draws.log_uniform(leaders, 0.75, 1.4)
+    truth = truth * (1 - _stripes(leaders, draws) * draws.chance(leaders, _STRIPED))
     weaker = _weaker_channel(truth[:followers], opening[:followers], views, draws) if followers else truth[:0]
     return Scenes(torch.cat([torch.where(draws.chance(leaders, 0.2), 1 - truth, truth), weaker]), followers)
 
@@ -110,6 +112,19 @@ def _crops(views: Tensor, count: int, draws: Draws) -> Tensor:
     )
     crops = views[draws.index(count, len(views)), rows.mT, columns].float()
     return torch.where(draws.chance(count, 0.5), crops, crops.mT)
+
+
+def _stripes(count: int, draws: Draws) -> Tensor:
+    """From 0 to 1: patches of bent stripes, as on cloth. Some are crossed by others, and some have sharp sides."""
+    steps = torch.arange(SIDE, device=draws.device)
+    waves = []
+    for _ in range(2):
+        angle, period = draws.uniform(count, 0, math.pi), draws.log_uniform(count, 2.2, 12)
+        along = steps * angle.cos() + steps[:, None] * angle.sin() + 8 * draws.uniform(count) ** 2 * draws.field(count)
+        waves.append((draws.log_uniform(count, 0.5, 2) * (2 * math.pi * along / period).sin()).tanh())
+    wave = torch.lerp(*waves, 0.5 * draws.chance(count, 0.3))
+    patches = (draws.field(count) * draws.log_uniform(count, 2, 30) + draws.uniform(count, -1, 3)).clamp(0, 1)
+    return draws.log_uniform(count, 0.15, 0.9) * patches * (1 + wave) / 2
 
 
 def _weaker_channel(leader: Tensor, opening: Tensor, views: Tensor, draws: Draws) -> Tensor:
