@@ -11,7 +11,8 @@ from scenarios.training import muon
 from scenarios.training.draws import Draws, draw_scenes, with_noise
 from scenarios.training.model import Model
 
-_RATE, _FINE_TUNING_RATE = 2e-3, 4e-4
+_RATE = 2e-3
+_FINE_TUNING_RATE = 6e-5  # times the cube root of the steps, since a longer run has time to recover from larger ones
 _WARM_UP = 0.02  # of the steps
 _STEADY = 0.25  # until this share of the steps; then the rate falls to 0
 _TEST_STEPS, _TEST_BATCH = 8, 8
@@ -70,7 +71,8 @@ class Trainer:
     @_one_thread()
     def step(self, views: Tensor, batch: int, seed: int, step: int, steps: int, is_new: bool) -> None:
         done = (step + 0.5) / steps
-        rate = (_RATE if is_new else _FINE_TUNING_RATE) * min(done / _WARM_UP, 1, (1 - done) / (1 - _STEADY))
+        peak = _RATE if is_new else min(_RATE, _FINE_TUNING_RATE * steps ** (1 / 3))
+        rate = peak * min(done / _WARM_UP, 1, (1 - done) / (1 - _STEADY))
         loss = errors_db(Model(self._layers), views, batch, Draws(self._device, seed, step)).mean()
         gradients = torch.autograd.grad(loss, list(self._layers.values()))
         size = torch.nn.utils.get_total_norm(gradients)  # evened out, so that no rare batch rules the momentum
