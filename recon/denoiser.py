@@ -61,7 +61,7 @@ def denoise(
     known = {key: options.pop(key) for key in NoiseOptions.model_fields if key in options}
     settings = check_options([name], options | {"effort": effort})
     check_weights(settings)
-    run = bound(name, settings)
+    run = bound(name, settings.iterated())
     if isinstance(stack, Measurement):
         stack, channel_axis, stated = noisy_image(stack)
         known = with_stated(known, stated)

@@ -37,6 +37,7 @@ class Estimate:
         findings: The faults that were found and undone. `findings.mends` names them.
         sigma: Like `image`, each value's standard deviation, if `uncertainty` was asked for.
         encoded: The image as `operator` takes it, if a scan's `image` is cropped, interpolated or transposed from that.
+        number: With `timestamp_ns`, the frame's own, as the camera counted. Of several frames, the last one's.
     """
 
     image: Array
@@ -46,6 +47,8 @@ class Estimate:
     findings: Findings = field(default_factory=Findings)
     sigma: Array | None = None
     encoded: Array | None = None
+    number: int = 0
+    timestamp_ns: int = 0
 
     @property
     def source_levels(self) -> Array | None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
@@ -13,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 from recon.diagnosis.information import lack_of
 from recon.estimate import Estimate, as_image
 from recon.measurement import FourierOperator, Frame, InputError, Measurement, Operator, Setup
-from recon.measurement.basics import Progress, ticker, unknown_name
+from recon.measurement.basics import Progress, Tick, ticker, unknown_name, unreported
 from recon.solvers import needs
 from recon.solvers.options import Options
 
@@ -33,8 +34,10 @@ _LEARNED = (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
 LEARNERS = ("poisson-dl", "joint-dl", "ksvd")  # of dictionaries
 _DENOISER = "denoisers:solve"
 _SCANS = "scans:solve"
+_CAMERAS = "auto.cameras:solve"
+_Pairs = Iterator[tuple[Frame, Estimate]]
 METHODS = {
-    "auto": _Method("auto.cameras:solve", options=("mend", "neighbours", "weights"), undoes_blur=True),
+    "auto": _Method(_CAMERAS, options=("mend", "neighbours", "weights"), undoes_blur=True),
     "linear": _Method("linear:solve"),
     "poisson-dl": _Method("published.poisson_dl:solve", needs.counted_patches, _LEARNED),
     "spiral-dct": _Method("published.spiral:solve_dct", needs.counted_patches, _SPARSE),
@@ -90,48 +93,60 @@ def check_fit(method: str, measurement: Measurement) -> None:
 
 
 def solve_frames(
-    measurement: Measurement,
+    frames: Measurement | Iterable[Frame],
     method: str,
     options: Options,
     progress: Progress | None,
     uncertainty: bool = False,
     quiet: bool = False,
 ) -> Iterator[Estimate]:
-    """Run a solver whose name and options have been checked. A frame with no information comes back as NaN."""
+    """Run a solver whose name and options have been checked. A frame with no information comes back as NaN.
+
+    Frames that aren't gathered in a measurement are solved one at a time, each before the next is asked for.
+    """
+    check_weights(options)
+    if isinstance(frames, Measurement):
+        _check_solvable(frames, uncertainty)
+        pairs = _solved(frames, method, options, progress)
+    else:
+        pairs = _arriving(frames, method, options, unreported)
+    is_single = isinstance(frames, Measurement) and len(frames) == 1
+    return _finished(pairs, method, options, uncertainty, quiet, is_single)
+
+
+def _check_solvable(measurement: Measurement, uncertainty: bool) -> None:
     if uncertainty and (measurement.operator.is_volume or _is_from_a_console(measurement)):
         raise InputError("of a scan, error bars need 2-D k-space; fit gives each map's standard deviation in any case")
-    check_weights(options)
     for frame in measurement:
         if not (lack := lack_of(frame)) or not lack.is_total:
-            break
-    else:
-        raise InputError(f"there is nothing to reconstruct: {lack and lack.reason}")
-    estimates = _solved(measurement, method, options, progress)
+            return
+    raise InputError(f"there is nothing to reconstruct: {lack and lack.reason}")
 
+
+def _finished(
+    pairs: _Pairs, method: str, options: Options, uncertainty: bool, quiet: bool, is_single: bool
+) -> Iterator[Estimate]:
     plain = options.model_copy(update={"mend": False})  # for readings that we have drawn ourselves
+    told = {False, True} if quiet else set()
+    is_silent = quiet or method != "auto" or not options.mend
+    for index, (frame, estimate) in enumerate(pairs):
+        lack = lack_of(frame)
+        if lack and lack.is_total not in told:
+            told.add(lack.is_total)
+            fate = " Frames like it are NaN." if lack.is_total else ""
+            logging.getLogger("fewphoton").warning(f"In frame {index}, {lack.reason}.{fate}")
+        if not (is_silent or lack or "affine" in frame.setup.settings):
+            is_silent = _say_what_is_amiss(index, frame, estimate, is_single)
+        if lack and lack.is_total:
+            unknown = np.full_like(estimate.image, np.nan)
+            estimate = replace(estimate, image=unknown, sigma=unknown.real if uncertainty else None)
+        elif uncertainty:
+            from recon.uncertainty import uncertainty as error_bars
 
-    def finished() -> Iterator[Estimate]:
-        told = {False, True} if quiet else set()
-        has_spoken = False
-        for index, (frame, estimate) in enumerate(zip(measurement, estimates, strict=True)):
-            lack = lack_of(frame)
-            if lack and lack.is_total not in told:
-                told.add(lack.is_total)
-                fate = " Frames like it are NaN." if lack.is_total else ""
-                logging.getLogger("fewphoton").warning(f"In frame {index}, {lack.reason}.{fate}")
-            if method == "auto" and options.mend and not (quiet or measurement.is_placed or has_spoken or lack):
-                has_spoken = _say_what_is_amiss(index, frame, estimate, len(measurement))
-            if lack and lack.is_total:
-                unknown = np.full_like(estimate.image, np.nan)
-                estimate = replace(estimate, image=unknown, sigma=unknown.real if uncertainty else None)
-            elif uncertainty:
-                from recon.uncertainty import uncertainty as error_bars
-
-                sigma = error_bars(frame, estimate, lambda drawn: next(_solved(drawn, method, plain, None)))
-                estimate = replace(estimate, sigma=sigma)
-            yield _as_shown(estimate, frame.setup.operator)
-
-    return finished()
+            sigma = error_bars(frame, estimate, lambda drawn: next(_solved(drawn, method, plain, None))[1])
+            estimate = replace(estimate, sigma=sigma)
+        estimate = replace(estimate, number=frame.number, timestamp_ns=frame.timestamp_ns)
+        yield _as_shown(estimate, frame.setup.operator)
 
 
 def _is_from_a_console(measurement: Measurement) -> bool:
@@ -147,7 +162,7 @@ def _as_shown(estimate: Estimate, operator: Operator) -> Estimate:
     return replace(estimate, image=as_image(shown), sigma=sigma, encoded=estimate.image)
 
 
-def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, count: int) -> bool:
+def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, is_single: bool) -> bool:
     """Returns whether there was anything to say. The order of the readings is checked in the first frame alone."""
     if (index and not estimate.findings.mends) or isinstance(frame.setup.operator, FourierOperator):
         return False
@@ -158,31 +173,67 @@ def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, count: int)
     misfit = facts.get("fits_patterns", True) and misfit_warning(frame, estimate)
     warnings = facts["warnings"] + ([misfit] if misfit else [])
     for warning in warnings:
-        logging.getLogger("fewphoton").warning(f"Frame {index}, and maybe others. " * (count > 1) + warning)
+        logging.getLogger("fewphoton").warning(f"Frame {index}, and maybe others. " * (not is_single) + warning)
     return bool(warnings)
 
 
-def _solved(measurement: Measurement, method: str, options: Options, progress: Progress | None) -> Iterator[Estimate]:
+def _solver_for(measurement: Measurement, method: str) -> str:
+    if isinstance(measurement.operator, FourierOperator):
+        solver = _SCANS
+    else:
+        solver = _DENOISER if method == "auto" and _is_from_a_console(measurement) else METHODS[method].solver
+    is_correlated = method == "auto" and measurement.noise.spectrum is not None and needs.has_all_readings(measurement)
+    return "denoisers:solve_correlated" if is_correlated else solver
+
+
+def _solved(measurement: Measurement, method: str, options: Options, progress: Progress | None) -> _Pairs:
     if not METHODS[method].undoes_blur and (plain := measurement.unblurred()) is not measurement:
-        pairs = zip(_solved(plain, method, options, progress), plain, strict=True)
-        return (replace(estimate, operator=frame.setup.operator) for estimate, frame in pairs)
+        pairs = zip(measurement, _solved(plain, method, options, progress), strict=True)
+        return ((frame, replace(estimate, operator=own.setup.operator)) for frame, (own, estimate) in pairs)
     check_fit(method, measurement)
-    solver = _SCANS if isinstance(measurement.operator, FourierOperator) else METHODS[method].solver
-    if method == "auto" and measurement.noise.spectrum is not None and needs.has_all_readings(measurement):
-        solver = "denoisers:solve_correlated"
-    elif method == "auto" and _is_from_a_console(measurement):
-        solver = _DENOISER
+    solver = _solver_for(measurement, method)
+    tick = ticker(progress, method, len(measurement))
+    if solver == _CAMERAS and options.effort == "live":
+        return _arriving(measurement, method, options, tick)
     solve = resolve_name(f"recon.solvers.{solver}")
     if solver in (_DENOISER, _SCANS):  # each serves several methods
         solve = partial(solve, method)
-    return _with_one_blas_thread(solve(measurement, ticker(progress, method, len(measurement)), options))
+    return zip(measurement, _with_one_blas_thread(solve(measurement, tick, options.iterated())), strict=True)
+
+
+def _arriving(frames: Iterable[Frame], method: str, options: Options, tick: Tick) -> _Pairs:
+    from recon.solvers.live.stream import LiveSolver
+
+    live, pools = LiveSolver(options.mend), ThreadpoolController()
+    is_live: bool | None = None
+    for done, frame in enumerate(frames, 1):
+        if not isinstance(frame, Frame):
+            raise InputError(f"give a measurement, or a camera's frames, not {type(frame).__name__}")
+        if is_live is None:
+            is_live = options.effort == "live" and _solver_for(Measurement.of([frame]), method) == _CAMERAS
+        with _one_thread(pools):
+            estimate = live(frame) if is_live else next(_solved(Measurement.of([frame]), method, options, None))[1]
+        tick(done)
+        yield frame, estimate
+
+
+@contextmanager
+def _one_thread(pools: ThreadpoolController) -> Iterator[None]:
+    """The solvers bring their own threads. BLAS's would spin against them, and round differently by thread count."""
+    counts = [(pool, pool.num_threads) for pool in pools.lib_controllers if pool.user_api == "blas"]
+    for pool, _ in counts:  # `pools.limit` would take a twentieth of a live frame's time
+        pool.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for pool, count in counts:
+            pool.set_num_threads(count)
 
 
 def _with_one_blas_thread(estimates: Iterator[Estimate]) -> Iterator[Estimate]:
-    """The solvers bring their own threads. BLAS's would spin against them, and round differently by thread count."""
     pools = ThreadpoolController()
     while True:
-        with pools.limit(limits=1, user_api="blas"):
+        with _one_thread(pools):
             estimate = next(estimates, None)
         if estimate is None:
             return
@@ -190,14 +241,17 @@ def _with_one_blas_thread(estimates: Iterator[Estimate]) -> Iterator[Estimate]:
 
 
 def reconstruct_frames(
-    measurement: Measurement,
+    measurement: Measurement | Iterable[Frame],
     method: str = "auto",
     effort: str = "normal",
     progress: Progress | None = None,
     uncertainty: bool = False,
     **options: Any,
 ) -> Iterator[Estimate]:
-    """Like `reconstruct`, but yield one frame at a time, in bounded memory."""
+    """Like `reconstruct`, but yield one frame at a time, in bounded memory.
+
+    It also takes frames as they arrive, such as `device.frames(100)`. Effort "live" keeps up with a camera.
+    """
     method = check_method(method)
     settings = check_options([method], options | {"effort": effort})
     return solve_frames(measurement, method, settings, progress, uncertainty)
@@ -215,7 +269,7 @@ def reconstruct(
 
     Args:
         method: One of `METHODS`; docs/methods.md describes them.
-        effort: "fast", "normal" or "best"; only `auto` has a use for it.
+        effort: "live", "fast", "normal" or "best"; only `auto` has a use for it.
         progress: Called with a step's name and the share of it that is done.
         uncertainty: Also find each value's standard deviation, `sigma`. That takes about three times as long.
         options: The other keys of a scenario's `[solver]` table, such as `penalty`.

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from recon.diagnosis import statistics
 from recon.diagnosis.findings import Findings, Readings
@@ -98,8 +97,8 @@ def _without_wild(
 ) -> tuple[Array, Array, Array]:
     """The residuals and the readings, once wild and missing ones are replaced by their fit; and which were wild."""
     _, count, functions = fit.responses.shape
-    limit = max(wild_from, -scipy.special.stdtrit(statistics.MEDIAN_EFFICIENCY * (count - functions), 1e-8))
-    alone = max(wild_from, -scipy.special.stdtrit(count - functions - 1, 1e-11))
+    limit = max(wild_from, statistics.student_limit(statistics.MEDIAN_EFFICIENCY * (count - functions), 1e-8))
+    alone = max(wild_from, statistics.student_limit(count - functions - 1, 1e-11))
     free = np.maximum(1 - fit.leverage, 0.05)
     mended = np.where(valid, signal, np.median(signal, axis=1, keepdims=True))
     wild = np.zeros_like(valid)
@@ -124,8 +123,7 @@ def _floor(ratios: Array, freedom: int) -> float | None:
     """The dispersion in the plainest blocks, if they are as alike as noise makes them. Texture would spread them."""
     if not len(ratios):
         return None
-    shares = np.array([0.15, 0.5])
-    low, middle = np.quantile(ratios, shares) / (scipy.special.chdtri(freedom, 1 - shares) / freedom)
+    low, middle = np.quantile(ratios, [0.15, 0.5]) / statistics.mean_square_at(np.array([-1.036, 0]), freedom)
     if len(ratios) < 32:
         low = middle = ratios.mean()
     is_like_noise = low < 1 or (len(ratios) >= 32 and middle < 1.2 * low)

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from recon.diagnosis import statistics
 from recon.diagnosis.findings import Findings, Readings, Throughput
 from recon.diagnosis.statistics import SIGNIFICANT, WILD, running_median, spread_of
 from recon.measurement import TransformOperator
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, smoothed
 from recon.measurement.operators.orders import fineness, frequencies
 
 _USUAL_CORNER = 0.1  # of the mean brightness: how much a corner changes from one octave to the next
@@ -111,7 +110,7 @@ def _plain_picture(operator: TransformOperator, swings: Array, light: float) -> 
 def _is_negative(picture: Array, where: Array | bool, mean: float, noise: float = 0.0) -> bool:
     """Whether these pixels' mean falls well below 0 in some part of the picture, which has this `noise` in each pixel."""
     window = max(2, min(picture.shape) // 4)
-    parts = (scipy.ndimage.uniform_filter(each * where, window) for each in (picture, np.ones(picture.shape)))
+    parts = (smoothed(each * where, window) for each in (picture, np.ones(picture.shape)))
     return bool(
         np.quantile(next(parts) / np.maximum(next(parts), 0.25), 0.02) < -0.1 * mean - SIGNIFICANT * noise / window
     )

@@ -1,8 +1,11 @@
 """Robust statistics with which faults are suspected. Their limits only save the time of a trial, which alone accepts a fault."""
 
+import math
+from statistics import NormalDist
+
 import numpy as np
 
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, Values
 
 SIGNIFICANT = 5.0  # standard errors
 WILD = 6.0  # standard deviations
@@ -19,6 +22,18 @@ _TERM_COST = 6.0  # in chi-square, that each further term of a regression must g
 def spread_of(values: Array, axis: int | None = None) -> Array:
     """A standard deviation about 0 that wild values don't move."""
     return np.asarray(_MEDIAN_TO_SIGMA * np.median(np.abs(values), axis=axis, keepdims=axis is not None))
+
+
+def student_limit(freedom: float, chance: float) -> float:
+    """What Student's t exceeds with this chance, by Wallace's approximation. In far tails it errs on the high side."""
+    normal = NormalDist().inv_cdf(chance) * (8 * freedom + 3) / (8 * freedom + 1)
+    return math.sqrt(freedom * math.expm1(min(normal**2 / freedom, 100)))
+
+
+def mean_square_at(sigmas: Values, freedom: float) -> Values:
+    """A quantile of the mean of this many squared normal values, by Wilson and Hilferty's approximation."""
+    spread = min(0.5, 2 / (9 * freedom))
+    return (1 - spread + sigmas * math.sqrt(spread)) ** 3
 
 
 def differs(ratio: float, samples: float) -> bool:

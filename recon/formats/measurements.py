@@ -7,15 +7,25 @@ from pathlib import Path
 import h5py
 
 from recon.formats.libraries import parsing
-from recon.formats.raw import bart, ismrmrd, siemens
-from recon.formats.scanners import consoles, paravision, parrec
 from recon.formats.suffixes import is_format
 from recon.measurement import Measurement
 from recon.measurement.io import hdf5, reader
+from recon.measurement.io.writer import FORMAT
+
+
+def _is_ours(path: Path) -> bool:
+    """Asked first, so that our own files wait for no scanner's reader to be imported."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with hdf5.opening(path, is_foreign=True) as file, hdf5.blaming(path):
+        return bool(hdf5.attributes(file).get("format") == FORMAT)
 
 
 def is_raw(path: Path) -> bool:
     """Whether a path leads to k-space in someone else's format."""
+    from recon.formats.raw import bart, ismrmrd, siemens
+    from recon.formats.scanners import paravision
+
     if paravision.raw_file(path) or bart.is_bart(path):
         return True
     if not path.is_file():
@@ -29,6 +39,10 @@ def is_raw(path: Path) -> bool:
 
 
 def is_from_a_scanner(path: Path) -> bool:
+    if _is_ours(path):
+        return False
+    from recon.formats.scanners import consoles, paravision
+
     if not (is_known := is_raw(path) or consoles.holds_images(path)):
         paravision.refuse_other_folders(path)
     return is_known
@@ -45,6 +59,11 @@ def holds_measurement(path: Path, key: str | None) -> bool:
 
 def files_of(path: Path) -> list[Path]:
     """Those that are read with it."""
+    if _is_ours(path):
+        return [path]
+    from recon.formats.raw import bart
+    from recon.formats.scanners import paravision, parrec
+
     if bart.is_bart(path):
         return bart.files_of(path)
     return parrec.files_of(path) if is_format(path, "parrec") else paravision.files_of(path) or [path]
@@ -54,8 +73,9 @@ def read(path: Path) -> Measurement:
     """Into memory. Of a folder that has both, the raw data are read and not the images."""
     if not is_from_a_scanner(path):
         return reader.read(path)
-    from recon.formats.raw import bruker
+    from recon.formats.raw import bart, bruker, ismrmrd, siemens
     from recon.formats.raw.assembly import assembled
+    from recon.formats.scanners import consoles, paravision
     from recon.formats.scanners.series import as_measurement
 
     with parsing(path):

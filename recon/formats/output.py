@@ -8,13 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from recon.formats import pictures
-from recon.formats.arrays import write_variables
 from recon.formats.stack import Stack
-from recon.formats.stacks import check_fits
 from recon.formats.suffixes import function_for, is_format
 from recon.measurement.basics import Array, InputError
 from recon.measurement.io.atomic import check_room
+
+
+def check_fits(path: Path, size: int) -> None:
+    """Refuse an array of this many bytes that the format or the disk can't hold."""
+    if is_format(path, "mat"):
+        from recon.formats.matlab import MAX_VARIABLE_BYTES
+
+        if size > MAX_VARIABLE_BYTES:
+            raise InputError(f"{path}: a .mat variable holds at most 2 GB, not {size / 1e9:.1f}; use .npy or .tif")
+    check_room(path, size)
 
 
 def check_output(path: Path, frames: int, shape: tuple[int, ...], copies: int = 1) -> None:
@@ -37,11 +44,15 @@ def write_frames(path: Path, frames: Iterable[Array], count: int = 1) -> None:
 
 
 def gather(path: Path, frames: Iterator[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    from recon.formats.arrays import write_variables
+
     array = np.reshape(list(frames), shape)
     write_variables(path, array, -1, Stack(array, "estimate", [], "estimate"))
 
 
 def show(path: Path, frames: Iterator[Array], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    from recon.formats import pictures
+
     (frame,) = frames
     levels = np.round(65535 * displayable(frame)).astype(np.uint16)
     pictures.write(path, levels, 2, Stack(levels, "estimate", []))

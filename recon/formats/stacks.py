@@ -9,6 +9,7 @@ import numpy as np
 from recon.formats import envi, pictures
 from recon.formats.arrays import read_array
 from recon.formats.libraries import parsing
+from recon.formats.output import check_fits
 from recon.formats.pictures import pictures_in
 from recon.formats.scanners import bids, consoles, dicom, nifti, paravision
 from recon.formats.scanners.folders import read_folder
@@ -116,16 +117,6 @@ def _read_bands(folder: Path, is_series: bool) -> Stack:
 
 def is_folder(output: Path) -> bool:
     return output.is_dir() or not output.suffix
-
-
-def check_fits(path: Path, size: int) -> None:
-    """Refuse an array of this many bytes that the format or the disk can't hold."""
-    if is_format(path, "mat"):
-        from recon.formats.matlab import MAX_VARIABLE_BYTES
-
-        if size > MAX_VARIABLE_BYTES:
-            raise InputError(f"{path}: a .mat variable holds at most 2 GB, not {size / 1e9:.1f}; use .npy or .tif")
-    check_room(path, size)
 
 
 def check_stack_output(path: Path, like: Stack) -> list[Path]:

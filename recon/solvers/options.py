@@ -7,12 +7,12 @@ from pydantic import BeforeValidator
 
 from recon.measurement.basics.settings import Count, Fraction, NonNegative, Settings, one_of, setting
 
-Effort = Annotated[str, one_of("effort", "fast", "normal", "best")]
+Effort = Annotated[str, one_of("effort", "live", "fast", "normal", "best")]
 _TextIsPath = BeforeValidator(lambda value: Path(value) if isinstance(value, str) else value)
 
 
 class Options(Settings):
-    effort: Effort = setting("normal", "`fast`, `normal` or `best`, for `auto`.")
+    effort: Effort = setting("normal", "`live`, `fast`, `normal` or `best`, for `auto`.")
     weights: Annotated[Path | None, _TextIsPath] = setting(
         None, "A file from `fewphoton train`, for `best` to use in place of the weights that ship."
     )
@@ -29,6 +29,10 @@ class Options(Settings):
     channels: Annotated[str, one_of("channels", "echoes", "coils")] = setting(
         "echoes", "What `joint-dl` and its baselines denoise together in k-space: `echoes` or `coils`."
     )
+
+    def iterated(self) -> Options:
+        """For a solver that has no effort `live`, where `fast` is the quickest."""
+        return self.model_copy(update={"effort": "fast"}) if self.effort == "live" else self
 
     def files(self) -> list[Path]:
         """Those that a solver will read."""

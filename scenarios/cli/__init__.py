@@ -17,6 +17,7 @@ _INTERRUPTED = 130  # Typer's status for Ctrl-C
 def main() -> None:
     """Run the command line. Bad input ends in one message and exit status 2."""
     gc.set_threshold(100_000)  # imports make many objects and no garbage; looking for it slows the start
+    sys.modules.setdefault("coverage", None)  # type: ignore[arg-type]  # numba would import it, and not use it
     logging.basicConfig(format="%(message)s", handlers=[logging.StreamHandler()])
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so no partial output stays
     sys.unraisablehook = _signal_again

@@ -29,7 +29,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask clus
 DENOISERS = "joint-dl, ksvd, kronecker or joint-wavelet"
 METHODS = f"auto, linear, poisson-dl, spiral-dct, spiral-haar, spiral-tv, {DENOISERS}"
 NOISES = "gaussian, poisson, poisson-gaussian, emccd, rician, chi or curve"
-EFFORTS = "fast|normal|best"
+EFFORTS = "live|fast|normal|best"
 _READINGS = "[block, measurement] or [measurement]: a text table, .npy, .npz, .mat or HDF5. Or an MRI scanner's data."
 _STACKS = "A picture, a TIFF, NumPy, MATLAB, HDF5, ENVI, NIfTI or PAR/REC file, or a folder of bands, DICOM, BIDS or Bruker images."
 _SERIES = "A measurement, a scanner's data, a NIfTI, MATLAB, NumPy or HDF5 file, a folder of DICOM or NIfTI, or a whole BIDS data set."
@@ -152,7 +152,7 @@ def denoise(
     stack: Annotated[Path, Argument(metavar="STACK", help=_STACKS)],
     output: Annotated[Path, out("Its suffix picks the format; none makes a folder.")],
     method: str = option("auto", "NAME", f"auto, {DENOISERS}."),
-    effort: str = option("normal", EFFORTS, "Time against quality. Only best is trained."),
+    effort: str = option("normal", EFFORTS.removeprefix("live|"), "Time against quality. Only best is trained."),
     weights: Weights = None,
     channel_axis: int | None = option(None, "N", "By default the last, unless the file says."),
     noise: str | None = option(None, "KIND", f"{NOISES}. Found from the data if not given."),

@@ -1,6 +1,7 @@
 """Arrays: their axes as users and as solvers see them, and small operations on them."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,25 @@ def narrowest(integers: Array) -> Array:
 
 def smoothed(image: Array, window: int) -> Array:
     """The mean over a square window, along the last two axes."""
-    from scipy.ndimage import uniform_filter
+    return image if window == 1 else over_windows(np.add, image, window) / window**2
 
-    return image if window == 1 else uniform_filter(image, window, axes=(-2, -1))
+
+def over_windows(combine: np.ufunc, image: Array, window: int) -> Array:
+    """The sum or the maximum of each square window, with the edges mirrored. Runs double in length, so wide windows are cheap.
+
+    SciPy's filters do the same, but take longer to import than a small picture takes to solve.
+    """
+    margins = window // 2, (window - 1) // 2
+    image = np.pad(image, [(0, 0)] * (image.ndim - 2) + [margins] * 2, "symmetric")
+    for _ in range(2):
+        runs, side, length, parts = image, image.shape[-2] - window + 1, 1, []
+        while length <= window:
+            if window & length:
+                parts.append(runs[..., window % length :, :][..., :side, :])
+            runs = combine(runs[..., :-length, :], runs[..., length:, :]) if 2 * length <= window else runs
+            length *= 2
+        image = reduce(combine, parts).swapaxes(-1, -2)
+    return image
 
 
 def slices(count: int, step: int) -> list[slice]:

@@ -11,18 +11,30 @@ from contextlib import suppress
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _JOBS_AHEAD = 4
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER = {"contract", "reassoc", "nsz", "arcp"}  # lets sums vectorise, and keeps NaN and infinity
 
 
+class _Cache(FunctionCache):
+    """Numba's own imports its whole compiler, and SciPy, before it loads anything. Compiled code needs only the runtime."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
     compiled: Any = numba.njit(**_OPTIONS, fastmath=_REORDER)(function)
     with suppress(RuntimeError):  # with no folder to write to, not even the user's, each run compiles
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Callable[..., Any], compiled)
 
 
@@ -73,3 +85,5 @@ class _CompileNotice(event.Listener):
 
 
 event.register("numba:compile", _CompileNotice())
+# Once it has freed a block this large, glibc keeps smaller ones for reuse, and so spares each array its page faults.
+np.empty(2**25 - 2**16, np.uint8)

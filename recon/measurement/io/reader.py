@@ -18,28 +18,40 @@ from recon.measurement.io.setups import load_setup
 from recon.measurement.io.writer import FORMAT, FORMAT_VERSION
 from recon.measurement.record import Measurement
 
+_READ_AHEAD_BYTES = 2**19  # a call into HDF5 costs as much as a small frame
 
-@dataclass(frozen=True)
+
+@dataclass
 class _OnDisk:
-    """A dataset that is read a frame at a time, and names its file when a checksum fails. Its readers share a frame."""
+    """A dataset that is read a frame, or a few small ones, at a time. It names its file when a checksum fails.
+
+    Its readers share a large frame while any of them holds it.
+    """
 
     path: PathLike
     dataset: h5py.Dataset
     _in_use: WeakValueDictionary[int, Array] = field(default_factory=WeakValueDictionary)
+    _latest: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.shape = self.dataset.shape
+        self._run = _READ_AHEAD_BYTES * self.shape[0] // (self.dataset.nbytes or 1) if len(self.shape) > 1 else None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.dataset, name)
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return int(self.shape[0])
 
     def __getitem__(self, index: Any) -> Array:
         with hdf5.blaming(self.path):
-            if not isinstance(index, int) or self.dataset.ndim < 2:
+            if not isinstance(index, int) or self._run is None:
                 return self.dataset[index]
-            if (frame := self._in_use.get(index)) is None:
-                frame = self._in_use[index] = self.dataset[index]
-            return frame
+            number, at = divmod(range(len(self))[index], length := self._run or 1)
+            if (frames := self._in_use.get(number)) is None:
+                frames = self._in_use[number] = self.dataset[number * length : (number + 1) * length]
+                self._latest = frames if self._run else None
+            return frames[at]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,28 +18,28 @@ class Grid:
     block: tuple[int, ...]
     stride: tuple[int, ...]
 
-    @property
+    @cached_property
     def counts(self) -> tuple[int, ...]:
         """Blocks down and across."""
         sides = zip(self.shape, self.block, self.stride, strict=True)
         return tuple(max(0, math.ceil((side - block) / stride)) + 1 for side, block, stride in sides)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.counts)
 
-    @property
+    @cached_property
     def pixels(self) -> int:
         """Pixels in one block."""
         return math.prod(self.block)
 
-    @property
+    @cached_property
     def cover(self) -> int:
         """The most blocks that cover one pixel."""
         sides = zip(self.block, self.stride, self.counts, strict=True)
         return math.prod(min(math.ceil(block / stride), count) for block, stride, count in sides)
 
-    @property
+    @cached_property
     def _padded(self) -> tuple[int, ...]:
         sides = zip(self.block, self.stride, self.counts, strict=True)
         return tuple((count - 1) * stride + block for block, stride, count in sides)
@@ -47,15 +48,20 @@ class Grid:
         """[channel, y, x] to a new array [channel, block, pixel]."""
         if self._padded != self.shape:
             image = np.pad(image, [(0, 0), *((0, more) for more in np.subtract(self._padded, self.shape))])
+        if self.stride == self.block:
+            (rows, columns), (height, width) = self.counts, self.block
+            return _swapped(image.reshape(-1, height, columns, width)).reshape(len(image), rows * columns, -1)
         windows = sliding_window_view(image, self.block, axis=(1, 2))[:, :: self.stride[0], :: self.stride[1]]
         return windows.copy().reshape(len(image), self.size, self.pixels)
 
     def paste(self, blocks: NDArray[Any]) -> NDArray[Any]:
         """The adjoint of `cut`: overlapping blocks add up. A last axis of length 1 stands for every pixel."""
         (rows, columns), (down, across) = self.counts, self.stride
-        blocks = np.broadcast_to(blocks, (len(blocks), self.size, self.pixels)).reshape(-1, rows, columns, *self.block)
+        if blocks.shape[1:] != (self.size, self.pixels):
+            blocks = np.broadcast_to(blocks, (len(blocks), self.size, self.pixels))
+        blocks = blocks.reshape(-1, rows, columns, *self.block)
         if self.stride == self.block:
-            image = blocks.swapaxes(2, 3).copy().reshape(-1, *self._padded)
+            image = _swapped(blocks.reshape(-1, columns, *self.block)).reshape(-1, *self._padded)
         else:
             image = np.zeros((len(blocks), *self._padded), blocks.dtype)
             for y, x in np.ndindex(*self.block):
@@ -65,3 +71,9 @@ class Grid:
     def average(self, blocks: NDArray[Any]) -> NDArray[Any]:
         """The image in which each pixel is the mean of the blocks that cover it."""
         return self.paste(blocks) / self.paste(np.ones((1, 1, 1), np.float32))
+
+
+def _swapped(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy with the middle two of four axes swapped. Each run along the last is moved as one item, which is faster."""
+    runs = np.ascontiguousarray(array).view(f"V{array.itemsize * array.shape[3]}")
+    return runs.swapaxes(1, 2).copy().view(array.dtype)

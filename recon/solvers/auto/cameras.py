@@ -7,7 +7,7 @@ strong to faint. Both ends of that schedule are measured from the readings.
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from recon.diagnosis.screening import find_faults
 from recon.estimate import Estimate, as_image
-from recon.measurement import GaussianNoise, Measurement
+from recon.measurement import Frame, GaussianNoise, Measurement
 from recon.measurement.basics import Array, Tick, part_of, smoothed
 from recon.priors.base import Prior
 from recon.priors.channels import InPrincipalComponents
@@ -44,38 +44,43 @@ def solve(measurement: Measurement, tick: Tick, options: Options) -> Iterator[Es
 
 
 def solve_with(measurement: Measurement, tick: Tick, effort: Effort, mend: bool = True) -> Iterator[Estimate]:
-    """Solve runs of frames together, so that patches match across them. With `follow`, track each from the last."""
-    done = 0
-    tracker = None
-    for run in _runs(measurement, effort, mend):
-        if tracker and (followed := tracker.follow(run[0])) is not None:
+    """In runs of nearly equal length."""
+    longest = max(1, min(effort.frames, _MOST_RUN_VALUES // math.prod(measurement.operator.shape)))
+    solver, frames = Solver(effort, mend), iter(measurement)
+    for numbers in np.array_split(np.arange(len(measurement)), math.ceil(len(measurement) / longest)):
+        run = list(itertools.islice(frames, len(numbers)))
+        estimates = solver(run, partial(part_of, tick, int(numbers[0]) / len(run), 1 / len(run)))
+        tick(int(numbers[-1]) + 1)
+        yield from estimates
+
+
+@dataclass
+class Solver:
+    """Solves a run of frames together, so that patches match across them. With `follow`, it tracks each from the last."""
+
+    effort: Effort
+    mend: bool
+    _tracker: Tracker | None = None
+
+    def __call__(self, frames: Sequence[Frame], tick: Tick) -> list[Estimate]:
+        run = [Likelihood(frame, find_faults(frame, predicted) if self.mend else None) for frame in frames]
+        unit = max(data.unit for data in run)
+        run = [data if data.unit == unit else Likelihood(data.frame, data.findings, unit) for data in run]
+        if self._tracker and (followed := self._tracker.follow(run[0])) is not None:
             images = [followed]
         elif all(data.is_scarce_raster for data in run):
-            images = _solve_scarce(run, effort, partial(part_of, tick, done / len(run), 1 / len(run)))
+            images = _solve_scarce(run, self.effort, tick)
         else:
-            can_follow = effort.follow and run[-1].noise.is_known
-            images = _solve_run(run, effort, partial(part_of, tick, done / len(run), 1 / len(run)))
-            images = [restored(data, image) for data, image in zip(run, images, strict=True)]
-            tracker = Tracker(run[-1], images[-1]) if can_follow else None
-        done += len(run)
-        tick(done)
-        for data, image in zip(run, images, strict=True):
-            scene = data.noise.corrected((data.with_light_kept(image) if data.is_light else image) * data.unit)
-            findings = data.findings if data.frame.setup.noise.is_known else data.findings.without("dispersion")
-            yield Estimate(as_image(scene), data.noise, findings=findings)
+            can_follow = self.effort.follow and run[-1].noise.is_known
+            images = list(map(restored, run, _solve_run(run, self.effort, tick), strict=True))
+            self._tracker = Tracker(run[-1], images[-1]) if can_follow else None
+        return list(map(_estimate, run, images, strict=True))
 
 
-def _runs(measurement: Measurement, effort: Effort, mend: bool) -> Iterator[list[Likelihood]]:
-    """The frames in runs of nearly equal length, each run in one unit, with their faults undone."""
-    longest = max(1, min(effort.frames, _MOST_RUN_VALUES // math.prod(measurement.operator.shape)))
-    frames = iter(measurement)
-    for numbers in np.array_split(np.arange(len(measurement)), math.ceil(len(measurement) / longest)):
-        run = [
-            Likelihood(frame, find_faults(frame, predicted) if mend else None)
-            for frame in itertools.islice(frames, len(numbers))
-        ]
-        unit = max(data.unit for data in run)
-        yield [data if data.unit == unit else Likelihood(data.frame, data.findings, unit) for data in run]
+def _estimate(data: Likelihood, image: Array) -> Estimate:
+    scene = data.noise.corrected((data.with_light_kept(image) if data.is_light else image) * data.unit)
+    findings = data.findings if data.frame.setup.noise.is_known else data.findings.without("dispersion")
+    return Estimate(as_image(scene), data.noise, findings=findings)
 
 
 def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]:

@@ -6,9 +6,9 @@ Both measures are maps. In a scene of a few bright spots, an average over the im
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.ndimage import maximum_filter
 
 from recon.measurement.basics import Array, smoothed, stream
+from recon.measurement.basics.arrays import over_windows
 from recon.solvers.admm import Stage
 from recon.solvers.auto.efforts import Effort
 from recon.solvers.terms.data_steps import DataStep
@@ -81,4 +81,4 @@ def stages(schedules: Sequence[Schedule], effort: Effort) -> Iterator[Stage]:
 
 def _peaks(image: Array, window: int) -> Array:
     """A smooth envelope over the image's maxima."""
-    return smoothed(maximum_filter(image, window), window)
+    return smoothed(over_windows(np.maximum, image, window), window)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from recon.diagnosis.statistics import mean_square_at
 from recon.measurement.basics import Array, Sides, Tick, part_of, slices, smoothed
 from recon.priors.channels import ChannelBasis, InPrincipalComponents
 from recon.priors.nonlocal_filter import NonLocal
@@ -157,9 +158,7 @@ def _keep_anomalies(rest: Array, freedom: int) -> None:
     tails = max(1.0, (kurtosis - 1) / _HEAVY_FROM)  # scarce photons' energy scatters as that of fewer normal values
 
     def beyond_chance(energy: Array, sigmas: float) -> Array:
-        """By Wilson and Hilferty's approximation of the chi-square distribution."""
-        spread = min(0.5, 2 * tails / (9 * freedom))
-        return energy > freedom * max(1.0, tails / freedom) * (1 - spread + sigmas * math.sqrt(spread)) ** 3
+        return energy > max(freedom, tails) * mean_square_at(sigmas, freedom / tails)
 
     alone, together = np.zeros(rest.shape[1:], np.float32), np.zeros(rest.shape[1:], np.float32)
     for plane in rest:

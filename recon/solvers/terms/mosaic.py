@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import convolve1d
 
 from recon.measurement.basics import Array
 from recon.solvers.admm import DataTerm
@@ -35,6 +34,8 @@ class Demosaicing:
 
 def _filled(plane: Array, filters: Array, taps: Array) -> Array:
     """Each colour's samples, spread by a filter that is blind to the mosaic's period."""
+    from scipy.ndimage import convolve1d
+
     spread = np.stack([filters * plane, filters]).astype(np.float32)
     for axis in (2, 3):
         spread = convolve1d(spread, taps, axis, mode="mirror")

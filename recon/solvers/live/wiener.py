@@ -1,0 +1,122 @@
+"""A block camera's data step for a Gaussian error, C A^T (A C A^T + noise)^-1, worked out once for its patterns.
+
+In the eigenvectors of A C A^T the inverse is a division. So each block can have its own noise and its own scale of C,
+and a change of light or of exposure needs no new work.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from recon.measurement.basics import Array
+from recon.measurement.compiled import kernel
+from recon.measurement.operators.grid import Grid
+
+_LEAST_NOISE = 1e-7  # of the largest eigenvalue: single precision's own
+_COLOUR = 0.12  # behind a mosaic, the variance of each colour's own part, over that of the brightness
+
+
+class Doubt(NamedTuple):
+    """What is wrong with the image before a step: an error whose correlation falls by e over `length_px`.
+
+    Attributes:
+        constant: The variance of an error in the whole block's level, over that of the other.
+        from_misfit: A block's variance is this share of what its misfit shows, and `from_last` of its last error.
+    """
+
+    length_px: float
+    constant: float
+    from_misfit: float
+    from_last: float
+
+
+@dataclass(frozen=True)
+class WienerStep:
+    """Arrays start [channel or 1, block or 1].
+
+    Attributes:
+        rotation: [measurement, component], the eigenvectors. `images` [component, pixel] is C A^T of each.
+        spectra: [3, component]: their eigenvalues, the noise that they get from the pixels, and their images' mean squares.
+    """
+
+    doubt: Doubt
+    grid: Grid
+    rotation: Array
+    images: Array
+    spectra: Array
+
+    @classmethod
+    def of(cls, patterns: Array, grid: Grid, is_mosaic: bool, doubt: Doubt) -> Self:
+        """`patterns` is [channel or 1, block or 1, measurement, pixel]. Behind a mosaic, the channels' readings add up."""
+        y, x = np.indices(grid.block, np.float32).reshape(2, -1)
+        covariance = np.exp(np.hypot(y[:, None] - y, x[:, None] - x) / -doubt.length_px) + doubt.constant
+        spread = np.tensordot(patterns, covariance / (1 + doubt.constant), 1)
+        if is_mosaic:
+            spread = (spread.sum(axis=0) + _COLOUR * spread) / (1 + _COLOUR)
+        summed = (0,) if is_mosaic else ()
+        values, vectors = np.linalg.eigh(np.sum(spread.astype(float) @ patterns.mT, summed, keepdims=True))
+        rotation = vectors.astype(np.float32)
+        images = rotation.mT @ spread
+        passed = np.sum((rotation.mT @ patterns) ** 2, (*summed, 3), keepdims=True)
+        squares = np.mean(images**2, (*summed, 3), keepdims=True)
+        values = np.maximum(values, 0) + _LEAST_NOISE * values[..., -1:] + 1e-12
+        spectra = np.stack([values, passed[..., 0], squares[..., 0]], axis=2, dtype=np.float32)
+        return cls(doubt, grid, rotation, images, spectra)
+
+    def change(self, misfit: Array, missing: Array | None, noise: Array, error: Array, factor: float) -> Array:
+        """What to add to the image, times `factor`.
+
+        Args:
+            misfit: [channel, block, measurement]. It is 0 at any readings that are `missing`.
+            noise: [2, channel, block], the variance of a reading and that of a pixel.
+            error: [channel, block], the image's mean squared error. It is updated.
+        """
+        components = _times(misfit, self.rotation)
+        gains = np.empty_like(components)
+        _find_gains(components, self.spectra, noise, self.doubt.from_misfit, self.doubt.from_last, error, gains)
+        if missing is not None:
+            self._leave_out(missing, components, gains)
+        gains *= factor
+        return self.grid.paste(_times(components * gains, self.images))
+
+    def _leave_out(self, missing: Array, components: Array, gains: Array) -> None:
+        """Give those readings the misfit that the others predict, which is the same as never having had them."""
+        blocks = np.nonzero(missing.any(axis=2))
+        missing = missing[blocks]
+        rows = np.argsort(~missing, axis=1, kind="stable")[:, : missing.sum(axis=1).max()]
+        rotation = np.broadcast_to(self.rotation, (*components.shape, components.shape[2]))
+        own = rotation[*(each[:, None] for each in blocks), rows] * np.take_along_axis(missing, rows, 1)[..., None]
+        weighted = own.astype(float) * gains[blocks][:, None]
+        filled = np.linalg.solve(
+            weighted @ own.mT + 1e-30 * np.eye(rows.shape[1]), weighted @ components[blocks][..., None]
+        )
+        components[blocks] -= (filled.mT @ own)[:, 0]
+
+
+def _times(rows: Array, matrices: Array) -> Array:
+    """Each block's row by its matrix."""
+    return rows @ matrices[:, 0] if matrices.shape[1] == 1 else np.vecmat(rows, matrices)
+
+
+@kernel
+def _find_gains(
+    components: Array, spectra: Array, noise: Array, from_misfit: float, from_last: float, error: Array, gains: Array
+) -> None:
+    """variance / (variance eigenvalue + noise). The last component is mostly the block's level, and says little of its detail."""
+    channels, blocks, count = components.shape
+    for channel in range(channels):
+        for block in range(blocks):
+            own = spectra[channel % len(spectra), block % spectra.shape[1]]
+            values, passed, squares, seen = own[0], own[1], own[2], components[channel, block]
+            of_reading, of_pixel, out = noise[0, channel, block], noise[1, channel, block], gains[channel, block]
+            excess = expected = explained = np.float32(0)
+            for at in range(np.uint64(count - 1)):
+                excess += seen[at] * seen[at] - of_reading - of_pixel * passed[at]
+                expected += values[at]
+            shown = max(excess, 0) / (expected + 1e-3 * values[count - 1] / count)
+            variance = np.float32(from_misfit * shown + from_last * error[channel, block] + 1e-12)
+            for at in range(count):
+                out[at] = variance / (variance * values[at] + of_reading + of_pixel * passed[at])
+                explained += out[at] * squares[at]
+            error[channel, block] = variance * max(1 - explained, 0)
