@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from recon.diagnosis.findings import Findings
 from recon.diagnosis.statistics import in_pairs
@@ -164,13 +163,15 @@ def _log_normal(errors: Array, variance: Array | float) -> Array:
 
 def _log_mixtures(errors: Array, variance: Array, shape: Array, counts: Array) -> Array:
     """The errors' log densities, with as much of the scene left unpredicted as suits those that count. That follows `shape`."""
+    from scipy.special import logsumexp
+
     shape = shape + 1e-3 * shape.mean()
     typical = float(np.median(errors**2 / shape)) / 0.45 if len(errors) else 0.0
     sizes = typical * np.array([0, *2.0 ** np.arange(-5, 4, 0.5)])
 
     def densities(size: float, spreads: Array, shares: Array) -> Array:
         return np.asarray(
-            scipy.special.logsumexp(_log_normal(errors, variance + size * spreads[:, None] * shape), 0, shares[:, None])
+            logsumexp(_log_normal(errors, variance + size * spreads[:, None] * shape), 0, shares[:, None])
         )
 
     tried = (densities(size, *mixture) for size in sizes for mixture in ((_SPREADS, _SHARES), (np.ones(1), np.ones(1))))

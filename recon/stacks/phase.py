@@ -1,7 +1,6 @@
 """The smooth phase that the channels of a complex stack share. Without it, the signal is nearly real and far simpler."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from recon.measurement.basics import Array
 
@@ -11,6 +10,8 @@ _FINE_FROM = 3.0  # standard deviations of the smoothed noise; a fainter signal 
 
 def shared_phase(stack: Array) -> Array:
     """Unit complex numbers, [frame, y, x], for a stack whose noise is 1. A global phase or a ramp passes into them."""
+    from scipy.ndimage import gaussian_filter
+
     pixels = stack.reshape(len(stack), -1)
     sampled = pixels[:, :: max(1, pixels.shape[1] // 2**16)]
     strongest = np.linalg.eigh(sampled @ sampled.conj().T)[1][:, -1]

@@ -123,6 +123,16 @@ def below(_typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def ones_where_below(_typing: Any, left: Any, right: Any) -> Any:
+    """1 in each lane in which `left < right`, and 0 in the others."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), _FLOATS([1.0] * LANES), _FLOATS(None))
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
 def transpose_tile(_typing: Any, source: Any, at: Any, stride: Any, target: Any, to: Any, target_stride: Any) -> Any:
     """Copy an 8 x 8 tile, transposed. Source and target may be the same tile."""
 

@@ -36,6 +36,7 @@ class NonLocal:
         rank_strength: The cut-off for squared singular values, as a share of the largest that noise gives in 32 patches.
         wiener_strength: The Wiener filter's noise variance, as a multiple of the true one.
         wiener_share: Of the result; 0 skips that filter.
+        drafts: Until the first of these iterations its groups are the smallest, and until the second it skips that filter.
         halvings: Coarser scales that are filtered too.
         coarse_share: How far a coarser scale's result replaces the finer one's low frequencies.
         coarse_strength: Multiplies the noise variance at each coarser scale.
@@ -51,6 +52,7 @@ class NonLocal:
     rank_strength: float = 1.0
     wiener_strength: float = 1.0
     wiener_share: float = 0.0
+    drafts: tuple[int, int] = (0, 0)
     halvings: int = 2
     coarse_share: float = 0.66
     coarse_strength: float = 0.88
@@ -61,7 +63,12 @@ class NonLocal:
     matched_stack: Floats | None = None
 
     def __call__(self, noisy: Floats, variance: Floats, guide: Floats, iteration: int) -> Floats:
-        return _denoise(noisy, variance, self.matched(noisy, guide), self, iteration)
+        return _denoise(noisy, variance, self.matched(noisy, guide), self._at(iteration), iteration)
+
+    def _at(self, iteration: int) -> NonLocal:
+        """A loop's late iterations mend what cheaper early ones have lost."""
+        members = (16,) if iteration < self.drafts[0] else self.members
+        return replace(self, members=members, wiener_share=self.wiener_share * (iteration >= self.drafts[1]))
 
     def matched(self, noisy: Floats, guide: Floats) -> Floats:
         """The stack in which patches are compared."""

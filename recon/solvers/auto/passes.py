@@ -1,6 +1,7 @@
 """One pass of `auto` over a run of a camera's frames: its schedules, its data term and its prior."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,7 +51,8 @@ def _cut_off(shape: tuple[int, ...]) -> Array:
 
 def prior_for(schedules: Sequence[Schedule]) -> Prior:
     """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
-    prior = InPrincipalComponents(schedules[0].effort.prior)
+    effort = schedules[0].effort
+    prior = InPrincipalComponents(replace(effort.prior, drafts=effort.drafts))
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return prior
     operator = schedules[0].data.operator

@@ -48,11 +48,11 @@ class Plan:
         return geometric(self.first, self.last, self.iterations, _STEP_SIZE)
 
 
-_PRIOR = NonLocal(members=(32,), step=7, rank_strength=0.8, wiener_strength=0.38, wiener_share=0.33, local_floor=0.35)
+_PRIOR = NonLocal(members=(32,), step=8, rank_strength=0.8, wiener_strength=0.38, wiener_share=0.33, local_floor=0.35)
 _PRIOR = replace(_PRIOR, coarse_share=0.55, coarse_strength=0.84)
 _PRIOR = replace(_PRIOR, frames_around=2, matched_channels=_GUIDES, matched_noise=1.35)
 PLANS = {
-    "fast": Plan(2, replace(_PRIOR, members=(16,), step=8, halvings=1), first=1.0, last=0.4),
+    "fast": Plan(2, replace(_PRIOR, members=(16,), halvings=1), first=1.0, last=0.4),
     "normal": Plan(4, _PRIOR),
     "best": Plan(4, _PRIOR),  # and then the trained prior
 }
