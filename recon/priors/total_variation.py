@@ -26,12 +26,23 @@ class TotalVariation:
         return clean
 
 
+@kernel
 def total_variation(image: Array) -> float:
     """Of [channel, y, x]: isotropic, joint over the channels, by forward differences that are 0 at the far edges."""
-    squares = np.zeros(image.shape[1:], image.dtype)
-    squares[:-1] += np.square(np.diff(image, axis=1)).sum(axis=0)
-    squares[:, :-1] += np.square(np.diff(image, axis=2)).sum(axis=0)
-    return float(np.sqrt(squares).sum(dtype=float))
+    channels, height, width = image.shape
+    squares, summed = np.empty(width, image.dtype), 0.0
+    for y in range(height):
+        squares.fill(0)
+        for channel in range(channels):
+            row, below = image[channel, y], image[channel, min(y + 1, height - 1)]
+            for x in range(np.uint64(width - 1)):
+                across = row[x + np.uint64(1)] - row[x]
+                squares[x] += across * across
+            for x in range(width):
+                squares[x] += (below[x] - row[x]) * (below[x] - row[x])
+        for x in range(width):
+            summed += np.sqrt(squares[x])
+    return summed
 
 
 def flat_non_negative(image: Array, weight: float, dual: Array, steps: int) -> Array:

@@ -49,7 +49,9 @@ def test_matching_pursuit_matches_scikit_learns(rng):
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     patches = rng.normal(size=(5, 64)).astype("f4")
     theirs = orthogonal_mp(atoms.T.astype(float), patches.T.astype(float), tol=15).T
-    np.testing.assert_allclose(sparse_codes(patches, atoms, atoms @ atoms.T, 15).toarray(), theirs, atol=1e-4)
+    np.testing.assert_allclose(
+        sparse_codes(patches, patches @ atoms.T, atoms @ atoms.T, 15).toarray(), theirs, atol=1e-4
+    )
 
 
 def test_auto_beats_every_other_method_and_each_beats_the_noise():

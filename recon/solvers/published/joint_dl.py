@@ -18,7 +18,9 @@ from recon.solvers.options import Options
 from recon.solvers.published.group_coding import PATCH, Totals, code_image
 
 _ITERATIONS = 20
-_STRIDE = 2  # the grid shifts with each iteration, so every patch takes part; stride 1 costs 4 times as much
+# Pixels between patches, in the last iterations and before them. The grid shifts each time, so every patch takes part.
+_STRIDE, _EARLY_STRIDE = 2, 5
+_LAST = 2
 _TOLERANCE = 0.12  # of the threshold: P3 stops when no row moves by more
 _BAND_ROWS = 16  # rows of patches in one thread's job
 _NOISY_SHARE = 0.1  # mu / (mu + 64): of the noisy image in P2's solution. Higher keeps noise; lower needs more atoms
@@ -35,12 +37,15 @@ def run(planes: Array, options: Options, tick: Tick) -> Learning:
     atoms = haar_and_dct(PATCH).astype(np.float32)
     iterations = options.iterations or _ITERATIONS
     objective = []
-    image, *_ = _code(noisy, atoms, penalty / 2 / share, 0)  # one pass, at the threshold that the problem amounts to
+    image, *_ = _code(
+        noisy, atoms, penalty / 2 / share, 0, _EARLY_STRIDE
+    )  # one pass, at the threshold that the problem amounts to
     for iteration in range(1, iterations + 1):
         image += share * (noisy - image)  # P2
         distance = float(np.sum(np.square(noisy - image), dtype=float))
         fidelity = PATCH**2 * share / (1 - share) * distance / noisy[..., 0].size
-        image, zz, zx, per_patch = _code(image, atoms, penalty / 2, iteration)  # P3
+        stride = _STRIDE if iteration > iterations - _LAST else _EARLY_STRIDE
+        image, zz, zx, per_patch = _code(image, atoms, penalty / 2, iteration, stride)  # P3
         _update_atoms(atoms, zz, zx)  # P1
         objective.append(fidelity + per_patch)
         tick(iteration / iterations)
@@ -49,10 +54,12 @@ def run(planes: Array, options: Options, tick: Tick) -> Learning:
     return Learning(atoms.reshape(-1, PATCH, PATCH, 1), np.array(objective), chosen)
 
 
-def _code(image: Array, atoms: Array, threshold: float, iteration: int) -> tuple[Array, Array, Array, float]:
+def _code(
+    image: Array, atoms: Array, threshold: float, iteration: int, stride: int
+) -> tuple[Array, Array, Array, float]:
     """Stream the patches through P3. Returns their average, P1's statistics Z Z^T and Z X^T, and the objective per patch."""
-    ys = patch_corners(image.shape[0], PATCH, _STRIDE, iteration)
-    xs = patch_corners(image.shape[1], PATCH, _STRIDE, iteration // 2)
+    ys = patch_corners(image.shape[0], PATCH, stride, iteration)
+    xs = patch_corners(image.shape[1], PATCH, stride, iteration // 2)
     bands = np.array_split(ys, math.ceil(len(ys) / _BAND_ROWS))
     sums = np.zeros_like(image)
     zz, zx = np.zeros((len(atoms),) * 2), np.zeros(atoms.shape)

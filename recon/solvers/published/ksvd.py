@@ -1,6 +1,7 @@
 """K-SVD denoising with one dictionary across the channels (Mairal, Elad and Sapiro, 2008), for noise of variance 1."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy.special import chdtri
 
 from recon.estimate import Learning
 from recon.measurement.basics import Array, Tick, part_of, stream
-from recon.measurement.compiled import in_threads, kernel
+from recon.measurement.compiled import helper, in_threads, kernel
+from recon.measurement.compiled.simd import below, load, splat, spread, store
 from recon.priors.transforms import dct_matrix, haar_and_dct, patch_corners
 from recon.solvers.options import Options
 
@@ -22,6 +24,33 @@ _MOST_ATOMS = 64  # for one patch
 _LEAST_USES = 20  # an atom fitted to fewer patches would learn their noise
 _UNEXPLAINED = 0.07  # the chance that noise alone exceeds the error at which coding stops
 _JOB_PATCHES = 512
+
+
+@dataclass
+class _Dictionary:
+    """It starts as a Kronecker product, which is 25 times quicker to apply, and few of its atoms ever change."""
+
+    spectral: Array
+    spatial: Array
+
+    def __post_init__(self) -> None:
+        self.atoms = np.kron(self.spectral, self.spatial)
+        self.gram = np.kron(self.spectral @ self.spectral.T, self.spatial @ self.spatial.T)
+        self._changed = np.arange(0)
+        self._own = self.atoms[self._changed]
+
+    def matches(self, patches: Array) -> Array:
+        """patches @ atoms.T"""
+        turned = self.spectral @ patches.reshape(len(patches), len(self.spectral), -1)
+        matches = (turned.reshape(-1, PATCH**2) @ self.spatial.T).reshape(len(patches), -1)
+        matches[:, self._changed] = patches @ self._own.T
+        return matches
+
+    def note_changes(self, which: Array) -> None:
+        self._changed = np.union1d(self._changed, which)
+        self._own = self.atoms[self._changed]
+        self.gram[which] = self.matches(self.atoms[which])
+        self.gram[:, which] = self.gram[which].T
 
 
 def run(planes: Array, options: Options, tick: Tick) -> Learning:
@@ -36,24 +65,23 @@ def _denoise(planes: Array, iterations: int, tick: Tick) -> Array:
     channels, height, width = planes.shape
     noisy = np.pad(planes, [(0, 0), (0, max(0, PATCH - height)), (0, max(0, PATCH - width))], "symmetric")
     windows = np.moveaxis(sliding_window_view(noisy, (PATCH, PATCH), axis=(1, 2)), 0, 2)
-    atoms = np.kron(dct_matrix(channels), haar_and_dct(PATCH)).astype(np.float32)
-    gram = atoms @ atoms.T
+    dictionary = _Dictionary(dct_matrix(channels).astype(np.float32), haar_and_dct(PATCH).astype(np.float32))
+    atoms = dictionary.atoms
     error = float(chdtri(atoms.shape[1], _UNEXPLAINED))
     places = math.prod(windows.shape[:2])
 
     def coded(corners: tuple[Array, ...]) -> tuple[Array, scipy.sparse.csr_array]:
         patches = windows[corners].reshape(len(corners[0]), -1)
-        return patches, sparse_codes(patches, atoms, gram, error)
+        return patches, sparse_codes(patches, dictionary.matches(patches), dictionary.gram, error)
 
     for iteration in range(iterations):
         picked = stream(0, "training patches", iteration).choice(places, min(places, _TRAINING_PATCHES), replace=False)
         parts = np.array_split(picked, math.ceil(len(picked) / _JOB_PATCHES))
         jobs = [np.unravel_index(part, windows.shape[:2]) for part in parts]
         patches, codes = zip(*in_threads(coded, jobs), strict=True)
-        uses = _update_atoms(atoms, np.concatenate(patches), scipy.sparse.vstack(codes).tocsc())
-        changed = uses >= _LEAST_USES
-        gram[changed] = atoms[changed] @ atoms.T
-        gram[:, changed] = gram[changed].T
+        uses = _update_atoms(atoms, np.concatenate(patches), scipy.sparse.vstack(codes, "csr"))
+        if len(changed := np.flatnonzero(uses >= _LEAST_USES)):
+            dictionary.note_changes(changed)
         tick(0.7 * (iteration + 1) / iterations)
 
     ys, xs = (patch_corners(side, PATCH, _STRIDE, 0) for side in noisy.shape[1:])
@@ -68,30 +96,94 @@ def _denoise(planes: Array, iterations: int, tick: Tick) -> Array:
     return np.moveaxis(atoms[np.argsort(-uses)[:256]].reshape(-1, channels, PATCH, PATCH), 1, -1)
 
 
-def _update_atoms(atoms: Array, patches: Array, codes: scipy.sparse.csc_array) -> Array:
-    """Refit each atom and its codes to the residual, by one power iteration in place of the SVD. Returns each one's uses."""
-    residuals = patches - codes @ atoms
-    uses = np.diff(codes.indptr)
+def _update_atoms(atoms: Array, patches: Array, codes: scipy.sparse.csr_array) -> Array:
+    """Refit each atom and its codes to the residual, which takes the place of `patches`. Returns each one's uses."""
+    _add_rows(-codes.data, codes.indices, codes.indptr, atoms, patches)
+    by_atom = codes.tocsc()
+    uses = np.diff(by_atom.indptr)
     for index in np.flatnonzero(uses >= _LEAST_USES):
-        span = slice(codes.indptr[index], codes.indptr[index + 1])
-        users, weights = codes.indices[span], codes.data[span]
-        old = atoms[index].copy()
-        own = residuals[users]
-        new = weights @ own + (weights @ weights) * old
-        atoms[index] = new / np.linalg.norm(new)
-        refitted = own @ atoms[index] + weights * (old @ atoms[index])
-        residuals[users] = own + np.stack([weights, -refitted], axis=1) @ np.stack([old, atoms[index]])
+        span = slice(by_atom.indptr[index], by_atom.indptr[index + 1])
+        _refit(atoms[index], by_atom.indices[span], by_atom.data[span], patches)
     return uses
 
 
-def sparse_codes(patches: Array, atoms: Array, gram: Array, error: float) -> scipy.sparse.csr_array:
-    """Orthogonal matching pursuit, until each patch's squared error is at most `error`."""
+@kernel
+def _add_rows(weights: Array, chosen: Array, starts: Array, atoms: Array, patches: Array) -> None:
+    """patches += codes @ atoms, for codes in compressed rows."""
+    for patch in range(len(patches)):
+        row = patches[patch]
+        for place in range(starts[patch], starts[patch + 1]):
+            weight, atom = weights[place], atoms[chosen[place]]
+            for at in range(len(row)):
+                row[at] += weight * atom[at]
+
+
+@kernel
+def _refit(atom: Array, users: Array, weights: Array, residuals: Array) -> None:
+    """By one power iteration, in place of the SVD."""
+    old = atom.copy()
+    energy = length = overlap = np.float32(0)
+    for weight in weights:
+        energy += weight * weight
+    for at in range(len(atom)):
+        atom[at] *= energy
+    for place in range(len(users)):
+        weight, row = weights[place], residuals[users[place]]
+        for at in range(len(atom)):
+            atom[at] += weight * row[at]
+    for at in range(len(atom)):
+        length += atom[at] * atom[at]
+    for at in range(len(atom)):
+        atom[at] /= np.sqrt(length)
+        overlap += atom[at] * old[at]
+    for place in range(len(users) - 1, -1, -1):  # the last rows are still in the cache
+        weight, row = weights[place], residuals[users[place]]
+        refitted = weight * overlap
+        for at in range(len(atom)):
+            refitted += row[at] * atom[at]
+        for at in range(len(atom)):
+            row[at] += weight * old[at] - refitted * atom[at]
+
+
+def sparse_codes(patches: Array, matches: Array, gram: Array, error: float) -> scipy.sparse.csr_array:
+    """Orthogonal matching pursuit, until each patch's squared error is at most `error`. It uses up `matches`, [patch, atom]."""
     chosen, weights = np.zeros((len(patches), _MOST_ATOMS), np.int32), np.zeros((len(patches), _MOST_ATOMS), np.float32)
-    _pursue(patches @ atoms.T, np.einsum("pv,pv->p", patches, patches, dtype=float), gram, error, chosen, weights)
+    _pursue(matches, np.einsum("pv,pv->p", patches, patches, dtype=float), gram, error, chosen, weights)
     starts = np.arange(len(patches) + 1) * _MOST_ATOMS
-    codes = scipy.sparse.csr_array((weights.ravel(), chosen.ravel(), starts), (len(patches), len(atoms)))
+    codes = scipy.sparse.csr_array((weights.ravel(), chosen.ravel(), starts), matches.shape)
     codes.eliminate_zeros()
     return codes
+
+
+@helper
+def _largest(values: Array) -> int:
+    """Where the magnitude is greatest."""
+    best, largest = 0, np.float32(0)
+    for start in range(0, len(values), 8):
+        is_last = start + 8 >= len(values)
+        if is_last or below(splat(largest), load(values, start)) | below(load(values, start), splat(-largest)):
+            for at in range(start, min(start + 8, len(values))):
+                if abs(values[at]) > largest:
+                    best, largest = at, abs(values[at])
+    return best
+
+
+@helper
+def _orthogonalise(overlaps: Array, basis: Array, used: int, best: int) -> None:
+    """basis[used] = overlaps - basis[:used, best] @ basis[:used]. Rows have 32 values or more, and the last 32 may overlap."""
+    count = len(overlaps)
+    for start in range(0, count, 32):
+        at = min(start, count - 32)
+        a, b, c, d = load(overlaps, at), load(overlaps, at + 8), load(overlaps, at + 16), load(overlaps, at + 24)
+        for row in range(0, used * count, count):
+            share = spread(basis, row + best)
+            a, b = a - share * load(basis, row + at), b - share * load(basis, row + at + 8)
+            c, d = c - share * load(basis, row + at + 16), d - share * load(basis, row + at + 24)
+        to = used * count + at
+        store(basis, to, a)
+        store(basis, to + 8, b)
+        store(basis, to + 16, c)
+        store(basis, to + 24, d)
 
 
 @kernel
@@ -104,17 +196,9 @@ def _pursue(matches: Array, energies: Array, gram: Array, error: float, chosen: 
         energy = energies[patch]
         used = 0
         while used < most and (energy > error or used == 0):
-            best, largest = 0, np.float32(0)
-            for atom in range(count):
-                if abs(left[atom]) > largest:
-                    best, largest = atom, abs(left[atom])
+            best = _largest(left)
+            _orthogonalise(gram[best], basis, used, best)
             new = basis[used]
-            for atom in range(count):
-                new[atom] = gram[best, atom]
-            for earlier in range(used):
-                overlap = basis[earlier, best]
-                for atom in range(count):
-                    new[atom] -= overlap * basis[earlier, atom]
             if new[best] < 1e-4:
                 break
             scale = np.float32(1) / np.sqrt(new[best])

@@ -19,10 +19,11 @@ from recon.priors.transforms import dct_matrix, haar_matrix
 from recon.solvers.options import Options
 from recon.solvers.published.counts import Counts, best_penalty
 
-_PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 300
+_PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 150
+_LATER_ITERATIONS = 550  # of a whole image, where they go on from its trials
 _MEMORY, _DECREASE, _STIFFEN = 10, 0.1, 2.0  # the paper's M, sigma and eta
 _TOLERANCE = 1e-7  # a run ends when 3 x `_MEMORY` iterations gain less than this share of the objective
-_TV_STEPS = _DUAL_STEPS = 10
+_TV_STEPS, _DUAL_STEPS = 4, 10  # of each proximal step, which goes on from the last
 _LEAN = 0.07  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
 _TRIED = 3.0 / 2.0 ** np.arange(9)  # penalties, in standard deviations of the gradient's noise
 
@@ -102,12 +103,15 @@ def minimise(
         failed = ~(trial_values <= recent.max(axis=0) - _DECREASE / 2 * curvature * _squares(step))
         measured = _curvature(counts, trial_signal, step, trial_signal - signal, curvature)
         curvature = np.where(failed, np.minimum(_STIFFEN * curvature, 1e30), measured)
-        readings = (slice(None), failed) if counts.by_block else failed.item()
-        trial[failed], trial_values[failed] = rows[failed], values[failed]
-        trial_signal[readings], trial_slopes[readings] = signal[readings], slopes[readings]
+        if failed.any():
+            readings = (slice(None), failed) if counts.by_block else slice(None)
+            trial[failed], trial_values[failed] = rows[failed], values[failed]
+            trial_signal[readings], trial_slopes[readings] = signal[readings], slopes[readings]
         rows, values, signal, slopes = trial, trial_values, trial_signal, trial_slopes
         recent[iteration % _MEMORY] = values
-        best, best_values = np.where((values < best_values)[:, None], rows, best), np.minimum(values, best_values)
+        if (is_better := values < best_values).any():
+            best = rows if is_better.all() else np.where(is_better[:, None], rows, best)
+        best_values = np.minimum(values, best_values)
         objective.append(float(best_values.sum()))
         tick((iteration + 1) / steps)
         if len(objective) > 3 * _MEMORY and objective[-1 - 3 * _MEMORY] - objective[-1] <= _TOLERANCE * objective[-1]:
@@ -139,23 +143,26 @@ def _solve(
 ) -> Iterator[Estimate]:
     iterations = options.iterations or (_PATCH_ITERATIONS if by_block else _IMAGE_ITERATIONS)
 
-    def from_counts(counts: Counts) -> float:
+    def from_counts(counts: Counts) -> tuple[float, Array | None]:
+        """The penalty, and rows to go on from. A whole image converges slowly, so each run goes on from an earlier one."""
         trial = counts.central_band().holding_out()
-        rows: Array | None = None
+        reached: dict[float, Array] = {}
 
         def held_out_error(weight: float) -> float:
-            """A whole image converges slowly, so each of its trials goes on from the one before."""
-            nonlocal rows
-            start = None if by_block else rows
+            start = next(reversed(reached.values()), None)
             rows, _ = minimise(trial, penalty_of(trial), weight, min(iterations, _TRIAL_ITERATIONS), start=start)
+            if not by_block:
+                reached[weight] = rows
             return trial.held_out_error(rows) * (1 if by_block else weight**-_LEAN)
 
-        return best_penalty((_TRIED * _gradient_noise(trial)).tolist(), held_out_error)
+        best = best_penalty((_TRIED * _gradient_noise(trial)).tolist(), held_out_error)
+        return best, reached.get(best) if trial.operator is counts.operator else None
 
     for index, frame in enumerate(measurement):
         counts = Counts.of(frame, by_block)
-        weight = from_counts(counts) if options.penalty is None else options.penalty
-        rows, objective = minimise(counts, penalty_of(counts), weight, iterations, partial(part_of, tick, index, 1))
+        weight, start = from_counts(counts) if options.penalty is None else (options.penalty, None)
+        steps = iterations if start is None else options.iterations or _LATER_ITERATIONS
+        rows, objective = minimise(counts, penalty_of(counts), weight, steps, partial(part_of, tick, index, 1), start)
         chosen = {"penalty": weight, "iterations": len(objective) - 1}
         learning = Learning(None, np.array(objective), chosen)
         yield Estimate(as_image(counts.in_scene_units(rows, weight)), frame.setup.noise, learning)
