@@ -3,7 +3,7 @@
 import bisect
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -64,7 +64,7 @@ class Controls(Protocol):
                 return self.grab(0)
         return frame
 
-    def frames(self, count: int) -> Iterator[Frame]:
+    def frames(self, count: int) -> Generator[Frame]:
         """Run an acquisition, and yield the frames that arrive. A camera that waits for software triggers gets them."""
         features = self.get()
         by_hand = (features["TriggerMode"], features["TriggerSource"]) == ("On", "Software")

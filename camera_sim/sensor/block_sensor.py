@@ -69,6 +69,10 @@ class BlockSensor(Camera):
         self.selects()
         return self
 
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        return 2 if self.adc.is_dithered else 1
+
     def selects(self) -> Selects:
         """The multiplexer's programme, the same for every block."""
         pixels, measurements = self.block**2, round(self.ratio * self.block**2)

@@ -95,31 +95,32 @@ def two_step_codes(
 
 
 @helper
-def _sample(signal: Array, scale: Array, shift: Array, noise: float, state: Array, inputs: Array) -> None:
-    """One cycle's inputs: scale x signal + shift, and fresh noise.
+def _sample(signal: Array, scale: Array, shift: Array, step: float, state: Array, inputs: Array) -> None:
+    """One cycle's inputs: scale x signal + shift, and fresh noise in multiples of `step`.
 
     The noise is triangular, from a xorshift generator in each lane. A conversion sums many draws, and so is Gaussian.
     """
-    for lane in range(len(inputs)):
-        inputs[lane] = scale[lane] * signal[lane] + shift[lane]
-    if noise:
-        step = noise * math.sqrt(6) / 65536
+    if not step:
         for lane in range(len(inputs)):
-            word = state[lane]
-            word = np.uint32(word ^ np.uint32(word << np.uint32(13)))
-            word = np.uint32(word ^ (word >> np.uint32(17)))
-            word = np.uint32(word ^ np.uint32(word << np.uint32(5)))
-            state[lane] = word
-            inputs[lane] += step * np.int32(np.int32(word >> np.uint32(16)) - np.int32(word & np.uint32(65535)))
+            inputs[lane] = scale[lane] * signal[lane] + shift[lane]
+        return
+    for lane in range(len(inputs)):
+        word = state[lane]
+        word = np.uint32(word ^ np.uint32(word << np.uint32(13)))
+        word = np.uint32(word ^ (word >> np.uint32(17)))
+        word = np.uint32(word ^ np.uint32(word << np.uint32(5)))
+        state[lane] = word
+        draw = _F(np.int32(np.int32(word >> np.uint32(16)) - np.int32(word & np.uint32(65535))))
+        inputs[lane] = scale[lane] * signal[lane] + shift[lane] + step * draw
 
 
 @helper
 def _first_order_cycle(inputs: Array, loop: Array, integrator: Array, bit: Array, count: Array, weight: float) -> None:
     """s = leak w + u; d = (s >= 1); w = s - d"""
-    leak, swing, offset, hysteresis = loop[0], loop[1], loop[2], loop[3]
+    leak, swing, hysteresis, threshold = loop[0], loop[1], loop[3], _F(1) + loop[2]
     for lane in range(len(inputs)):
         level = leak * integrator[lane] + inputs[lane]
-        one = 1.0 if level >= 1 + offset + hysteresis * (0.5 - bit[lane]) else 0.0
+        one = _F(1) if level >= threshold + hysteresis * (_F(0.5) - bit[lane]) else _F(0)
         integrator[lane] = min(max(level - one, -swing), swing)
         bit[lane] = one
         count[lane] += weight * one
@@ -130,10 +131,10 @@ def _second_order_cycle(
     inputs: Array, loop: Array, first: Array, second: Array, bit: Array, count: Array, weight: float
 ) -> None:
     """d = sign(u + x1 + x2); x1 += u - d; x2 += x1, all in units where the feedback is 0 or 1."""
-    leak, swing, offset, hysteresis = loop[0], loop[1], loop[2], loop[3]
+    leak, swing, hysteresis, threshold = loop[0], loop[1], loop[3], _F(0.5) + loop[2]
     for lane in range(len(inputs)):
         inner, outer = leak * first[lane] + inputs[lane], leak * second[lane]
-        one = 1.0 if inner + outer >= 0.5 + offset + hysteresis * (0.5 - bit[lane]) else 0.0
+        one = _F(1) if inner + outer >= threshold + hysteresis * (_F(0.5) - bit[lane]) else _F(0)
         inner = min(max(inner - one, -swing), swing)
         first[lane] = inner
         second[lane] = min(max(outer + inner, -swing), swing)
@@ -145,7 +146,7 @@ def _second_order_cycle(
 def modulate(
     signal: Array, selects: Array, adcs: Adcs, order: int, residue_cycles: int, loop: Array, codes: Array, bits: Array
 ) -> None:
-    """Run the modulators cycle by cycle, and decimate.
+    """Run the modulators cycle by cycle, and decimate. It works in the precision of `codes`.
 
     Args:
         signal: [pixel, lane]. `selects` [measurement, cycle] names the pixel that each cycle samples.
@@ -154,10 +155,10 @@ def modulate(
         bits: [measurement, cycle, lane] to record the bit streams, or empty.
     """
     scale, shift, residue_gain, states = adcs
-    noise = loop[4]
+    noise = loop[4] * _F(math.sqrt(6) / 65536)
     measurements, cycles = selects.shape
     lanes = signal.shape[1]
-    work = np.empty((5, lanes))
+    work = np.empty((5, lanes), codes.dtype)
     inputs, first, second, bit, residue = work[0], work[1], work[2], work[3], work[4]
     for row in range(measurements):
         work.fill(0)
@@ -171,8 +172,9 @@ def modulate(
             else:
                 _sample(signal[0], second, residue, noise, state, inputs)  # `second` stays 0 in a first-order loop
             if order == 1:
-                _first_order_cycle(inputs, loop, first, bit, count, max(1, residue_cycles) if cycle < cycles else 1)
+                weight = _F(max(1, residue_cycles) if cycle < cycles else 1)
+                _first_order_cycle(inputs, loop, first, bit, count, weight)
             else:
-                _second_order_cycle(inputs, loop, first, second, bit, count, cycles - cycle)
+                _second_order_cycle(inputs, loop, first, second, bit, count, _F(cycles - cycle))
             for lane in range(bits.shape[2]):
                 bits[row, cycle, lane] = bit[lane]

@@ -14,6 +14,7 @@ from recon.measurement.basics.settings import Count, Natural, NonNegative, Posit
 
 _SECOND_ORDER_SPAN = 0.75  # share of the feedback's range that its input may use; beyond about 0.8 the loop overloads
 _BOLTZMANN_J_PER_K = 1.380649e-23
+_LEAST_DITHER = 2e-5  # of the reference
 _NO_BITS = np.empty((0, 0, 0), np.uint8)
 
 
@@ -97,6 +98,11 @@ class Converter(Settings):
         return math.sqrt(_BOLTZMANN_J_PER_K * self.temperature_k / (self.sampling_capacitor_ff * 1e-15))
 
     @property
+    def is_dithered(self) -> bool:
+        """Whether each cycle's noise hides the rounding of single precision, which is faster."""
+        return self.ktc_noise_v > _LEAST_DITHER * self.reference_v and self.top_code < 2**20
+
+    @property
     def thermal_variance(self) -> float:
         """Of a code, from read noise and from the kT/C noise of every cycle."""
         samples = float(np.sum(self.cycle_weights**2)) + self.second_step
@@ -168,11 +174,10 @@ class ConverterBank:
         swing_v = design.integrator_swing_v or math.inf
         comparator_mv = np.array([design.comparator_offset_mv, design.comparator_hysteresis_mv])
         loop = np.array([leak, *np.array([swing_v, *(1e-3 * comparator_mv), design.ktc_noise_v]) / design.reference_v])
-        codes = np.zeros(shape)
-        scale = per_volt * volts_per_unit
-        shift = per_volt * column_v + (1 - design.span) / 2
-        adcs = scale, shift, self.residue_gain, rng.integers(1, 2**32, shape, np.uint32)
-        modulate(signal, selects.pixels, adcs, design.order, design.second_step, loop, codes, bits)
+        codes = np.zeros(shape, np.float32 if design.is_dithered else float)
+        lines = per_volt * volts_per_unit, per_volt * column_v + (1 - design.span) / 2, self.residue_gain
+        adcs = *(np.asarray(each, codes.dtype) for each in lines), rng.integers(1, 2**32, shape, np.uint32)
+        modulate(signal, selects.pixels, adcs, design.order, design.second_step, loop.astype(codes.dtype), codes, bits)
         return self._as_codes(codes)
 
     @cached_property

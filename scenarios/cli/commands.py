@@ -315,12 +315,14 @@ def capture(
     address: Annotated[str, Argument(metavar="ADDRESS", help="Of a served camera: tcp://127.0.0.1:5555.")],
     frames: Annotated[int, Option(metavar="N", min=1, help="For the camera to take.")],
     output: NewMeasurement,
+    pictures: Path | None = option(None, "OUT", "Also reconstruct each frame as it arrives, into a .npy or .tif file."),
+    effort: str = option("live", EFFORTS, "Of those pictures. Only live keeps up with the block sensor."),
 ) -> None:
     """Start a served camera, and record its frames."""
     from scenarios.commands.summary import worded
 
     with progress_bar() as progress:
-        status = scenarios.capture(address, output, frames, progress)
+        status = scenarios.capture(address, output, frames, progress, pictures=pictures, effort=effort)
     show(worded(status))
 
 

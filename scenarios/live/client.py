@@ -2,10 +2,12 @@
 
 import json
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
+import recon
 from camera_sim.device.device import Controls
 from recon.formats.libraries import optional
 from recon.measurement import Frame, InputError, Setup
@@ -87,6 +89,10 @@ class RemoteCamera(Controls):
                     raise InputError(f"{self.address} sent frames without their setup")
                 self._frames.append(wire.unpack_frame(header, parts[3 * index : 3 * index + 3], self._setup).checked())
         return self._frames.popleft() if self._frames else None
+
+    def pictures(self, count: int, effort: str = "live") -> Iterator[recon.Estimate]:
+        """Run an acquisition, and yield a picture from each frame that arrives."""
+        return recon.reconstruct_frames(self.frames(count), effort=effort)
 
     def _ask(self, command: str, **keys: Any) -> tuple[dict[str, Any], list[bytes]]:
         if self._socket.closed:

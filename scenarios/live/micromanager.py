@@ -1,5 +1,7 @@
 """A camera for pymmcore-plus, so that Micro-Manager scripts run on the simulator."""
 
+from collections import deque
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from camera_sim.device.device import Controls
 from recon.diagnosis.information import lack_of
 from recon.estimate import as_image
 from recon.formats.libraries import optional
+from recon.measurement import Frame
 from recon.measurement.basics import Array
 from recon.solve import solve_frames
 from recon.solvers.options import Options
@@ -16,6 +19,7 @@ from scenarios.config.loading import Given, Overrides, resolved
 from scenarios.live.client import RemoteCamera
 
 _ATTEMPTS = 100
+_EFFORTS = ["linear", "live", "fast", "normal", "best"]
 _FULL_SCALE = 2**14  # leaves room for four times the scenario's exposure
 _Base: Any = optional("pymmcore_plus.experimental.unicore", "micromanager").SimpleCameraDevice
 
@@ -34,8 +38,11 @@ class MicroManagerCamera(_Base):
         self._features = self.camera.set(TriggerMode="On", TriggerSource="Software")
         self._first_exposure_s = self._features["ExposureTime"] / 1e6
         self.camera.start()
-        self._shape = as_image(np.empty(self._measurement().operator.shape)).shape
-        self.register_property("Effort", default_value="fast", allowed_values=["linear", "fast", "normal", "best"])
+        self._shape = as_image(np.empty(self._frame().setup.operator.shape)).shape
+        self._stream: Iterator[recon.Estimate] = iter(())
+        self._waiting: deque[Frame] = deque()
+        for name, effort in (("Effort", "fast"), ("StreamEffort", "live")):
+            self.register_property(name, default_value=effort, allowed_values=_EFFORTS)
         self.register_property(
             "CompressionRatio",
             property_type=float,
@@ -62,27 +69,32 @@ class MicroManagerCamera(_Base):
     def dtype(self) -> type[np.uint16]:
         return np.uint16
 
+    def start_sequence(self, n: int | None, get_buffer: Any) -> Iterator[Mapping[str, Any]]:
+        """Micro-Manager asks for a single image as a sequence of one."""
+        effort = self.get_property_value("Effort" if n == 1 else "StreamEffort")
+        method, options = ("linear", Options()) if effort == "linear" else ("auto", Options(effort=effort))
+        self._stream = solve_frames(iter(self._waiting.popleft, None), method, options, None, quiet=True)
+        yield from super().start_sequence(n, get_buffer)
+
     def snap(self, buffer: Array) -> dict[str, Any]:
-        measurement = self._measurement()
-        effort = self.get_property_value("Effort")
-        facts = {"FrameID": str(measurement[0].number), "Timestamp": str(measurement[0].timestamp_ns)}
-        if lack := lack_of(frame := measurement[0]):
+        frame = self._frame()
+        facts = {"FrameID": str(frame.number), "Timestamp": str(frame.timestamp_ns)}
+        if lack := lack_of(frame):
             facts["Warning"] = lack.reason
             if lack.is_total:  # a camera must go on, and an exposure loop needs to see white
                 buffer[:] = (2**16 - 1) * np.any(frame.used & (frame.setup.noise.bounds(frame.readings) > 0))
                 return facts
-        method, options = ("linear", Options()) if effort == "linear" else ("auto", Options(effort=effort))
-        image = next(solve_frames(measurement, method, options, None, quiet=True)).image
-        scale = _FULL_SCALE * measurement.settings["exposure_s"] / self._first_exposure_s
-        buffer[:] = np.clip(np.rint(scale * image), 0, 2**16 - 1)
+        self._waiting.append(frame)
+        scale = _FULL_SCALE * frame.setup.settings["exposure_s"] / self._first_exposure_s
+        buffer[:] = np.clip(np.rint(scale * next(self._stream).image), 0, 2**16 - 1)
         return facts
 
     def shutdown(self) -> None:
         self.camera.stop()
 
-    def _measurement(self) -> recon.Measurement:
+    def _frame(self) -> Frame:
         """A frame that the link loses is taken again."""
         for _ in range(_ATTEMPTS):
             if frame := self.camera.snap():
-                return recon.Measurement.of([frame])
+                return frame
         raise recon.InputError(f"the camera lost {_ATTEMPTS} frames in a row")

@@ -122,7 +122,7 @@ def _stripes(count: int, draws: Draws) -> Tensor:
         angle, period = draws.uniform(count, 0, math.pi), draws.log_uniform(count, 2.2, 12)
         along = steps * angle.cos() + steps[:, None] * angle.sin() + 8 * draws.uniform(count) ** 2 * draws.field(count)
         waves.append((draws.log_uniform(count, 0.5, 2) * (2 * math.pi * along / period).sin()).tanh())
-    wave = torch.lerp(*waves, 0.5 * draws.chance(count, 0.3))
+    wave = torch.lerp(waves[0], waves[1], 0.5 * draws.chance(count, 0.3))
     patches = (draws.field(count) * draws.log_uniform(count, 2, 30) + draws.uniform(count, -1, 3)).clamp(0, 1)
     return draws.log_uniform(count, 0.15, 0.9) * patches * (1 + wave) / 2
 

@@ -71,6 +71,23 @@ def test_capture_records_what_simulate_gives(fewphoton, scenario, paced):
     assert scenarios.inspect("live.h5")["lost_frames"] == 6 - len(live)
 
 
+def test_capture_makes_a_picture_of_each_frame_and_nan_of_a_lost_one(fewphoton):
+    with served("block-sensor", SMALL | {"faults.drop_probability": 0.4}, paced=False) as address:
+        fewphoton("capture", address, "--frames", 12, "-o", "live.h5", "--pictures", "live.npy")
+        with scenarios.RemoteCamera(address) as camera:
+            handed = list(camera.pictures(12))
+        assert "a PNG is 1 frame" in fewphoton(
+            "capture", address, "--frames=3", "-oa.h5", "--pictures=a.png", status=2
+        )
+        assert "its own name" in fewphoton("capture", address, "--frames=3", "-oa.npy", "--pictures=a.npy", status=2)
+    recorded, pictures = recon.read("live.h5"), np.load("live.npy")
+    assert 1 < len(recorded) < len(pictures) == 12
+    assert np.isnan(np.delete(pictures, recorded.numbers, axis=0)).all()
+    np.testing.assert_array_equal(pictures[recorded.numbers], recon.reconstruct(recorded, effort="live").image)
+    np.testing.assert_array_equal(pictures[[each.number for each in handed]], handed)
+    assert not list(Path().glob("a.*"))
+
+
 def test_a_killed_recorder_leaves_a_readable_file_and_the_next_is_served(address, tmp_path):
     path = tmp_path / "live.h5"
     with subprocess.Popen(
@@ -193,6 +210,19 @@ def test_micro_manager_runs_a_multi_dimensional_acquisition():
     assert recon.metrics.psnr(images[0], truth) > 20
     assert (images[0] != images[1]).any()
     assert images[3].mean() == pytest.approx(truth.mean() / 2, rel=0.02)
+
+
+def test_micro_manager_streams_live_pictures():
+    from pymmcore_plus.experimental.unicore import UniMMCore
+
+    scenarios.MicroManagerCamera("block-sensor", SMALL).load_into(core := UniMMCore())
+    core.startSequenceAcquisition(3, 0, True)
+    while core.isSequenceRunning():
+        time.sleep(0.01)
+    streamed = [core.popNextImage() for _ in range(3)]
+    frames = scenarios.load("block-sensor", SMALL).live_device().frames(4)
+    pictures = np.array([each.image for each in recon.reconstruct_frames(frames, effort="live")])
+    np.testing.assert_allclose(streamed, 2**14 * pictures[1:], atol=0.51)
 
 
 @pytest.mark.skipif(not shutil.which("iverilog"), reason="needs Icarus Verilog")

@@ -119,4 +119,4 @@ def _find_gains(
             for at in range(count):
                 out[at] = variance / (variance * values[at] + of_reading + of_pixel * passed[at])
                 explained += out[at] * squares[at]
-            error[channel, block] = variance * max(1 - explained, 0)
+            error[channel, block] = variance * (1 - explained) * (explained < 1)
