@@ -34,9 +34,10 @@ def design(fewphoton, monkeypatch):
 def test_a_design_beats_the_default_on_new_scenes_repeats_and_goes_to_the_mirrors(design, fewphoton):
     text = OPTICS + 'ratio = 0.25\nphotons_per_pixel = 1e3\n[design]\nscenes = "beads"'
     camera = design(text).instrument
-    scene = builtin("beads", 64, 5)
+    scenes = [builtin("beads", 64, variant) for variant in (5, 6, 7)]
     default = camera.model_copy(update={"patterns": "bernoulli"})
-    ours, usual = (psnr(recon.reconstruct(each.acquire(scene)).image, scene) for each in (camera, default))
+    scores = [[psnr(recon.reconstruct(each.acquire(scene)), scene) for each in (camera, default)] for scene in scenes]
+    ours, usual = np.mean(scores, axis=0)
     assert ours > usual + 2
     design(text, "again")
     for name in ("patterns.npy", "scenario.toml", "metrics.json"):
@@ -44,7 +45,7 @@ def test_a_design_beats_the_default_on_new_scenes_repeats_and_goes_to_the_mirror
     assert json.loads(Path("out/metrics.json").read_text())["choices"].keys() >= {"designed", "bernoulli", "binned"}
     fewphoton("export", "out/scenario.toml", "-o", "dmd")
     exported = scenarios.load("out/scenario.toml", {"instrument.patterns": "dmd"}).instrument
-    np.testing.assert_array_equal(*(each.acquire(scene[:32, :32]).readings for each in (camera, exported)))
+    np.testing.assert_array_equal(*(each.acquire(scenes[0][:32, :32]).readings for each in (camera, exported)))
 
 
 def test_limits_set_what_the_scenario_leaves_open_and_paths_still_lead_there(design):

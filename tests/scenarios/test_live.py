@@ -76,9 +76,7 @@ def test_capture_makes_a_picture_of_each_frame_and_nan_of_a_lost_one(fewphoton):
         fewphoton("capture", address, "--frames", 12, "-o", "live.h5", "--pictures", "live.npy")
         with scenarios.RemoteCamera(address) as camera:
             handed = list(camera.pictures(12))
-        assert "a PNG is 1 frame" in fewphoton(
-            "capture", address, "--frames=3", "-oa.h5", "--pictures=a.png", status=2
-        )
+        assert "a PNG is 1 frame" in fewphoton("capture", address, "--frames=3", "-oa.h5", "--pictures=a.png", status=2)
         assert "its own name" in fewphoton("capture", address, "--frames=3", "-oa.npy", "--pictures=a.npy", status=2)
     recorded, pictures = recon.read("live.h5"), np.load("live.npy")
     assert 1 < len(recorded) < len(pictures) == 12

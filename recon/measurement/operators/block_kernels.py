@@ -5,9 +5,10 @@ import numpy as np
 from recon.measurement.basics import Array
 from recon.measurement.compiled import kernel
 from recon.measurement.compiled.algebra import invert, multiply_symmetric, transpose
-from recon.measurement.compiled.simd import load, splat, spread, store, total
+from recon.measurement.compiled.simd import load, spread, store, total
 
 _RIDGE = 1e-5  # keeps float32 pivots positive
+_CACHED_VALUES = 2**13  # of the patterns; rows are summed this many at a time
 _LAST_LANES = np.repeat(np.array([0, 1], np.float32), 8)
 
 
@@ -53,19 +54,25 @@ def backproject_in_lanes(levels: Array, readings: Array, blocks: Array) -> None:
     """`backproject` for float32 and at least 8 pixels."""
     _, rows, pixels = levels.shape
     last = pixels - 8
+    step = max(8, _CACHED_VALUES // pixels)
+    sums = np.empty(-(-pixels // 32) * 32, np.float32)
     for block in range(len(levels)):
-        for pixel in range(0, pixels, 32):
-            i, j, k, m = min(pixel, last), min(pixel + 8, last), min(pixel + 16, last), min(pixel + 24, last)
-            a = b = c = d = splat(0)
-            for row in range(block * rows, (block + 1) * rows):
-                reading = spread(readings, row)
-                at = row * pixels
-                a, b = a + load(levels, at + i) * reading, b + load(levels, at + j) * reading
-                c, d = c + load(levels, at + k) * reading, d + load(levels, at + m) * reading
-            store(blocks, block * pixels + i, a)
-            store(blocks, block * pixels + j, b)
-            store(blocks, block * pixels + k, c)
-            store(blocks, block * pixels + m, d)
+        sums.fill(0)
+        for first in range(block * rows, (block + 1) * rows, step):
+            for pixel in range(0, pixels, 32):
+                i, j, k, m = min(pixel, last), min(pixel + 8, last), min(pixel + 16, last), min(pixel + 24, last)
+                a, b, c, d = load(sums, pixel), load(sums, pixel + 8), load(sums, pixel + 16), load(sums, pixel + 24)
+                for row in range(first, min(first + step, (block + 1) * rows)):
+                    reading = spread(readings, row)
+                    at = row * pixels
+                    a, b = a + load(levels, at + i) * reading, b + load(levels, at + j) * reading
+                    c, d = c + load(levels, at + k) * reading, d + load(levels, at + m) * reading
+                store(sums, pixel, a)
+                store(sums, pixel + 8, b)
+                store(sums, pixel + 16, c)
+                store(sums, pixel + 24, d)
+        for pixel in range(0, pixels, 8):
+            store(blocks, block * pixels + min(pixel, last), load(sums, pixel))
 
 
 @kernel

@@ -13,12 +13,14 @@ from recon.measurement.basics.errors import check_number
 from recon.measurement.operators.base import Operator, Shape
 from recon.measurement.operators.grid import Grid
 from recon.measurement.operators.patterns import RandomPatterns
+from recon.measurement.operators.shared_step import SharedStep
 
 _LEAST_JOBS = 4
 _LEAST_JOB_VALUES = 2**18  # of the patterns; a smaller job takes longer to hand over than to do
 _MOST_JOB_VALUES = 2**22
 _LEAST_KEPT = 1e-5  # of a block's largest eigenvalue, so that single precision can't make the preconditioner indefinite
 _MOST_DIRECT = 128  # measurements of a block; the closed-form step's cost is cubic in them
+_MOST_SHARED = 1024  # likewise where blocks share their patterns, and that cost is paid once
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,12 +148,19 @@ class BlockOperator(Operator):
         return result
 
     def data_step(self, misfit: Array, row_scales: Array, column_scales: Array) -> Array | None:
-        if self.grid.cover > 1 or self.reading_shape[2] > _MOST_DIRECT or misfit.dtype != np.float32:
+        measurements = self.reading_shape[2]
+        is_shared = self._is_one_product and measurements <= _MOST_SHARED
+        if self.grid.cover > 1 or misfit.dtype != np.float32 or not (is_shared or measurements <= _MOST_DIRECT):
+            return None
+        blocks = self.grid.cut(np.broadcast_to(column_scales, self.shape))
+        rows = np.broadcast_to(row_scales, misfit.shape) * self.gain
+        if is_shared and (change := self._shared_step(misfit, rows, blocks)) is not None:
+            return self.grid.paste(change)
+        if measurements > _MOST_DIRECT:
             return None
         from recon.measurement.operators.block_kernels import solve_blocks
 
-        blocks = self.grid.cut(np.broadcast_to(column_scales, self.shape))
-        self.run(solve_blocks, np.broadcast_to(row_scales, misfit.shape) * self.gain, misfit, blocks)
+        self.run(solve_blocks, rows, misfit, blocks)
         return self.grid.paste(blocks)
 
     def preconditioner(self, weights: Array, diagonal: Array) -> Linear | None:
@@ -214,6 +223,10 @@ class BlockOperator(Operator):
     def _matrices(self) -> Array:
         channels = range(self.patterns.shape[0])
         return np.stack([self.levels(channel, slice(None))[0] for channel in channels], dtype=np.float32)
+
+    @cached_property
+    def _shared_step(self) -> SharedStep:
+        return SharedStep.of(self._matrices)
 
     @cached_property
     def _row_energy(self) -> Array:

@@ -18,9 +18,9 @@ from recon.solvers.options import Options
 from recon.solvers.published.group_coding import PATCH, Totals, code_image
 
 _ITERATIONS = 20
-# Pixels between patches, in the last iterations and before them. The grid shifts each time, so every patch takes part.
-_STRIDE, _EARLY_STRIDE = 2, 5
-_LAST = 2
+_STRIDE = 2  # the grid shifts with each iteration, so every patch takes part; stride 1 costs 4 times as much
+_LAST, _WIDEST_STRIDE = 2, 5  # iterations before the last few may take a wider stride, at no cost to the result
+_LEAST_PATCHES = 2500  # that it must leave for the dictionary to learn from
 _TOLERANCE = 0.12  # of the threshold: P3 stops when no row moves by more
 _BAND_ROWS = 16  # rows of patches in one thread's job
 _NOISY_SHARE = 0.1  # mu / (mu + 64): of the noisy image in P2's solution. Higher keeps noise; lower needs more atoms
@@ -36,15 +36,16 @@ def run(planes: Array, options: Options, tick: Tick) -> Learning:
     penalty = 2 * share * _MARGIN * (math.sqrt(channels) + 1) if options.penalty is None else options.penalty
     atoms = haar_and_dct(PATCH).astype(np.float32)
     iterations = options.iterations or _ITERATIONS
+    early = max(_STRIDE, min(math.isqrt(height * width // _LEAST_PATCHES), _WIDEST_STRIDE))
     objective = []
     image, *_ = _code(
-        noisy, atoms, penalty / 2 / share, 0, _EARLY_STRIDE
+        noisy, atoms, penalty / 2 / share, 0, early
     )  # one pass, at the threshold that the problem amounts to
     for iteration in range(1, iterations + 1):
         image += share * (noisy - image)  # P2
         distance = float(np.sum(np.square(noisy - image), dtype=float))
         fidelity = PATCH**2 * share / (1 - share) * distance / noisy[..., 0].size
-        stride = _STRIDE if iteration > iterations - _LAST else _EARLY_STRIDE
+        stride = _STRIDE if iteration > iterations - _LAST else early
         image, zz, zx, per_patch = _code(image, atoms, penalty / 2, iteration, stride)  # P3
         _update_atoms(atoms, zz, zx)  # P1
         objective.append(fidelity + per_patch)
