@@ -35,6 +35,7 @@ LEARNERS = ("poisson-dl", "joint-dl", "ksvd")  # of dictionaries
 _DENOISER = "denoisers:solve"
 _SCANS = "scans:solve"
 _CAMERAS = "auto.cameras:solve"
+_TRY_FAST = " But first try effort fast, since live loses much of a sparse scene or a test target."
 _Pairs = Iterator[tuple[Frame, Estimate]]
 METHODS = {
     "auto": _Method(_CAMERAS, options=("mend", "neighbours", "weights"), undoes_blur=True),
@@ -136,7 +137,7 @@ def _finished(
             fate = " Frames like it are NaN." if lack.is_total else ""
             logging.getLogger("fewphoton").warning(f"In frame {index}, {lack.reason}.{fate}")
         if not (is_silent or lack or "affine" in frame.setup.settings):
-            is_silent = _say_what_is_amiss(index, frame, estimate, is_single)
+            is_silent = _say_what_is_amiss(index, frame, estimate, is_single, options.effort)
         if lack and lack.is_total:
             unknown = np.full_like(estimate.image, np.nan)
             estimate = replace(estimate, image=unknown, sigma=unknown.real if uncertainty else None)
@@ -162,7 +163,7 @@ def _as_shown(estimate: Estimate, operator: Operator) -> Estimate:
     return replace(estimate, image=as_image(shown), sigma=sigma, encoded=estimate.image)
 
 
-def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, is_single: bool) -> bool:
+def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, is_single: bool, effort: str) -> bool:
     """Returns whether there was anything to say. The order of the readings is checked in the first frame alone."""
     if (index and not estimate.findings.mends) or isinstance(frame.setup.operator, FourierOperator):
         return False
@@ -171,7 +172,7 @@ def _say_what_is_amiss(index: int, frame: Frame, estimate: Estimate, is_single: 
 
     facts = diagnose(frame, estimate.findings)
     misfit = facts.get("fits_patterns", True) and misfit_warning(frame, estimate)
-    warnings = facts["warnings"] + ([misfit] if misfit else [])
+    warnings = facts["warnings"] + ([misfit + _TRY_FAST * (effort == "live")] if misfit else [])
     for warning in warnings:
         logging.getLogger("fewphoton").warning(f"Frame {index}, and maybe others. " * (not is_single) + warning)
     return bool(warnings)

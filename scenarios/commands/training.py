@@ -1,6 +1,7 @@
 """`train`: from a folder of pictures to a file of weights for `--effort best`."""
 
 import json
+import logging
 import math
 import time
 from pathlib import Path
@@ -26,6 +27,7 @@ _HELD_OUT = 12  # one picture in this many
 _MOST_VIEWS, _TEST_VIEWS = 5120, 64
 _GENERATED = 0.25  # of the views
 _LEAST_SIDE = 32
+_LOG = logging.getLogger("fewphoton")
 
 
 class _Options(Settings):
@@ -81,6 +83,8 @@ def train(
     learned, tested = map(trainer.placed, _views(sizes, settings, record))
     if not record["steps_done"]:
         record |= {"device": best_device().type, "before_db": trainer.score(tested)}
+    else:
+        _LOG.warning(f"Going on from step {record['steps_done']:,} of {settings.steps:,}.")
     tick, saved = ticker(progress, "training", settings.steps), time.monotonic()
     for step in range(record["steps_done"], settings.steps):
         trainer.step(learned, settings.batch, settings.seed, step, settings.steps, settings.from_scratch)
@@ -90,6 +94,13 @@ def train(
             saved = time.monotonic()
         tick(step + 1)
     record["after_db"] = trainer.score(tested)
+    shipped_db = record["before_db"]
+    if start != SHIPPED:
+        shipped_db = Trainer(read_weights(SHIPPED).layers, None, best_device()).score(tested)
+    if record["after_db"] < shipped_db:
+        _LOG.warning(
+            f"The weights that ship do better on these pictures, with {shipped_db:.2f} dB. Keep to them, or train for longer."
+        )
     write_weights(output, Weights(trainer.layers(), record))
     unfinished.unlink()
     return record
@@ -154,5 +165,8 @@ def _resumed(path: Path, recipe: dict[str, Any]) -> _State:
         hdf5.check_format(file, _STATE_FORMAT, _STATE_VERSION)
         record = json.loads(hdf5.attributes(file)["training"])
         if changed := [key.removesuffix("_digest") for key in recipe if recipe[key] != record["recipe"][key]]:
-            raise InputError(f"is from a run with other {' and '.join(changed)}; repeat that run, or delete this file")
+            former = ", ".join(f"{key} {record['recipe'][key]}" for key in _Options.model_fields)
+            raise InputError(
+                f"is from a run with other {' and '.join(changed)} ({former}); repeat that run, or delete this file"
+            )
         return _State(layers_in(file["layers"]), layers_in(file["momenta"]), record)

@@ -14,6 +14,7 @@ from recon.measurement.compiled import kernel
 from recon.measurement.operators.grid import Grid
 
 _LEAST_NOISE = 1e-7  # of the largest eigenvalue: single precision's own
+_CHANCE = 2.5  # standard deviations of the noise's energy, which a misfit must exceed to count as detail
 _COLOUR = 0.12  # behind a mosaic, the variance of each colour's own part, over that of the brightness
 
 
@@ -110,11 +111,13 @@ def _find_gains(
             own = spectra[channel % len(spectra), block % spectra.shape[1]]
             values, passed, squares, seen = own[0], own[1], own[2], components[channel, block]
             of_reading, of_pixel, out = noise[0, channel, block], noise[1, channel, block], gains[channel, block]
-            excess = expected = explained = np.float32(0)
+            excess = scatter = expected = explained = np.float32(0)
             for at in range(np.uint64(count - 1)):
-                excess += seen[at] * seen[at] - of_reading - of_pixel * passed[at]
+                own_noise = of_reading + of_pixel * passed[at]
+                excess += seen[at] * seen[at] - own_noise
+                scatter += own_noise * own_noise
                 expected += values[at]
-            shown = max(excess, 0) / (expected + 1e-3 * values[count - 1] / count)
+            shown = max(excess - _CHANCE * np.sqrt(2 * scatter), 0) / (expected + 1e-3 * values[count - 1] / count)
             variance = np.float32(from_misfit * shown + from_last * error[channel, block] + 1e-12)
             for at in range(count):
                 out[at] = variance / (variance * values[at] + of_reading + of_pixel * passed[at])
