@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin against the other workers
 
 import numpy as np
 import pytest

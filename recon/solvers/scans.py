@@ -1,6 +1,5 @@
 """Each method as it applies to k-space."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from recon.measurement import CoilNoise, FourierOperator, Frame, Measurement
 from recon.measurement.basics import Array, Tick, part_of, unreported
 from recon.measurement.compiled import in_threads
 from recon.measurement.operators.fourier import VOLUME, from_kspace
+from recon.solvers.auto.suitability import leave_to_normal
 from recon.solvers.denoisers import bound
 from recon.solvers.options import Options
 from recon.stacks.denoising import Denoised, denoise_array
@@ -29,10 +29,7 @@ _MOST_READINGS = 2**26  # of those, which bounds memory
 
 def solve(method: str, measurement: Measurement, tick: Tick, options: Options) -> Iterator[Estimate]:
     if options.effort == "best":  # the trained prior gains nothing on scans, and nor do more iterations
-        if options.weights:
-            logging.getLogger("fewphoton").warning(
-                "The weights have no effect: on k-space, best does what normal does."
-            )
+        leave_to_normal("k-space")
         options = options.model_copy(update={"effort": "normal"})
     is_joint = method == "auto" and options.neighbours and options.channels == "echoes"
     done = 0

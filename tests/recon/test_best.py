@@ -10,6 +10,7 @@ from recon.measurement import GaussianNoise, Measurement
 from recon.metrics import psnr
 from recon.priors.trained.weights import SHIPPED
 from recon.solvers.auto import refining
+from recon.solvers.auto.suitability import leave_to_normal
 from scenarios.pictures import builtin
 
 COLOUR = builtin("astronaut", 200)[10:74, 56:120] / 255
@@ -77,9 +78,11 @@ LEFT_TO_NORMAL = {
 
 
 @pytest.mark.parametrize("name", LEFT_TO_NORMAL)
-def test_where_the_network_is_unreliable_it_does_what_normal_does(name):
+def test_where_the_network_is_unreliable_it_does_what_normal_does_and_says_so(name, caplog):
+    leave_to_normal.cache_clear()
     data = LEFT_TO_NORMAL[name]()
     np.testing.assert_array_equal(*(solved(data, effort) for effort in EFFORTS))
+    assert caplog.text.count("gives the result of normal") == 1
 
 
 def test_fine_stripes_keep_the_untrained_result_where_a_second_run_has_lost_them():

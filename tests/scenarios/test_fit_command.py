@@ -110,7 +110,7 @@ def save_subject(place, share):
 def test_a_bids_data_set_is_fitted_and_resumed(fewphoton, caplog):
     save_subject("sub-01/ses-a", 0.1)
     save_subject("sub-02", 0.2)
-    command = "fit", "study", "-o", "study/derivatives/maps", "--mask", "masks/{sub}.nii.gz"
+    command = "fit", "study", "-o", "study/derivatives/maps", "--mask", "masks/{sub}.nii.gz", "--slice-profile=ideal"
     save("masks/sub-02.nii.gz", np.ones((8, 6, 2)))
     assert "1 of 2 series failed" in fewphoton(*command, status=2)
     assert "sub-01.nii.gz" in caplog.text

@@ -27,7 +27,7 @@ from recon.solvers.auto.mending import predicted
 from recon.solvers.auto.passes import data_term, iterate, prior_for, schedules_of
 from recon.solvers.auto.restoring import restored
 from recon.solvers.auto.schedule import WINDOW, Schedule, stages
-from recon.solvers.auto.suitability import suits_the_network
+from recon.solvers.auto.suitability import leave_to_normal, suits_the_network
 from recon.solvers.auto.tracking import Tracker
 from recon.solvers.options import Options
 from recon.solvers.terms.components import in_components
@@ -93,6 +93,8 @@ def _solve_run(run: list[Likelihood], effort: Effort, tick: Tick) -> list[Array]
     effort = effort.for_run(len(run))
     schedules = schedules_of(problems, effort)
     may_refine = effort.refine and len(run) == 1  # a run's other frames tell more than the network knows
+    if effort.refine and not may_refine:
+        leave_to_normal("video")
     for state in iterate(schedules, prior_for(schedules)):
         part_of(tick, 0, 1 + may_refine, (state.iteration + 1) / effort.iterations)
     images = [data.restore(state.estimate[:, at]) for at, data in enumerate(problems)]

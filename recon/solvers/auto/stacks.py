@@ -12,7 +12,7 @@ from recon.measurement.basics import Array, Sides, Tick, part_of, slices, smooth
 from recon.priors.channels import ChannelBasis, InPrincipalComponents
 from recon.priors.nonlocal_filter import NonLocal
 from recon.solvers.admm import DataTerm, Stage, admm, geometric
-from recon.solvers.auto.suitability import suits_the_network
+from recon.solvers.auto.suitability import leave_to_normal, suits_the_network
 from recon.solvers.options import Options
 from recon.solvers.terms.data_steps import WhiteNoise
 from recon.stacks.components import principal_components
@@ -118,7 +118,10 @@ def iterate(options: Options, term_of: Callable[[slice], DataTerm], start: Array
 def _may_refine(stack: Array, options: Options) -> bool:
     """A series' other frames tell more than the network knows. So do a smooth cube's bands, with the weights that ship."""
     has_few_channels = len(stack) <= FEW_CHANNELS or options.weights is not None
-    return options.effort == "best" and stack.shape[1] == 1 and has_few_channels
+    may_refine = options.effort == "best" and stack.shape[1] == 1 and has_few_channels
+    if options.effort == "best" and not may_refine:
+        leave_to_normal("a series, a volume or a cube")
+    return may_refine
 
 
 def _with_trained(clean: Array, noisy: Array, options: Options) -> None:

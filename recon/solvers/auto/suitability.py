@@ -4,6 +4,8 @@ They gain on some test targets and lose several decibels on others, where `norma
 own for objects on black, and its groups of like patches are at their best on a pattern that repeats.
 """
 
+import functools
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,15 @@ _MOST_SIDE = 512  # pixels that are looked at for it, about the centre
 
 def suits_the_network(estimate: Array, weights: Path | None) -> bool:
     """Of `normal`'s result, [..., y, x]. A lab's own weights have seen its scenes, and so are always used."""
-    return weights is not None or not (has_black(estimate) or _repetition(estimate) > _REPEATS)
+    if weights is None and (has_black(estimate) or _repetition(estimate) > _REPEATS):
+        leave_to_normal("a scene on black, or a pattern that repeats")
+        return False
+    return True
+
+
+@functools.cache  # so that a video or a sweep says it once
+def leave_to_normal(what: str) -> None:
+    logging.getLogger("fewphoton").warning(f"On {what}, effort best gives the result of normal, with no trained prior.")
 
 
 def _repetition(estimate: Array) -> float:
