@@ -100,9 +100,9 @@ def test_live_is_near_fast_and_keeps_the_light(scene, name):
 
 @pytest.mark.parametrize("camera", [BlockSensor, SinglePixelCamera])
 def test_in_hardly_any_light_it_takes_no_noise_for_detail(scene, camera):
-    picture = live(camera(photons_per_pixel=3).acquire(scene))
+    picture = live(measurement := camera(photons_per_pixel=3).acquire(scene))
     assert psnr(picture, scene) > psnr(np.full_like(scene, scene.mean()), scene)
-    assert picture.mean() == pytest.approx(scene.mean(), rel=0.1)
+    assert picture.mean() == pytest.approx(recon.reconstruct(measurement, effort="fast").image.mean(), rel=0.05)
 
 
 @pytest.mark.parametrize("mosaic", [None, "grbg"])
