@@ -16,12 +16,13 @@ from recon.solvers.auto.schedule import WINDOW, Schedule, stages
 from recon.solvers.terms.data_steps import FrameByFrame
 
 _STAGES, _SKIPPED = 24, 4  # the first stages would blur away more than the others bring back
+_ENOUGH_READINGS, _MOST_STRETCH = 0.2, 2  # a pixel; with fewer, each stage gains less, so there are more of them
 _SHARE, _CHANNELS = 0.6, 3
-_STRENGTH = 0.95  # times the schedule's standard deviation, which is what the network is told
-_NOISE_RELIEF = 0.6  # off that, where all of the error is noise, which the loop would otherwise smooth too much
-_KEPT = 0.25  # of the first result. The two runs err differently
-_MOST_LOST = 0.3  # of its fine detail. Where more is lost, all of it is kept
-_EVENNESS = 0.28, 0.42  # the same, over this range of 1 / kurtosis: a sine has 0.67, noise 0.33, and an edge far less
+_STRENGTH = 0.85  # times the schedule's standard deviation, which is what the network is told
+_NOISE_RELIEF = 0.42  # off that, where all of the error is noise, which the loop would otherwise smooth too much
+_KEPT = 0.15  # of the first result. The two runs err differently
+_MOST_LOST = 0.6  # of its fine detail. Where more is lost, all of it is kept
+_EVENNESS = 0.32, 0.5  # the same, over this range of 1 / kurtosis: a sine has 0.67, noise 0.33, and an edge far less
 _FAINT = 0.2  # of the mean detail; what is fainter is more likely noise, and may go
 
 
@@ -33,14 +34,16 @@ def blended_prior(schedule: Schedule) -> Prior:
 def refined(schedule: Schedule, estimate: Array, tick: Tick) -> Array:
     """Of one frame, [channel, 1, y, x]."""
     term = FrameByFrame([data_term(schedule.data, schedule.effort)])
-    later = islice(stages([schedule], replace(schedule.effort, iterations=_STAGES)), _SKIPPED, None)
+    stretch = min(max(1, _ENOUGH_READINGS / schedule.sampled), _MOST_STRETCH)
+    count, skipped = round(stretch * _STAGES), round(stretch * _SKIPPED)
+    later = islice(stages([schedule], replace(schedule.effort, iterations=count)), skipped, None)
     for state in admm(term, blended_prior(schedule), later, estimate):
-        tick((state.iteration + 1) / (_STAGES - _SKIPPED))
+        tick((state.iteration + 1) / (count - skipped))
     return state.estimate + _kept(estimate, state.estimate) * (estimate - state.estimate)
 
 
 def _kept(first: Array, second: Array) -> Array:
-    """The first result's share, [frame, y, x]. It rises on fine stripes, which the network takes for noise.
+    """The first result's share, [frame, y, x]. It rises on fine stripes, which the network may take for noise.
 
     They show in two ways: the second result has lost fine detail, or that detail is everywhere as strong, as no edge's is.
     """

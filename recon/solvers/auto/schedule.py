@@ -24,19 +24,20 @@ class Schedule:
     """Falls geometrically from above a linear estimate's error to far below it.
 
     Attributes:
+        sampled: Readings for each value of the image, at most 1.
         noisiness: The share of the last variance that comes from noise, and not from what the readings miss.
     """
 
     def __init__(self, data: WeightedReadings, start: Array, effort: Effort) -> None:
         self.data, self.start, self.effort = data, start, effort
-        self._sampled = min(1.0, max(1, int(np.count_nonzero(data.valid))) / start.size)
+        self.sampled = min(1.0, max(1, int(np.count_nonzero(data.valid))) / start.size)
         noise = data.variance(start)
         steps = 2 * effort.gradient_steps
         misfit = data.misfit(start)
         energy = float(np.sum(data.row_energy * data.valid, dtype=float))
         variance = float(np.sum(np.abs(misfit) ** 2, where=data.valid, dtype=float)) / (energy or 1) + _LEAST_VARIANCE
         self._linear = start + DataStep(data, steps).change(misfit, variance, noise, data.valid)
-        detail = np.mean(np.abs(self._linear - smoothed(self._linear, WINDOW)) ** 2, axis=0) / self._sampled
+        detail = np.mean(np.abs(self._linear - smoothed(self._linear, WINDOW)) ** 2, axis=0) / self.sampled
         typical = float(detail.mean(dtype=float)) + _LEAST_VARIANCE
         # The error of a linear estimate is the detail, times the share of a random probe that the readings miss.
         probe = stream(0, "doubt").choice(np.array([-1, 1], data.target.dtype), start.shape)
@@ -53,7 +54,7 @@ class Schedule:
         seen, noise = (data.operator.footprint(each).mean(axis=0) for each in (energy, energy * variance.readings))
         noise = noise / np.maximum(seen, float(seen.mean()) / 2 or 1) ** 2
         if variance.pixels is not None:
-            noise = noise + variance.pixels.mean(axis=0) / self._sampled
+            noise = noise + variance.pixels.mean(axis=0) / self.sampled
         noise = np.maximum(_peaks(noise, WINDOW // 2 + 1), noise.mean())
         last = effort.end_over_noise * noise + effort.end_over_error * self._error
         self.noisiness = effort.end_over_noise * float(noise.mean() / last.mean())
@@ -67,7 +68,7 @@ class Schedule:
 
     def step_size(self, progress: float) -> float:
         size = self.effort.step_size ** (1 - progress) * self.effort.last_step_size**progress
-        return float(size * (1 - _CAUTION * self._sampled**2))
+        return float(size * (1 - _CAUTION * self.sampled**2))
 
 
 def stages(schedules: Sequence[Schedule], effort: Effort) -> Iterator[Stage]:

@@ -29,7 +29,7 @@ _NEAR_ODD_SIGMAS = 1.5  # the same, beside such a spot
 _GUIDES = 2  # leading components in which patches are matched
 _MOST_RUN_VALUES, _MOST_RUN_FRAMES = 2**22, 8  # filtered together; this bounds memory
 _MOST_RUN_CHANNELS = 24  # a group's own basis costs the square of this
-_TRAINED_SHARE, _TRAINED_CHANNELS = 0.55, 4
+_TRAINED_SHARE, _TRAINED_CHANNELS = 0.5, 4
 _STRENGTH = 0.95  # times the noise's standard deviation, which is what the network is told
 _SHORT_STEP = 0.1  # its variance; longer ones tame a lone photon, and bias the mean
 
