@@ -19,6 +19,7 @@ Predict = Callable[[Frame, Findings], Array]  # the mean signal of all readings,
 
 _FOLDS = 8
 _DECISIVE, _CHANCE = 8.0, 3.0  # the gain in log-likelihood must exceed this, and this many of its own standard errors
+_AGREEING_FOLDS = 3  # that must each favour a change in the light, where one fold's errors all go together
 _MOST_GAIN = 25.0  # from one reading
 # What a solve fails to predict of the scene is a mixture of Gaussians: their variances over the typical one, and their weights.
 _SPREADS, _SHARES = np.array([0.2, 1.0, 5.0, 25.0]), np.array([0.3, 0.45, 0.22, 0.03])
@@ -32,6 +33,9 @@ class Trial:
         operator = frame.setup.operator.unblurred
         self._valid = frame.used & (frame.setup.noise.bounds(frame.readings) == 0)
         self._is_paired = isinstance(operator, TransformOperator) and operator.is_paired
+        self._errs_together = (
+            operator.is_coarse_first and not self._is_paired
+        )  # every reading holds the coarse ones' error
         self._energy = np.broadcast_to(operator.row_energy(), frame.readings.shape)
         self._fading = [np.ones(frame.readings.shape)]
         self._fold = stream(0, "trial").integers(0, _FOLDS, frame.readings.shape[1:]) + np.zeros_like(self._valid, int)
@@ -63,15 +67,19 @@ class Trial:
     def prefers(self, new: Findings, old: Findings) -> bool:
         """Evidence is gathered only until it decides."""
         gains = np.empty(0)
+        changes_light = new.drift is not old.drift or new.throughput is not old.throughput
+        agreeing = _AGREEING_FOLDS * (self._errs_together and changes_light)
         for fold, (mine, theirs) in enumerate(
             zip(self._rounds(new), self._rounds(old), strict=True), 1 - self._is_paired
         ):
-            gains = np.append(gains, np.clip(mine - theirs, -_MOST_GAIN, _MOST_GAIN))
+            gains = np.append(gains, own := np.clip(mine - theirs, -_MOST_GAIN, _MOST_GAIN))
+            if agreeing and fold <= agreeing and own.sum() < 0:
+                break
             if not len(gains):
                 continue
             error = math.sqrt(len(gains)) * float(np.clip(gains, *np.quantile(gains, [0.02, 0.98])).std())
             needed = _DECISIVE + _CHANCE * error
-            if gains.sum() > needed:
+            if gains.sum() > needed and fold >= agreeing:
                 return True
             if gains.sum() < (needed * fold / _FOLDS - error if fold else -needed):
                 break

@@ -7,6 +7,8 @@ import pytest
 
 import recon
 from camera_sim import SinglePixelCamera
+from recon.diagnosis.findings import Findings
+from recon.diagnosis.trial import Trial
 from recon.measurement import PoissonNoise
 from recon.metrics import psnr
 from recon.solvers.auto.mending import diagnose
@@ -167,3 +169,16 @@ def test_a_picture_that_cannot_explain_its_readings_says_so(scene, caplog):
         recon.import_readings(sharp.readings.ravel(), "raster", scene.shape, psf=np.ones((7, 7))), effort="fast"
     )
     assert "point-spread function" in caplog.text
+
+
+@pytest.mark.parametrize(("errors", "is_accepted"), [([1, 30, 30], False), ([1, 1, 1], True)])
+def test_one_lucky_fold_of_coarse_first_readings_proves_no_drift(scene, errors, is_accepted):
+    """A quick solve's error is shared by all the readings that it predicts."""
+    frame = measured(scene, "single")[0]
+    mean = frame.setup.operator.forward(scene[None])
+    with_drift = iter(errors)
+
+    def predict(_, faults):
+        return mean + np.sqrt(mean.mean()) * (10 if faults.drift is None else next(with_drift))
+
+    assert Trial(frame, predict).prefers(Findings(drift=np.ones(mean.shape[-1])), Findings()) == is_accepted
