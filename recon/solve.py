@@ -251,7 +251,7 @@ def reconstruct_frames(
 ) -> Iterator[Estimate]:
     """Like `reconstruct`, but yield one frame at a time, in bounded memory.
 
-    It also takes frames as they arrive, such as `device.frames(100)`. Effort "live" keeps up with a camera.
+    It also takes frames as they arrive, such as `device.frames(100)`. Effort "live" is made for that.
     """
     method = check_method(method)
     settings = check_options([method], options | {"effort": effort})

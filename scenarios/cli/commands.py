@@ -316,7 +316,7 @@ def capture(
     frames: Annotated[int, Option(metavar="N", min=1, help="For the camera to take.")],
     output: NewMeasurement,
     pictures: Path | None = option(None, "OUT", "Also reconstruct each frame as it arrives, into a .npy or .tif file."),
-    effort: str = option("live", EFFORTS, "Of those pictures. Only live keeps up with the block sensor."),
+    effort: str = option("live", EFFORTS, "Of those pictures. If they fall too far behind, frames are lost."),
 ) -> None:
     """Start a served camera, and record its frames."""
     from scenarios.commands.summary import worded
