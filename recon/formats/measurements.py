@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from recon.formats.libraries import parsing
 from recon.formats.suffixes import is_format
@@ -18,7 +19,7 @@ def _is_ours(path: Path) -> bool:
     if not (path.is_file() and h5py.is_hdf5(path)):
         return False
     with hdf5.opening(path, is_foreign=True) as file, hdf5.blaming(path):
-        return bool(hdf5.attributes(file).get("format") == FORMAT)
+        return np.asarray(file.attrs.get("format")).tolist() in (FORMAT, FORMAT.encode())
 
 
 def is_raw(path: Path) -> bool:

@@ -13,7 +13,7 @@ from recon.priors.total_variation import TotalVariation
 from recon.solvers.admm import DataTerm, State, admm
 from recon.solvers.auto import black
 from recon.solvers.auto.efforts import Effort
-from recon.solvers.auto.schedule import WINDOW, Schedule, stages
+from recon.solvers.auto.schedule import FEW_READINGS, WINDOW, Schedule, stages
 from recon.solvers.terms.data_steps import DataStep, FrameByFrame
 from recon.solvers.terms.mosaic import Demosaicing
 from recon.solvers.terms.weighted import WeightedReadings
@@ -52,7 +52,10 @@ def _cut_off(shape: tuple[int, ...]) -> Array:
 def prior_for(schedules: Sequence[Schedule]) -> Prior:
     """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
     effort = schedules[0].effort
-    prior = InPrincipalComponents(replace(effort.prior, drafts=effort.drafts))
+    drafts = (
+        effort.drafts if schedules[0].sampled >= FEW_READINGS else (0, effort.drafts[1])
+    )  # small groups lose fine stripes
+    prior = InPrincipalComponents(replace(effort.prior, drafts=drafts))
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return prior
     operator = schedules[0].data.operator

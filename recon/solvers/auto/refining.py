@@ -12,11 +12,11 @@ from recon.priors.trained.blending import WithTrained
 from recon.priors.trained.prior import Trained, layers_of
 from recon.solvers.admm import admm
 from recon.solvers.auto.passes import data_term, prior_for
-from recon.solvers.auto.schedule import WINDOW, Schedule, stages
+from recon.solvers.auto.schedule import FEW_READINGS, WINDOW, Schedule, stages
 from recon.solvers.terms.data_steps import FrameByFrame
 
 _STAGES, _SKIPPED = 24, 4  # the first stages would blur away more than the others bring back
-_ENOUGH_READINGS, _MOST_STRETCH = 0.2, 2  # a pixel; with fewer, each stage gains less, so there are more of them
+_MOST_STRETCH = 2  # times as many stages, where readings are few
 _SHARE, _CHANNELS = 0.6, 3
 _STRENGTH = 0.85  # times the schedule's standard deviation, which is what the network is told
 _NOISE_RELIEF = 0.42  # off that, where all of the error is noise, which the loop would otherwise smooth too much
@@ -34,7 +34,7 @@ def blended_prior(schedule: Schedule) -> Prior:
 def refined(schedule: Schedule, estimate: Array, tick: Tick) -> Array:
     """Of one frame, [channel, 1, y, x]."""
     term = FrameByFrame([data_term(schedule.data, schedule.effort)])
-    stretch = min(max(1, _ENOUGH_READINGS / schedule.sampled), _MOST_STRETCH)
+    stretch = min(max(1, FEW_READINGS / schedule.sampled), _MOST_STRETCH)
     count, skipped = round(stretch * _STAGES), round(stretch * _SKIPPED)
     later = islice(stages([schedule], replace(schedule.effort, iterations=count)), skipped, None)
     for state in admm(term, blended_prior(schedule), later, estimate):

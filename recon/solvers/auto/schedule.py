@@ -15,6 +15,7 @@ from recon.solvers.terms.data_steps import DataStep
 from recon.solvers.terms.weighted import WeightedReadings
 
 WINDOW = 9  # pixels; what varies within it counts as detail
+FEW_READINGS = 0.2  # a pixel; with fewer, the loop is slow to find fine detail
 _LEAST_VARIANCE = 1e-12  # in units where readings are about 1: float32's own noise
 _LEAST_MISSED = 1e-3
 _CAUTION = 0.25  # a smaller step where every pixel is measured, since the prior then meets all of the noise at once

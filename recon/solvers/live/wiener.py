@@ -14,7 +14,9 @@ from recon.measurement.compiled import kernel
 from recon.measurement.operators.grid import Grid
 
 _LEAST_NOISE = 1e-7  # of the largest eigenvalue: single precision's own
-_CHANCE = 2.5  # standard deviations of the noise's energy, which a misfit must exceed to count as detail
+# Standard deviations of the noise's energy: what a misfit must exceed to show a usual contrast, and to show any more.
+_LIKELY, _SURE = 1.5, 5.0
+_USUAL = 0.2  # of a block's last error
 _COLOUR = 0.12  # behind a mosaic, the variance of each colour's own part, over that of the brightness
 
 
@@ -117,7 +119,10 @@ def _find_gains(
                 excess += seen[at] * seen[at] - own_noise
                 scatter += own_noise * own_noise
                 expected += values[at]
-            shown = max(excess - _CHANCE * np.sqrt(2 * scatter), 0) / (expected + 1e-3 * values[count - 1] / count)
+            chance = np.sqrt(2 * scatter)
+            expected += np.float32(1e-3) * values[count - 1] / count
+            likely = min((excess - _LIKELY * chance) / expected, _USUAL * error[channel, block])
+            shown = max(likely, (excess - _SURE * chance) / expected, 0)
             variance = np.float32(from_misfit * shown + from_last * error[channel, block] + 1e-12)
             for at in range(count):
                 out[at] = variance / (variance * values[at] + of_reading + of_pixel * passed[at])
