@@ -33,9 +33,8 @@ class Trial:
         operator = frame.setup.operator.unblurred
         self._valid = frame.used & (frame.setup.noise.bounds(frame.readings) == 0)
         self._is_paired = isinstance(operator, TransformOperator) and operator.is_paired
-        self._errs_together = (
-            operator.is_coarse_first and not self._is_paired
-        )  # every reading holds the coarse ones' error
+        # Without pairs, every prediction holds the coarse patterns' error.
+        self._errs_together = operator.is_coarse_first and not self._is_paired
         self._energy = np.broadcast_to(operator.row_energy(), frame.readings.shape)
         self._fading = [np.ones(frame.readings.shape)]
         self._fold = stream(0, "trial").integers(0, _FOLDS, frame.readings.shape[1:]) + np.zeros_like(self._valid, int)

@@ -38,9 +38,8 @@ def run(planes: Array, options: Options, tick: Tick) -> Learning:
     iterations = options.iterations or _ITERATIONS
     early = max(_STRIDE, min(math.isqrt(height * width // _LEAST_PATCHES), _WIDEST_STRIDE))
     objective = []
-    image, *_ = _code(
-        noisy, atoms, penalty / 2 / share, 0, early
-    )  # one pass, at the threshold that the problem amounts to
+    # One pass, at the threshold that the problem amounts to.
+    image, *_ = _code(noisy, atoms, penalty / 2 / share, 0, early)
     for iteration in range(1, iterations + 1):
         image += share * (noisy - image)  # P2
         distance = float(np.sum(np.square(noisy - image), dtype=float))
