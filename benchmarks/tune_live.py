@@ -41,15 +41,17 @@ def problems(folder):
 
 def point_of(recipe):
     """Positive constants by their logarithms, and the filters' weights in tenths."""
-    positive = [*recipe.first, *recipe.later, *recipe.relaxations, *(each.threshold for each in recipe.filters)]
-    return np.concatenate([np.log(positive), 10 * np.ravel([dataclasses.astuple(each)[:4] for each in recipe.filters])])
+    limits = [limit for each in recipe.filters for limit in dataclasses.astuple(each)[5:]]
+    positive = [*recipe.first, *recipe.later, *recipe.relaxations, *limits]
+    return np.concatenate([np.log(positive), 10 * np.ravel([dataclasses.astuple(each)[:5] for each in recipe.filters])])
 
 
 def recipe_at(point, digits=15):
     count = len(RECIPE.filters)
-    positive = [float(f"{each:.{digits}g}") for each in np.exp(point[: 8 + 2 * count])]
-    profiles = (point[8 + 2 * count :] / 10).round(digits).reshape(count, 4, 3).tolist()
-    filters = [Steered(*map(tuple, own), limit) for own, limit in zip(profiles, positive[8 + count :], strict=True)]
+    positive = [float(f"{each:.{digits}g}") for each in np.exp(point[: 8 + 5 * count])]
+    profiles = (point[8 + 5 * count :] / 10).round(digits).reshape(count, 5, -1).tolist()
+    limits = np.reshape(positive[8 + count :], (count, 4)).tolist()
+    filters = [Steered(*map(tuple, own), *limit) for own, limit in zip(profiles, limits, strict=True)]
     return Recipe(Doubt(*positive[:4]), Doubt(*positive[4:8]), tuple(filters), tuple(positive[8 : 8 + count]))
 
 

@@ -11,25 +11,34 @@ from recon.measurement.noise.counting import expansion
 
 _EXPANSION_FROM = 12
 _F = np.float32
+_NOISE_STEP = _F(math.sqrt(6) / 65536)  # gives the difference of two 16-bit draws a variance of 1
+# Modulators run this many at a time. Their state lies in one array, at fixed offsets, so that their loops vectorise whole.
+_RUN = 256
+_SCALE, _SHIFT, _FIRST, _SECOND, _BIT, _COUNT = range(0, 6 * _RUN, _RUN)
 Gains = tuple[Array, Array]  # of each ADC's input, and of its residue
 Adcs = tuple[Array, Array, Array, Array]
 _expansion = helper(expansion)
 
 
-def normals(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    """Standard normal draws in float32, out to 6.7 sigma. Random draws are most of a frame's cost."""
+def random_words(rng: np.random.Generator, count: int) -> Array:
+    """At least `count` uint32, in two rows."""
+    return rng.integers(0, 2**64, (count + 1) // 2, np.uint64).view(np.uint32).reshape(2, -1)
+
+
+def normals(rng: np.random.Generator, shape: tuple[int, ...], sigma: float = 1.0) -> Array:
+    """Normal draws in float32, out to 6.7 sigma. Random draws are most of a frame's cost."""
     size = math.prod(shape)
-    words = rng.bit_generator.random_raw((size + 1) // 2).view(np.uint32).reshape(2, -1)
+    words = random_words(rng, size)
     draws = np.empty(words.shape, np.float32)
-    _box_muller(words, draws)
+    _box_muller(words, _F(sigma), draws)
     return draws.reshape(-1)[:size].reshape(shape)
 
 
 @kernel
-def _box_muller(words: Array, draws: Array) -> None:
+def _box_muller(words: Array, sigma: float, draws: Array) -> None:
     """With series for the logarithm and the sine, good to float32's precision, since library calls don't vectorise."""
     for at in range(words.shape[1]):
-        radius = np.sqrt(max(_F(0), _F(-2) * log((_F(words[0, at]) + _F(0.5)) * _F(2.0**-32))))
+        radius = sigma * np.sqrt(max(_F(0), _F(-2) * log((_F(words[0, at]) + _F(0.5)) * _F(2.0**-32))))
         half = _F(np.int32(words[1, at])) * _F(math.pi / 2**32)  # half of the angle
         h2 = half * half
         tail = _F(1 / 5040) - h2 * (_F(1 / 362880) - h2 * _F(1 / 39916800))
@@ -62,14 +71,19 @@ def collect(
 
     Large means use its expansion, which needs no branch, and so vectorises.
     """
-    draws = signal.copy()
-    for at in range(len(signal)):
-        mean = max(photons[at] * efficiency[at] + dark[at] * exposure, _F(_EXPANSION_FROM))
-        signal[at] = min(max(_expansion(mean, draws[at]), _F(0)), full_well) + offset[at]
+    is_small = np.empty(len(signal) // 8 * 8 + 8, np.uint8)
+    words = is_small.view(np.uint64)
+    words[-1] = 0
     for at in range(len(signal)):
         mean = photons[at] * efficiency[at] + dark[at] * exposure
-        if mean < _EXPANSION_FROM:
-            signal[at] = min(_poisson_by_search(np.float64(mean), np.float64(draws[at])), full_well) + offset[at]
+        charge = min(max(_expansion(max(mean, _F(_EXPANSION_FROM)), signal[at]), _F(0)), full_well) + offset[at]
+        is_small[at] = mean < _F(_EXPANSION_FROM)
+        signal[at] = signal[at] if mean < _F(_EXPANSION_FROM) else charge
+    for word in range(len(words)):
+        for at in range(8 * word, 8 * word + 8 * (words[word] != 0)):
+            if is_small[at]:
+                mean = photons[at] * efficiency[at] + dark[at] * exposure
+                signal[at] = min(_poisson_by_search(np.float64(mean), np.float64(signal[at])), full_well) + offset[at]
 
 
 @kernel
@@ -95,51 +109,45 @@ def two_step_codes(
 
 
 @helper
-def _sample(signal: Array, scale: Array, shift: Array, step: float, state: Array, inputs: Array) -> None:
-    """One cycle's inputs: scale x signal + shift, and fresh noise in multiples of `step`.
+def _sample(work: Array, signal: Array, step: float, states: Array, lane: int) -> float:
+    """One cycle's input: scale x signal + shift, and fresh noise in multiples of `step`.
 
     The noise is triangular, from a xorshift generator in each lane. A conversion sums many draws, and so is Gaussian.
     """
-    if not step:
-        for lane in range(len(inputs)):
-            inputs[lane] = scale[lane] * signal[lane] + shift[lane]
-        return
-    for lane in range(len(inputs)):
-        word = state[lane]
-        word = np.uint32(word ^ np.uint32(word << np.uint32(13)))
-        word = np.uint32(word ^ (word >> np.uint32(17)))
-        word = np.uint32(word ^ np.uint32(word << np.uint32(5)))
-        state[lane] = word
-        draw = _F(np.int32(np.int32(word >> np.uint32(16)) - np.int32(word & np.uint32(65535))))
-        inputs[lane] = scale[lane] * signal[lane] + shift[lane] + step * draw
+    value: float = work[_SCALE + lane] * signal[lane] + work[_SHIFT + lane]
+    word = states[lane]
+    word = np.uint32(word ^ np.uint32(word << np.uint32(13)))
+    word = np.uint32(word ^ (word >> np.uint32(17)))
+    word = np.uint32(word ^ np.uint32(word << np.uint32(5)))
+    states[lane] = word
+    return value + step * _F(np.int32(np.int32(word >> np.uint32(16)) - np.int32(word & np.uint32(65535))))
 
 
 @helper
-def _first_order_cycle(inputs: Array, loop: Array, integrator: Array, bit: Array, count: Array, weight: float) -> None:
+def _first_order_cycle(work: Array, signal: Array, states: Array, loop: Array, weight: float) -> None:
     """s = leak w + u; d = (s >= 1); w = s - d"""
-    leak, swing, hysteresis, threshold = loop[0], loop[1], loop[3], _F(1) + loop[2]
-    for lane in range(len(inputs)):
-        level = leak * integrator[lane] + inputs[lane]
-        one = _F(1) if level >= threshold + hysteresis * (_F(0.5) - bit[lane]) else _F(0)
-        integrator[lane] = min(max(level - one, -swing), swing)
-        bit[lane] = one
-        count[lane] += weight * one
+    leak, swing, hysteresis, threshold, step = loop[0], loop[1], loop[3], _F(1) + loop[2], loop[4] * _NOISE_STEP
+    for lane in range(len(states)):
+        level = leak * work[_FIRST + lane] + _sample(work, signal, step, states, lane)
+        one = _F(1) if level >= threshold + hysteresis * (_F(0.5) - work[_BIT + lane]) else _F(0)
+        work[_FIRST + lane] = min(max(level - one, -swing), swing)
+        work[_BIT + lane] = one
+        work[_COUNT + lane] += weight * one
 
 
 @helper
-def _second_order_cycle(
-    inputs: Array, loop: Array, first: Array, second: Array, bit: Array, count: Array, weight: float
-) -> None:
+def _second_order_cycle(work: Array, signal: Array, states: Array, loop: Array, weight: float) -> None:
     """d = sign(u + x1 + x2); x1 += u - d; x2 += x1, all in units where the feedback is 0 or 1."""
-    leak, swing, hysteresis, threshold = loop[0], loop[1], loop[3], _F(0.5) + loop[2]
-    for lane in range(len(inputs)):
-        inner, outer = leak * first[lane] + inputs[lane], leak * second[lane]
-        one = _F(1) if inner + outer >= threshold + hysteresis * (_F(0.5) - bit[lane]) else _F(0)
+    leak, swing, hysteresis, threshold, step = loop[0], loop[1], loop[3], _F(0.5) + loop[2], loop[4] * _NOISE_STEP
+    for lane in range(len(states)):
+        inner = leak * work[_FIRST + lane] + _sample(work, signal, step, states, lane)
+        outer = leak * work[_SECOND + lane]
+        one = _F(1) if inner + outer >= threshold + hysteresis * (_F(0.5) - work[_BIT + lane]) else _F(0)
         inner = min(max(inner - one, -swing), swing)
-        first[lane] = inner
-        second[lane] = min(max(outer + inner, -swing), swing)
-        bit[lane] = one
-        count[lane] += weight * one
+        work[_FIRST + lane] = inner
+        work[_SECOND + lane] = min(max(outer + inner, -swing), swing)
+        work[_BIT + lane] = one
+        work[_COUNT + lane] += weight * one
 
 
 @kernel
@@ -154,27 +162,40 @@ def modulate(
         loop: The integrators' leak and swing, the comparator's offset and hysteresis, and each cycle's noise.
         bits: [measurement, cycle, lane] to record the bit streams, or empty.
     """
+    _modulate(signal, selects, adcs, order, residue_cycles, loop, codes, bits, np.empty(_COUNT + _RUN, codes.dtype))
+
+
+@helper
+def _modulate(
+    signal: Array,
+    selects: Array,
+    adcs: Adcs,
+    order: int,
+    residue_cycles: int,
+    loop: Array,
+    codes: Array,
+    bits: Array,
+    work: Array,
+) -> None:
     scale, shift, residue_gain, states = adcs
-    noise = loop[4] * _F(math.sqrt(6) / 65536)
     measurements, cycles = selects.shape
-    lanes = signal.shape[1]
-    work = np.empty((5, lanes), codes.dtype)
-    inputs, first, second, bit, residue = work[0], work[1], work[2], work[3], work[4]
-    for row in range(measurements):
-        work.fill(0)
-        count, state, row_scale, row_shift = codes[row], states[row], scale[row], shift[row]
-        for cycle in range(cycles + residue_cycles):
-            if cycle == cycles:  # the second step converts what the first left on the integrator
-                for lane in range(lanes):
-                    residue[lane], first[lane] = first[lane] * residue_gain[row, lane], 0
-            if cycle < cycles:
-                _sample(signal[selects[row, cycle]], row_scale, row_shift, noise, state, inputs)
-            else:
-                _sample(signal[0], second, residue, noise, state, inputs)  # `second` stays 0 in a first-order loop
-            if order == 1:
-                weight = _F(max(1, residue_cycles) if cycle < cycles else 1)
-                _first_order_cycle(inputs, loop, first, bit, count, weight)
-            else:
-                _second_order_cycle(inputs, loop, first, second, bit, count, _F(cycles - cycle))
-            for lane in range(bits.shape[2]):
-                bits[row, cycle, lane] = bit[lane]
+    for start in range(0, signal.shape[1], _RUN):
+        for row in range(measurements):
+            own = states[row, start : start + _RUN]
+            work.fill(0)
+            for lane in range(len(own)):
+                work[_SCALE + lane], work[_SHIFT + lane] = scale[row, start + lane], shift[row, start + lane]
+            for cycle in range(cycles + residue_cycles):
+                if cycle == cycles:  # the second step converts what the first left on the integrator
+                    for lane in range(len(own)):
+                        work[_SHIFT + lane] = work[_FIRST + lane] * residue_gain[row, start + lane]
+                        work[_SCALE + lane] = work[_FIRST + lane] = 0
+                pixel = signal[selects[row, min(cycle, cycles - 1)], start:]
+                if order == 1:
+                    _first_order_cycle(work, pixel, own, loop, _F(max(1, residue_cycles) if cycle < cycles else 1))
+                else:
+                    _second_order_cycle(work, pixel, own, loop, _F(cycles - cycle))
+                for lane in range(len(own) * (bits.size > 0)):
+                    bits[row, cycle, start + lane] = work[_BIT + lane]
+            for lane in range(len(own)):
+                codes[row, start + lane] = work[_COUNT + lane]

@@ -70,5 +70,5 @@ class PixelArray:
         full_well = np.float32(math.floor(self.design.full_well_e))
         collect(*(array.reshape(-1) for array in arrays), np.float32(exposure_s), full_well)
         if self.design.read_noise_e:
-            signal += np.float32(self.design.read_noise_e) * normals(rng, signal.shape)
+            signal += normals(rng, signal.shape, self.design.read_noise_e)
         return signal

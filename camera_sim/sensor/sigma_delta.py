@@ -136,12 +136,12 @@ class ConverterBank:
     def convert(self, signal: Array, volts_per_unit: float, selects: Selects, rng: Generator) -> Array:
         """Codes [measurement, lane] for a signal [pixel, lane], by the closed form where that is exact."""
         design = self.design
-        low, high = (design.black_level_v + volts_per_unit * float(end) for end in (signal.min(), signal.max()))
-        linear = design.order == 1 and design.amplifier_gain is None and design.integrator_swing_v is None
-        linear = linear and not (design.comparator_offset_mv or design.comparator_hysteresis_mv)
-        margin = 6 * (1e-6 * design.read_noise_uv + design.ktc_noise_v)  # noise, too, must not overload the loop
-        if linear and low >= margin and (high + margin) * self._largest_gain <= design.reference_v:
-            return self.closed_form(signal, volts_per_unit, selects, rng)
+        is_linear = design.order == 1 and design.amplifier_gain is None and design.integrator_swing_v is None
+        if is_linear and not (design.comparator_offset_mv or design.comparator_hysteresis_mv):
+            low, high = (design.black_level_v + volts_per_unit * float(end) for end in (signal.min(), signal.max()))
+            margin = 6 * (1e-6 * design.read_noise_uv + design.ktc_noise_v)  # noise, too, must not overload the loop
+            if low >= margin and (high + margin) * self._largest_gain <= design.reference_v:
+                return self.closed_form(signal, volts_per_unit, selects, rng)
         return self.cycle_by_cycle(signal, volts_per_unit, selects, rng)
 
     def convert_steady(self, volts: Array, rng: Generator) -> Array:
@@ -165,20 +165,31 @@ class ConverterBank:
         self, signal: Array, volts_per_unit: float, selects: Selects, rng: Generator, bits: Array = _NO_BITS
     ) -> Array:
         """Run the loops. `bits`, uint8 [measurement, cycle, lane], receives the bit streams."""
-        from camera_sim.sensor.kernels import modulate, normals
+        from camera_sim.sensor.kernels import modulate, normals, random_words
 
-        design, shape = self.design, self.input_gain.shape
-        per_volt = self.input_gain * (design.span / design.reference_v)
-        column_v = design.black_level_v + 1e-6 * design.read_noise_uv * normals(rng, shape).astype(float)
-        leak = 1 - 1 / (design.amplifier_gain or math.inf)
-        swing_v = design.integrator_swing_v or math.inf
-        comparator_mv = np.array([design.comparator_offset_mv, design.comparator_hysteresis_mv])
-        loop = np.array([leak, *np.array([swing_v, *(1e-3 * comparator_mv), design.ktc_noise_v]) / design.reference_v])
-        codes = np.zeros(shape, np.float32 if design.is_dithered else float)
-        lines = per_volt * volts_per_unit, per_volt * column_v + (1 - design.span) / 2, self.residue_gain
-        adcs = *(np.asarray(each, codes.dtype) for each in lines), rng.integers(1, 2**32, shape, np.uint32)
-        modulate(signal, selects.pixels, adcs, design.order, design.second_step, loop.astype(codes.dtype), codes, bits)
+        design, loop = self.design, self._loop
+        per_volt, residue_gain = self._gains
+        codes = np.empty(per_volt.shape, loop.dtype)
+        column_v = design.black_level_v + 1e-6 * design.read_noise_uv * normals(rng, codes.shape).astype(loop.dtype)
+        states = random_words(rng, codes.size).reshape(-1)[: codes.size].reshape(codes.shape) | 1
+        adcs = per_volt * float(volts_per_unit), per_volt * column_v + (1 - design.span) / 2, residue_gain, states
+        modulate(signal, selects.pixels, adcs, design.order, design.second_step, loop, codes, bits)
         return self._as_codes(codes)
+
+    @cached_property
+    def _loop(self) -> Array:
+        """What `modulate` needs to know of the loop, in the precision that it is to work in."""
+        design = self.design
+        leak = 1 - 1 / (design.amplifier_gain or math.inf)
+        comparator_v = 1e-3 * np.array([design.comparator_offset_mv, design.comparator_hysteresis_mv])
+        volts = np.array([design.integrator_swing_v or math.inf, *comparator_v, design.ktc_noise_v])
+        return np.array([leak, *volts / design.reference_v], np.float32 if design.is_dithered else float)
+
+    @cached_property
+    def _gains(self) -> Array:
+        """Of the input, per volt, and of the residue."""
+        per_volt = self.input_gain * (self.design.span / self.design.reference_v)
+        return np.array([per_volt, self.residue_gain], self._loop.dtype)
 
     @cached_property
     def _largest_gain(self) -> float:

@@ -18,11 +18,11 @@ class Lack(NamedTuple):
 
 def lack_of(frame: Frame) -> Lack | None:
     readings = frame.used_readings
-    used = frame.used
     if not readings.size:
         return Lack("no reading is valid, since all are marked as missing or spoilt", True)
-    sides = np.broadcast_to(frame.setup.noise.bounds(frame.readings), used.shape)
-    if 2 * np.count_nonzero(sides[used]) > readings.size:
+    if 2 * np.count_nonzero(frame.setup.noise.bounds(readings)) > readings.size:
+        used = frame.used
+        sides = np.broadcast_to(frame.setup.noise.bounds(frame.readings), used.shape)
         operator = frame.setup.operator
         sees_light = np.broadcast_to(np.abs(operator.forward(np.ones(operator.shape))), used.shape)
         is_dark = (sees_light <= 1e-6 * sees_light.max()) & (not operator.signed)  # as behind the all-off pattern

@@ -1,5 +1,6 @@
 """NumPy's .npy and .npz files. Nothing is unpickled."""
 
+import os
 import shutil
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -12,6 +13,8 @@ from recon.formats.stack import Stack
 from recon.measurement.basics import Array, check_size
 from recon.measurement.basics.errors import MAX_ARRAY_BYTES
 from recon.measurement.io.atomic import replacing
+
+_CACHED_BYTES = 2**23
 
 
 def read_npy(path: Path, key: str | None) -> Array:
@@ -28,8 +31,13 @@ def stream_npy(path: Path, pieces: Iterable[Array], shape: tuple[int, ...], dtyp
     """Write an array that comes in consecutive pieces, with no copy of the whole."""
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+        cached = 0
         for piece in pieces:
-            file.write(np.ascontiguousarray(piece).data)
+            cached += file.write(np.ascontiguousarray(piece).data)
+            if cached > _CACHED_BYTES and hasattr(os, "posix_fadvise"):
+                # Linux now writes steadily and reuses its pages. Otherwise it fills memory, and then stalls a capture.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                cached = 0
 
 
 def variables(path: Path, key: str | None) -> dict[str, tuple[int, ...] | str]:

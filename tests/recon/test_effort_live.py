@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from recon.measurement.operators.grid import Grid
 from recon.metrics import psnr
 from recon.priors.steered import Steered
 from recon.solvers.live import blocks
+from recon.solvers.live.products import Product, rows_of
 from recon.solvers.live.wiener import Doubt, WienerStep
 
 
@@ -21,35 +23,57 @@ def live(measurement):
     return recon.reconstruct(measurement, effort="live").image
 
 
-def slowly_steered(image, steered, error):
+def slowly_steered(image, steered, errors, block):
     """The filter from its definition, with every neighbour's weight at every pixel."""
     height, width = image.shape
     padded = np.pad(image, 8, "edge").astype(float)
     down, across = (2 * each for each in np.gradient(padded))
     result = image.astype(float)
+    rings = {1: 0, 2: 1, 4: 2, 5: 3, 8: 4, 9: 4}  # by the squared distance
+    profiles = np.array([steered.flat, steered.busy, steered.coherent, steered.twofold, steered.fourfold])
     for y, x in np.ndindex(height, width):
-        window = np.s_[y // 2 * 2 + 6 : y // 2 * 2 + 12, x + 6 : x + 11]
+        top = y // 4 * 4
+        window = np.s_[top + 6 : top + 14, x + 6 : x + 11]
         slopes = across[window] + 1j * down[window]
         energy = np.mean(np.abs(slopes) ** 2)
-        busy, direction = np.array([energy, np.mean(slopes**2)]) / (energy + steered.threshold * error)
-        for dy, dx in np.ndindex(7, 7):
-            if 0 < abs(offset := complex(dx - 3, dy - 3)) < 3.2:
-                profiles = steered.flat, steered.busy, steered.twofold, steered.fourfold
-                turn = direction * (offset.conjugate() / abs(offset)) ** 2
-                weight = np.dot(
-                    [np.interp(abs(offset), (1, 2, 3), each) for each in profiles], [1, busy, turn, turn**2]
+        threshold = steered.own_error * errors[top // block[0], x // block[1]] + steered.mean_error * errors.mean()
+        busy, direction = np.array([energy, np.mean(slopes**2)]) / (energy + threshold)
+        for dy, dx in itertools.product(range(-3, 4), repeat=2):
+            difference = padded[y + 8 + dy, x + 8 + dx] - image[y, x]
+            if (squared := dy**2 + dx**2) in rings:
+                turn = direction * complex(dx, -dy) ** 2 / squared
+                result[y, x] += (
+                    difference * (profiles[:, rings[squared]] @ [1, busy, abs(turn) ** 2, turn, turn**2]).real
                 )
-                result[y, x] += weight.real * (padded[y + 5 + dy, x + 5 + dx] - image[y, x])
+            if squared == 1:
+                result[y, x] += steered.pull * np.clip(difference, *steered.limit * threshold**0.5 * np.array([-1, 1]))
     return result
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (8, 16), (13, 11)])
-def test_the_steered_filter_follows_its_definition(rng, shape):
-    steered = Steered(*map(tuple, rng.normal(0, 0.1, (4, 3))), threshold=2.0)
+@pytest.mark.parametrize(("shape", "block"), [((1, 1), (1, 1)), ((8, 16), (4, 8)), ((13, 11), (6, 3))])
+def test_the_steered_filter_follows_its_definition(rng, shape, block):
+    steered = Steered(*map(tuple, rng.normal(0, 0.1, (5, 5))), own_error=2.0, mean_error=0.5, limit=0.7, pull=0.1)
     images = rng.random((2, *shape), np.float32)
-    np.testing.assert_allclose(
-        steered(images, 0.05), [slowly_steered(each, steered, 0.05) for each in images], atol=1e-5
-    )
+    errors = 0.1 * rng.random(Grid(shape, block, block).counts, np.float32)
+    expected = [slowly_steered(each, steered, errors, block) for each in images]
+    np.testing.assert_allclose(steered(images, errors[None], block), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "block"), [((8, 8), (8, 8)), ((9, 56), (3, 8)), ((32, 48), (16, 24)), ((9, 12), (4, 8))]
+)
+@pytest.mark.parametrize("channels", [(1, 1), (1, 3), (3, 1)])
+def test_blocks_are_multiplied_where_they_lie(rng, shape, block, channels):
+    grid = Grid(shape, block, block)
+    rows = rows_of(grid.size, 24)
+    for source, target in (grid, rows), (rows, grid):
+        matrices = rng.standard_normal((channels[0], 1, source.pixels, target.pixels), np.float32)
+        ours = rng.standard_normal((channels[1], *source.shape), np.float32)
+        theirs = rng.standard_normal((max(channels), *target.shape), np.float32)
+        expected = theirs + target.paste(source.cut(ours) @ matrices[:, 0].astype(float))
+        product = Product(matrices, source, target)
+        assert product.is_in_place == (shape != (9, 12))
+        np.testing.assert_allclose(product.add(ours, theirs), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("lost", [0, 1, 5, 8])
@@ -60,7 +84,8 @@ def test_the_data_step_is_the_posterior_mean_of_the_readings_that_are_there(rng,
     grid = Grid((4, 8), (4, 4), (4, 4))
     step = WienerStep.of(patterns, grid, False, Doubt(2.0, 0.0, 0.0, 1.0))
     noise = np.array([[[0.1, 0.3]], [[0, 0]]], np.float32)
-    found = step.change(misfit * ~missing, missing if lost else None, noise, np.full((1, 2), 2, np.float32), 1.0)
+    error, found = np.full((1, 2), 2, np.float32), np.zeros((1, 4, 8), np.float32)
+    step.apply(step.components(misfit * ~missing), missing if lost else None, noise, error, 1.0, found)
     places = np.indices((4, 4)).reshape(2, -1).T
     covariance = 2 * np.exp(-np.linalg.norm(places[:, None] - places, axis=2) / 2)
     for block, kept in enumerate(~missing[0]):

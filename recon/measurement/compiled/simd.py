@@ -102,14 +102,19 @@ def total(_typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def positive_part(_typing: Any, value: Any) -> Any:
-    """0 in place of each negative lane."""
-
+def larger(_typing: Any, left: Any, right: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        zeros = ir.Constant(_FLOATS, None)
-        return builder.select(builder.fcmp_ordered(">", args[0], zeros), args[0], zeros)
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
 
-    return vector(vector), emit
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def smaller(_typing: Any, left: Any, right: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return vector(vector, vector), emit
 
 
 @intrinsic

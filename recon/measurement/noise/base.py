@@ -73,7 +73,7 @@ class Noise(Stored, ABC):
     def bounds(self, readings: Array) -> Array:
         """1 where the true value lies at or above the reading, -1 where at or below, and otherwise 0."""
         if self.top_code:
-            return (readings >= self.top_code).astype(np.int8) - (readings <= 0)
+            return (readings >= self.top_code).view(np.int8) - (readings <= 0).view(np.int8)
         return np.zeros((), np.int8) if self.saturation is None else (readings >= self.saturation).astype(np.int8)
 
     def saturating(self, level: float) -> Self:

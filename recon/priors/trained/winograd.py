@@ -10,7 +10,7 @@ import numpy as np
 
 from recon.measurement.basics import Array, slices
 from recon.measurement.compiled import helper, in_threads, kernel
-from recon.measurement.compiled.simd import LANES, load, positive_part, splat, store
+from recon.measurement.compiled.simd import LANES, larger, load, splat, store
 
 _OUT, _IN = 4, 6  # the sides of a patch's results, and of what they depend on
 _G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], np.float32) / 24
@@ -141,4 +141,4 @@ def _scatter(products: Array, first: int, count: int, rectify: bool, add: bool, 
                     if left + x < width:
                         to = corner + (y * width + x) * channels + channel
                         value = row[x] + load(result, to) if add else row[x]
-                        store(result, to, positive_part(value) if rectify else value)
+                        store(result, to, larger(value, splat(0)) if rectify else value)

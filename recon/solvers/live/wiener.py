@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from recon.measurement.basics import Array
-from recon.measurement.compiled import kernel
+from recon.measurement.compiled import helper, kernel
 from recon.measurement.operators.grid import Grid
+from recon.solvers.live.products import Product, rows_of
 
 _LEAST_NOISE = 1e-7  # of the largest eigenvalue: single precision's own
 # Standard deviations of the noise's energy: what a misfit must exceed to show a usual contrast, and to show any more.
@@ -39,14 +40,16 @@ class WienerStep:
     """Arrays start [channel or 1, block or 1].
 
     Attributes:
-        rotation: [measurement, component], the eigenvectors. `images` [component, pixel] is C A^T of each.
+        rotation: From readings to components, by the eigenvectors.
+        images: From components to the image, by C A^T of each.
+        misfits: From the image to minus its components, if that is quicker than going by way of the readings.
         spectra: [3, component]: their eigenvalues, the noise that they get from the pixels, and their images' mean squares.
     """
 
     doubt: Doubt
-    grid: Grid
-    rotation: Array
-    images: Array
+    rotation: Product
+    images: Product
+    misfits: Product | None
     spectra: Array
 
     @classmethod
@@ -61,34 +64,42 @@ class WienerStep:
         values, vectors = np.linalg.eigh(np.sum(spread.astype(float) @ patterns.mT, summed, keepdims=True))
         rotation = vectors.astype(np.float32)
         images = rotation.mT @ spread
-        passed = np.sum((rotation.mT @ patterns) ** 2, (*summed, 3), keepdims=True)
+        rotated = rotation.mT @ patterns
+        passed = np.sum(rotated**2, (*summed, 3), keepdims=True)
         squares = np.mean(images**2, (*summed, 3), keepdims=True)
         values = np.maximum(values, 0) + _LEAST_NOISE * values[..., -1:] + 1e-12
         spectra = np.stack([values, passed[..., 0], squares[..., 0]], axis=2, dtype=np.float32)
-        return cls(doubt, grid, rotation, images, spectra)
+        rows = rows_of(grid.size, patterns.shape[2])
+        misfits = Product(-rotated.mT, grid, rows)
+        shortcut = misfits if misfits.is_in_place and not is_mosaic else None
+        return cls(doubt, Product(rotation, rows, rows), Product(images, rows, grid), shortcut, spectra)
 
-    def change(self, misfit: Array, missing: Array | None, noise: Array, error: Array, factor: float) -> Array:
-        """What to add to the image, times `factor`.
+    def components(self, readings: Array) -> Array:
+        return self.rotation.add(readings, np.zeros_like(readings))
+
+    def apply(
+        self, misfit: Array, missing: Array | None, noise: Array, error: Array, factor: float, image: Array
+    ) -> Array:
+        """Add the step, times `factor`, to the image.
 
         Args:
-            misfit: [channel, block, measurement]. It is 0 at any readings that are `missing`.
+            misfit: [channel, block, component], of a misfit that is 0 at any readings that are `missing`.
             noise: [2, channel, block], the variance of a reading and that of a pixel.
             error: [channel, block], the image's mean squared error. It is updated.
         """
-        components = _times(misfit, self.rotation)
-        gains = np.empty_like(components)
-        _find_gains(components, self.spectra, noise, self.doubt.from_misfit, self.doubt.from_last, error, gains)
+        gains = np.empty_like(misfit)
+        _find_gains(misfit, self.spectra, noise, self.doubt.from_misfit, self.doubt.from_last, factor, error, gains)
         if missing is not None:
-            self._leave_out(missing, components, gains)
-        gains *= factor
-        return self.grid.paste(_times(components * gains, self.images))
+            self._leave_out(missing, misfit, gains)
+        gains *= misfit
+        return self.images.add(gains, image)
 
     def _leave_out(self, missing: Array, components: Array, gains: Array) -> None:
         """Give those readings the misfit that the others predict, which is the same as never having had them."""
         blocks = np.nonzero(missing.any(axis=2))
         missing = missing[blocks]
         rows = np.argsort(~missing, axis=1, kind="stable")[:, : missing.sum(axis=1).max()]
-        rotation = np.broadcast_to(self.rotation, (*components.shape, components.shape[2]))
+        rotation = np.broadcast_to(self.rotation.matrices, (*components.shape, components.shape[2]))
         own = rotation[*(each[:, None] for each in blocks), rows] * np.take_along_axis(missing, rows, 1)[..., None]
         weighted = own.astype(float) * gains[blocks][:, None]
         filled = np.linalg.solve(
@@ -97,34 +108,48 @@ class WienerStep:
         components[blocks] -= (filled.mT @ own)[:, 0]
 
 
-def _times(rows: Array, matrices: Array) -> Array:
-    """Each block's row by its matrix."""
-    return rows @ matrices[:, 0] if matrices.shape[1] == 1 else np.vecmat(rows, matrices)
+@helper
+def _block_gains(
+    seen: Array, spectra: Array, noise: Array, from_misfit: float, last: float, kept: float, factor: float, gains: Array
+) -> float:
+    """Returns the error that is left. The last component is mostly the block's level, and says little of its detail."""
+    values, passed, squares, count = spectra[0], spectra[1], spectra[2], len(seen)
+    of_reading, of_pixel = noise[0], noise[1]
+    excess = scatter = expected = explained = np.float32(0)
+    for at in range(count):
+        is_detail = np.float32(np.int32(at) < np.int32(count - 1))
+        own_noise = is_detail * (of_reading + of_pixel * passed[at])
+        excess += is_detail * seen[at] * seen[at] - own_noise
+        scatter += own_noise * own_noise
+        expected += is_detail * values[at]
+    chance = np.sqrt(2 * scatter)
+    expected += np.float32(1e-3) * values[count - 1] / count
+    likely = min((excess - _LIKELY * chance) / expected, _USUAL * last)
+    shown = max(likely, (excess - _SURE * chance) / expected, 0)
+    variance = np.float32(from_misfit * shown + kept * last + 1e-12)
+    for at in range(count):
+        gain = variance / (variance * values[at] + of_reading + of_pixel * passed[at])
+        explained += gain * squares[at]
+        gains[at] = gain * np.float32(factor)
+    return float(variance * (1 - explained) * (explained < 1))
 
 
 @kernel
 def _find_gains(
-    components: Array, spectra: Array, noise: Array, from_misfit: float, from_last: float, error: Array, gains: Array
+    misfit: Array,
+    spectra: Array,
+    noise: Array,
+    from_misfit: float,
+    from_last: float,
+    factor: float,
+    error: Array,
+    gains: Array,
 ) -> None:
-    """variance / (variance eigenvalue + noise). The last component is mostly the block's level, and says little of its detail."""
-    channels, blocks, count = components.shape
-    for channel in range(channels):
-        for block in range(blocks):
-            own = spectra[channel % len(spectra), block % spectra.shape[1]]
-            values, passed, squares, seen = own[0], own[1], own[2], components[channel, block]
-            of_reading, of_pixel, out = noise[0, channel, block], noise[1, channel, block], gains[channel, block]
-            excess = scatter = expected = explained = np.float32(0)
-            for at in range(np.uint64(count - 1)):
-                own_noise = of_reading + of_pixel * passed[at]
-                excess += seen[at] * seen[at] - own_noise
-                scatter += own_noise * own_noise
-                expected += values[at]
-            chance = np.sqrt(2 * scatter)
-            expected += np.float32(1e-3) * values[count - 1] / count
-            likely = min((excess - _LIKELY * chance) / expected, _USUAL * error[channel, block])
-            shown = max(likely, (excess - _SURE * chance) / expected, 0)
-            variance = np.float32(from_misfit * shown + from_last * error[channel, block] + 1e-12)
-            for at in range(count):
-                out[at] = variance / (variance * values[at] + of_reading + of_pixel * passed[at])
-                explained += out[at] * squares[at]
-            error[channel, block] = variance * (1 - explained) * (explained < 1)
+    """factor variance / (variance eigenvalue + noise)"""
+    for channel in range(len(misfit)):
+        for block in range(misfit.shape[1]):
+            own = spectra[min(channel, len(spectra) - 1), min(block, spectra.shape[1] - 1)]
+            at = channel, block
+            error[at] = _block_gains(
+                misfit[at], own, noise[:, channel, block], from_misfit, error[at], from_last, factor, gains[at]
+            )
