@@ -54,8 +54,8 @@ class Steered:
         """Of [channel, y, x], each channel alone. `error` is [channel or 1, block's row, block's column]."""
         channels, height, width = image.shape
         out = np.empty((channels, height + -height % _ROWS, width + -width % 8), np.float32)
-        thresholds = self.own_error * error + (self.mean_error * float(error.sum()) / error.size + 1e-17)
-        _filter(image, self._taps, thresholds, self.limit, self.pull, *block, out)
+        limits = self.own_error, self.mean_error, self.limit, self.pull
+        _filter(image, self._taps, error, limits, *block, out)
         return np.ascontiguousarray(out[:, :height, :width])
 
     @cached_property
@@ -172,15 +172,12 @@ def _filter_rows(padded: Array, y: int, pooled: Array, taps: Array, thresholds: 
 
 @kernel
 def _filter(
-    image: Array,
-    taps: Array,
-    thresholds: Array,
-    limit: float,
-    pull: float,
-    block_height: int,
-    block_width: int,
-    out: Array,
+    image: Array, taps: Array, errors: Array, limits: Any, block_height: int, block_width: int, out: Array
 ) -> None:
+    own_error, mean_error, limit, pull = limits
+    least = 1e-17
+    for error in errors.flat:
+        least += mean_error / errors.size * error
     stride = out.shape[2] + 2 * _MARGIN
     padded = np.empty((out.shape[1] + 2 * _REACH, stride), np.float32)
     last, pooled = np.empty((3, stride), np.float32), np.empty((3, stride), np.float32)
@@ -191,10 +188,11 @@ def _filter(
         _pad(image[channel], padded)
         _pool_slopes(padded, _REACH - _ROWS // 2, last, pooled)
         for y in range(0, out.shape[1], _ROWS):
-            own = thresholds[channel % len(thresholds), y // block_height]
+            own = errors[channel % len(errors), y // block_height]
             for block in range(len(own)):
+                threshold = np.float32(own_error * own[block] + least)
                 for x in range(block * block_width, (block + 1) * block_width, 8):
-                    store(row, x, splat(own[block]))
-                    store(row, row.shape[1] + x, splat(np.float32(limit) * np.sqrt(own[block])))
+                    store(row, x, splat(threshold))
+                    store(row, row.shape[1] + x, splat(np.float32(limit) * np.sqrt(threshold)))
             _pool_slopes(padded, y + _REACH + _ROWS // 2, last, pooled)
             _filter_rows(padded, y, pooled, taps, row, np.float32(pull), out[channel])

@@ -73,7 +73,7 @@ def test_blocks_are_multiplied_where_they_lie(rng, shape, block, channels):
         expected = theirs + target.paste(source.cut(ours) @ matrices[:, 0].astype(float))
         product = Product(matrices, source, target)
         assert product.is_in_place == (shape != (9, 12))
-        np.testing.assert_allclose(product.add(ours, theirs), expected, atol=1e-3)
+        np.testing.assert_allclose(product(ours, theirs, out=theirs), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("lost", [0, 1, 5, 8])
@@ -84,8 +84,8 @@ def test_the_data_step_is_the_posterior_mean_of_the_readings_that_are_there(rng,
     grid = Grid((4, 8), (4, 4), (4, 4))
     step = WienerStep.of(patterns, grid, False, Doubt(2.0, 0.0, 0.0, 1.0))
     noise = np.array([[[0.1, 0.3]], [[0, 0]]], np.float32)
-    error, found = np.full((1, 2), 2, np.float32), np.zeros((1, 4, 8), np.float32)
-    step.apply(step.components(misfit * ~missing), missing if lost else None, noise, error, 1.0, found)
+    components, error = step.rotation(misfit * ~missing), np.full((1, 2), 2, np.float32)
+    found = step.images(step.weighted(components, missing if lost else None, noise, error, 1.0))
     places = np.indices((4, 4)).reshape(2, -1).T
     covariance = 2 * np.exp(-np.linalg.norm(places[:, None] - places, axis=2) / 2)
     for block, kept in enumerate(~missing[0]):

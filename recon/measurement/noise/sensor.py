@@ -53,7 +53,9 @@ class SensorNoise(Noise):
                 raise InputError(f"a calibration array is {dimensions(found)}, where {dimensions(shape)} is needed")
 
     def signal(self, readings: Array) -> Array:
-        return super().signal(readings) / self.reading_gain
+        signal = super().signal(readings)
+        signal /= self.reading_gain
+        return signal
 
     def variance(self, mean: Array) -> Array | float:
         return self.read_variance / self.reading_gain**2

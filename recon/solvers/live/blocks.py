@@ -113,49 +113,43 @@ class BlockSolver:
         self._norm = size * blocks.gain
         self._operator = PixelGains.around(operator.scaled(1 / self._norm), noise.pixel_gain)
         self._flat = self._operator.forward(np.ones(operator.shape, np.float32))
-        self._sizes = np.vecdot(self._flat, self._flat)
-        self._dark, lit = (self._variances(level) for level in (0.0, 1 / self._norm))
-        self._slope = (lit - self._dark) * self._norm
+        dark, lit = (self._variances(level) for level in (0.0, 1 / self._norm))
+        self._variance_lines = np.stack([dark, (lit - dark) * self._norm], axis=1)
 
     def _variances(self, level: float) -> Array:
-        """[2, 1, 1]: of a reading and of a pixel, in a flat scene."""
+        """Of a reading and of a pixel, in a flat scene."""
         own = np.mean(self.noise.variance(self._flat * np.float64(self._norm * level))) / self._norm**2
         shared = self.noise.pixel_variance(np.full(self._operator.shape, level))
-        return np.array([own, 0 if shared is None else shared.mean()])[:, None, None]
+        return np.array([own, 0 if shared is None else shared.mean()])
 
     def __call__(self, frame: Frame) -> Array:
         """[channel, y, x]"""
         missing = None if frame.valid is None or frame.valid.all() else ~frame.valid
-        signal, flat, sizes = self.noise.signal(frame.readings), self._flat, self._sizes
+        signal, flat = self.noise.signal(frame.readings), self._flat
         if missing is not None:
             signal, flat = np.where(missing, 0, signal), flat * ~missing
-            sizes = np.vecdot(flat, flat)
-        rms = math.sqrt(np.vdot(signal, signal) / signal.size) or 1.0
-        target, unit = np.multiply(signal, 1 / rms, dtype=np.float32, order="C"), rms / self._norm
         sides = self.noise.bounds(frame.readings)
-        is_saturated = sides.any()
-
-        fits, sizes = np.vecdot(target, flat), sizes + 1e-3
-        level = fits.sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
-        levels = np.maximum(np.abs(fits / sizes), _LEAST_LEVEL * np.abs(level))
-        noise = np.asarray((self._dark / unit + self._slope * levels) / unit, np.float32)
-        error = (levels**2 + level**2) / 2
+        target, level = np.empty(flat.shape, np.float32), np.empty(len(flat), np.float32)
+        moments = np.empty((3, *flat.shape[:2]), np.float32)
+        unit = _centre(
+            np.ascontiguousarray(signal, float), flat, self._norm, self._variance_lines, target, level, moments
+        )
+        noise, error = moments[:2], moments[2]
 
         first, later = self._first, self._later
-        image = np.full(self._operator.shape, level[..., None], np.float32)
-        first.apply(first.components(target - level[..., None] * flat), missing, noise, error, 1.0, image)
-        shortcut = later.misfits if missing is None and not is_saturated else None
-        components = later.components(target)
+        image = first.images(first.weighted(first.rotation(target), missing, noise, error, 1.0))
+        shortcut = later.misfits if missing is None and not sides.any() else None
+        components = later.rotation(target)
         for steered, relaxation in zip(self._recipe.filters, self._recipe.relaxations, strict=True):
             image = steered(image, error.reshape(-1, *self._grid.counts), self._grid.block)
             if shortcut:
-                misfit = shortcut.add(self._exposed(image), components.copy())
+                misfit = shortcut(self._exposed(image), components)
             else:
                 misfit = target - self._operator.forward(image)
                 misfit *= sides * misfit >= 0  # a saturated reading is only a bound
-                misfit = later.components(misfit if missing is None else misfit * ~missing)
-            later.apply(misfit, missing, noise, error, relaxation, image)
-        _rescale(image.reshape(-1), unit, 0.0 if self.noise.is_light else -np.inf)
+                misfit = later.rotation(misfit if missing is None else misfit * ~missing)
+            later.images(later.weighted(misfit, missing, noise, error, relaxation), image, out=image)
+        _restore(image.reshape(len(image), -1), level, unit, 0.0 if self.noise.is_light else -np.inf)
         return image
 
     def _exposed(self, image: Array) -> Array:
@@ -163,7 +157,48 @@ class BlockSolver:
 
 
 @kernel
-def _rescale(values: Array, factor: float, least: float) -> None:
-    for at in range(len(values)):
-        value = values[at] * np.float32(factor)
-        values[at] = np.float32(least) if value < np.float32(least) else value
+def _centre(
+    signal: Array, flat: Array, norm: float, lines: Array, target: Array, level: Array, moments: Array
+) -> float:
+    """Bring the signal to a mean square of 1, and take off each channel's flat `level`. Returns the image's unit.
+
+    Args:
+        flat: The readings of an image of 1.
+        lines: [reading or pixel, 2]: the noise's variance in the dark, and its slope with the light.
+        moments: [3, channel, block]. It gets those two variances, and the mean squared error of the flat image.
+    """
+    channels, blocks, count = signal.shape
+    squares = 0.0
+    for value in signal.reshape(-1):
+        squares += value * value
+    rms = math.sqrt(squares / signal.size) if squares else 1.0
+    unit = rms / norm
+    for channel in range(channels):
+        all_fits = all_sizes = 0.0
+        for block in range(blocks):
+            fit, size = np.float32(0), np.float32(1e-3)
+            for at in range(count):
+                target[channel, block, at] = signal[channel, block, at] * (1 / rms)
+                fit += target[channel, block, at] * flat[channel, block, at]
+                size += flat[channel, block, at] * flat[channel, block, at]
+            moments[2, channel, block] = abs(fit / size)
+            all_fits, all_sizes = all_fits + fit, all_sizes + size
+        mean = level[channel] = np.float32(all_fits / all_sizes)
+        for block in range(blocks):
+            own = max(moments[2, channel, block], _LEAST_LEVEL * abs(mean))
+            for kind in range(2):
+                moments[kind, channel, block] = (lines[kind, 0] / unit + lines[kind, 1] * own) / unit
+            moments[2, channel, block] = (own * own + mean * mean) / 2
+            for at in range(count):
+                target[channel, block, at] -= mean * flat[channel, block, at]
+    return unit
+
+
+@kernel
+def _restore(image: Array, level: Array, unit: float, least: float) -> None:
+    """Undo `_centre` in [channel, pixel], and raise what lies below `least`."""
+    for channel in range(len(image)):
+        row, mean = image[channel], level[channel % len(level)]
+        for at in range(len(row)):
+            value = (row[at] + mean) * np.float32(unit)
+            row[at] = np.float32(least) if value < np.float32(least) else value

@@ -1,4 +1,4 @@
-"""Each block of one array, times a matrix, added to the same block of another."""
+"""Each block of one array, times a matrix, gives the same block of another."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +7,10 @@ import numpy as np
 
 from recon.measurement.basics import Array
 from recon.measurement.compiled import helper, kernel
-from recon.measurement.compiled.simd import LANES, load, spread, store
+from recon.measurement.compiled.simd import LANES, load, splat, spread, store
 from recon.measurement.operators.grid import Grid
+
+_NOTHING = np.empty((1, 0, 0), np.float32)
 
 
 def rows_of(blocks: int, length: int) -> Grid:
@@ -30,18 +32,20 @@ class Product:
         is_whole = not any(np.remainder(grid.shape, grid.block).any() for grid in (self.source, self.target))
         return is_whole and self.matrices.shape[1] == 1 and self.target.block[1] % LANES == 0
 
-    def add(self, source: Array, target: Array) -> Array:
-        """Add to `target`, and return it. Both are float32 and contiguous; `source` may have one channel for all."""
+    def __call__(self, source: Array, plus: Array | None = None, out: Array | None = None) -> Array:
+        """All are float32 and contiguous. `source` may have one channel for all, and `out` may be `plus` itself."""
+        if out is None:
+            out = np.empty((max(len(source), len(self.matrices)), *self.target.shape), np.float32)
         if self.is_in_place:
-            _add_products(source, *self._plan, target)
-        else:
-            rows, matrices = self.source.cut(source), self.matrices
-            target += self.target.paste(rows @ matrices[:, 0] if matrices.shape[1] == 1 else np.vecmat(rows, matrices))
-        return target
+            _multiply(source, *self._plan, _NOTHING if plus is None else plus, out)
+            return out
+        rows, matrices = self.source.cut(source), self.matrices
+        product = self.target.paste(rows @ matrices[:, 0] if matrices.shape[1] == 1 else np.vecmat(rows, matrices))
+        return np.asarray(np.add(product, 0 if plus is None else plus, out=out))
 
     @cached_property
     def _plan(self) -> tuple[Array, ...]:
-        """What `_add_products` takes. The last block, and the last vector, are repeated to fill a tile."""
+        """What `_multiply` takes. The last block and the last vector are repeated to fill a tile, and so stored twice."""
         ours, theirs = (
             grid.cut(np.arange(np.prod(grid.shape)).reshape(1, *grid.shape))[0] for grid in (self.source, self.target)
         )
@@ -56,13 +60,17 @@ def _in_groups(rows: Array, count: int) -> Array:
 
 
 @helper
-def _add_tile(source: Array, starts: Array, offsets: Array, panel: Array, low: int, high: int, target: Array) -> None:
+def _tile(
+    source: Array, starts: Array, offsets: Array, panel: Array, places: Array, plus: Array, target: Array
+) -> None:
     """Six blocks by two vectors, which fills the registers."""
     a, b, c, d, e, f = starts[0, 1], starts[1, 1], starts[2, 1], starts[3, 1], starts[4, 1], starts[5, 1]
-    a0, b0, c0 = load(target, a + low), load(target, b + low), load(target, c + low)
-    d0, e0, f0 = load(target, d + low), load(target, e + low), load(target, f + low)
-    a1, b1, c1 = load(target, a + high), load(target, b + high), load(target, c + high)
-    d1, e1, f1 = load(target, d + high), load(target, e + high), load(target, f + high)
+    low, high = places[0], places[1]
+    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = e0 = e1 = f0 = f1 = splat(0)
+    if plus.size:
+        a0, a1, b0, b1 = load(plus, a + low), load(plus, a + high), load(plus, b + low), load(plus, b + high)
+        c0, c1, d0, d1 = load(plus, c + low), load(plus, c + high), load(plus, d + low), load(plus, d + high)
+        e0, e1, f0, f1 = load(plus, e + low), load(plus, e + high), load(plus, f + low), load(plus, f + high)
     for row in range(len(offsets)):
         left, right, at = load(panel, 16 * row), load(panel, 16 * row + 8), offsets[row]
         value = spread(source, starts[0, 0] + at)
@@ -83,10 +91,13 @@ def _add_tile(source: Array, starts: Array, offsets: Array, panel: Array, low: i
 
 
 @kernel
-def _add_products(source: Array, starts: Array, offsets: Array, panels: Array, places: Array, target: Array) -> None:
+def _multiply(
+    source: Array, starts: Array, offsets: Array, panels: Array, places: Array, plus: Array, target: Array
+) -> None:
     """`starts` is [tile, block, source or target]. Within a block, `offsets` are the source's and `places` the target's."""
     for channel in range(len(target)):
         ours, own, theirs = source[channel % len(source)], panels[channel % len(panels)], target[channel]
+        added = plus[channel % len(plus)]
         for tile in range(len(starts)):
             for panel in range(len(own)):
-                _add_tile(ours, starts[tile], offsets, own[panel], places[panel, 0], places[panel, 1], theirs)
+                _tile(ours, starts[tile], offsets, own[panel], places[panel], added, theirs)

@@ -74,13 +74,8 @@ class WienerStep:
         shortcut = misfits if misfits.is_in_place and not is_mosaic else None
         return cls(doubt, Product(rotation, rows, rows), Product(images, rows, grid), shortcut, spectra)
 
-    def components(self, readings: Array) -> Array:
-        return self.rotation.add(readings, np.zeros_like(readings))
-
-    def apply(
-        self, misfit: Array, missing: Array | None, noise: Array, error: Array, factor: float, image: Array
-    ) -> Array:
-        """Add the step, times `factor`, to the image.
+    def weighted(self, misfit: Array, missing: Array | None, noise: Array, error: Array, factor: float) -> Array:
+        """The components of the step, times `factor`. `images` turns them into its picture.
 
         Args:
             misfit: [channel, block, component], of a misfit that is 0 at any readings that are `missing`.
@@ -92,7 +87,7 @@ class WienerStep:
         if missing is not None:
             self._leave_out(missing, misfit, gains)
         gains *= misfit
-        return self.images.add(gains, image)
+        return gains
 
     def _leave_out(self, missing: Array, components: Array, gains: Array) -> None:
         """Give those readings the misfit that the others predict, which is the same as never having had them."""
