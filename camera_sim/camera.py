@@ -12,7 +12,7 @@ import numpy as np
 
 from camera_sim.scenes.light import Scene, as_scene
 from recon.measurement import Frame, Setup
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, in_threads
 from recon.measurement.instrument import Instrument, Scenes
 
 _JOB_PIXELS = 2**19  # frames go to a thread in runs of about this many pixels
@@ -57,11 +57,6 @@ class Mode:
             readings, flux = self.capture(number, number * self.period)
             frame = Frame(readings, self.setup, None, number, self.nanoseconds(number * self.period))
             return frame, None if self.is_still and number else flux.transpose(1, 2, 0)
-
-        if frames == 1:  # spares a short run the import of numba
-            yield acquire(0)
-            return
-        from recon.measurement.compiled import in_threads
 
         run = max(1, _JOB_PIXELS // math.prod(self.setup.operator.shape))
         numbers = range(frames)

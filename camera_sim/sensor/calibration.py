@@ -7,8 +7,7 @@ import numpy as np
 
 from camera_sim.sensor.chip import Chip
 from recon.measurement import SensorNoise
-from recon.measurement.basics import Array, stream
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, in_threads, stream
 
 _DEAD_BELOW = 0.2  # of the nominal response; the estimate of such a pixel comes from its neighbours
 

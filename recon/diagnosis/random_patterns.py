@@ -12,7 +12,7 @@ from recon.diagnosis.findings import Findings, Readings
 from recon.diagnosis.smooth_fit import SmoothFit
 from recon.diagnosis.statistics import SAMPLED_READINGS, SIGNIFICANT, WILD, spread_of
 from recon.measurement import BlockOperator
-from recon.measurement.basics import Array, slices
+from recon.measurement.basics import Array, in_threads, slices
 
 _MOST_ROUNDS = 30
 
@@ -35,11 +35,13 @@ def _screen(operator: BlockOperator, readings: Readings, wild_from: float) -> Fi
     stated = np.zeros_like(signal) if variance is None else variance
     wild = np.zeros_like(valid)
     equations, ratios = [], []
-    for at in itertools.product(range(channels), slices(blocks, step)):
+
+    def fitted(at: tuple[int, slice]) -> tuple[SmoothFit, Array, Array, Array]:
         fit = SmoothFit.of(operator, *at)
-        rest, mended, wild[at] = _without_wild(
-            fit, signal[at], valid[at], np.median(stated[at], axis=1, keepdims=True), wild_from
-        )
+        return fit, *_without_wild(fit, signal[at], valid[at], np.median(stated[at], axis=1, keepdims=True), wild_from)
+
+    runs = list(itertools.product(range(channels), slices(blocks, step)))
+    for at, (fit, rest, mended, wild[at]) in zip(runs, in_threads(fitted, runs), strict=True):
         expected = stated[at][picked].mean(axis=1)
         bright = expected > statistics.LEAST_VARIANCE
         ratios.append(np.sum(rest[picked] ** 2, axis=1)[bright] / freedom / expected[bright])

@@ -9,7 +9,7 @@ from recon.measurement import BlockOperator
 from recon.measurement.basics import Array, slices
 
 _MOST_FUNCTIONS = 256
-_PIECE_VALUES = 2**22
+_PIECE_VALUES = 2**17  # stays in the cache
 
 
 @functools.lru_cache(maxsize=4)

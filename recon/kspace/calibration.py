@@ -12,8 +12,7 @@ from recon.kspace.coil_noise import noise_covariance, on_the_scale_of, whitening
 from recon.kspace.lines import Lines
 from recon.kspace.subspace import central_points
 from recon.measurement import CoilNoise, FourierOperator, Frame, Noise
-from recon.measurement.basics import Array, InputError, as_users_see
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, InputError, as_users_see, in_threads
 from recon.measurement.operators.fourier import VOLUME, across_coils, from_kspace
 
 _MOST_COILS = 12  # the strongest combinations of more hold nearly all of their signal

@@ -1,7 +1,10 @@
 """The prior seam: a denoiser of white Gaussian noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
+
+import numpy as np
 
 from recon.measurement.basics import Array
 
@@ -20,12 +23,26 @@ class Prior(Protocol):
 
 @dataclass(frozen=True)
 class Blend:
-    """Two priors' results, with this share of the second. Priors that err differently gain from it."""
+    """Two priors' results, with this share of the second. Priors that err differently gain from it.
+
+    Attributes:
+        parts: Rows and columns outside which the share is 0. They don't overlap. The second prior sees only these,
+            and `margin` pixels around them.
+    """
 
     first: Prior
     second: Prior
     share: Array | float
+    parts: Sequence[tuple[slice, slice]] = ((slice(None), slice(None)),)
+    margin: int = 0
 
     def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
-        first = self.first(noisy, variance, guide, iteration)
-        return first + self.share * (self.second(noisy, variance, guide, iteration) - first)
+        clean = np.array(self.first(noisy, variance, guide, iteration))
+        shares = np.broadcast_to(self.share, noisy.shape[2:])
+        for part in self.parts:
+            spans = [range(side)[each] for each, side in zip(part, noisy.shape[2:], strict=True)]
+            seen = ..., *(slice(max(0, span.start - self.margin), span.stop + self.margin) for span in spans)
+            within = ..., *(slice(first := min(span.start, self.margin), first + len(span)) for span in spans)
+            second = self.second(noisy[seen], variance[seen], guide[seen], iteration)[within]
+            clean[..., *part] += shares[part] * (second - clean[..., *part])
+        return clean

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recon.measurement.basics import Array, smoothed
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, in_threads, smoothed
 from recon.priors.base import Prior
 
 _FAINT = 0.05  # of the noise's variance: a channel whose last estimate has less is left to a cheap filter

@@ -7,8 +7,7 @@ import math
 
 import numpy as np
 
-from recon.measurement.basics import Array
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, in_threads
 from recon.measurement.echoes.pulses import Pulses
 from recon.measurement.noise.magnitude import MOST_COILS
 from recon.relaxometry.floor import Floor

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from recon.measurement.basics import Array, Progress, ticker
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, Progress, in_threads, ticker
 from recon.relaxometry.maps import Maps, Window
 from recon.relaxometry.options import FitOptions
 from recon.relaxometry.pools import MAIN_BELOW_S, geometric_mean, share_below

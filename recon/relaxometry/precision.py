@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recon.measurement.basics import Array, stream
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, in_threads, stream
 from recon.relaxometry import kernels
 from recon.relaxometry.groups import GroupFitter
 from recon.relaxometry.neighbourhoods import Neighbourhoods

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import in_threads
 from recon.measurement.echoes.pulses import SHAPES, USUAL_TIME_BANDWIDTH, Pulses
 from recon.relaxometry.groups import DECISIVE, GroupFitter
 

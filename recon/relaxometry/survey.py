@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recon.measurement.basics import Array, slices
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, in_threads, slices
 from recon.measurement.echoes.pulses import IDEAL, Pulses
 from recon.measurement.echoes.trains import train_positions
 from recon.relaxometry.choices import Choices

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, in_bands
 from recon.priors.base import Prior
 
 RELAXATION = 1.8
@@ -44,12 +44,16 @@ def admm(term: DataTerm, prior: Prior, schedule: Iterable[Stage], estimate: Arra
     """Improve an estimate, yielding after each stage, and counting iterations from `first`."""
     dual = np.zeros_like(estimate)
     for iteration, stage in enumerate(schedule, first):
-        fitted = term.step(estimate - dual, stage.step_size * stage.variance, estimate)
-        noisy = estimate + stage.relaxation * (fitted - estimate) + dual
         guide = estimate
+        fitted = term.step(in_bands(np.subtract, guide, dual), stage.step_size * stage.variance, guide)
+        noisy = in_bands(_relaxed, guide, fitted, dual, stage.relaxation)
         estimate = prior(noisy, np.broadcast_to(stage.variance, noisy.shape[1:]), guide, iteration)
-        dual = noisy - estimate
+        dual = in_bands(np.subtract, noisy, estimate)
         yield State(iteration, estimate, noisy, guide)
+
+
+def _relaxed(estimate: Array, fitted: Array, dual: Array, relaxation: float) -> Array:
+    return estimate + relaxation * (fitted - estimate) + dual
 
 
 def last_of(states: Iterator[State]) -> Array:

@@ -13,8 +13,7 @@ from recon.estimate import Estimate, as_image
 from recon.kspace.calibration import Scan, joined
 from recon.kspace.lines import Lines
 from recon.measurement import CoilNoise, FourierOperator, Frame, Measurement
-from recon.measurement.basics import Array, Tick, part_of, unreported
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, Tick, in_threads, part_of, unreported
 from recon.measurement.operators.fourier import VOLUME, from_kspace
 from recon.solvers.auto.suitability import leave_to_normal
 from recon.solvers.denoisers import bound

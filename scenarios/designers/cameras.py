@@ -10,8 +10,7 @@ from camera_sim import Still
 from camera_sim.camera import Camera
 from camera_sim.design.layouts import Layout
 from camera_sim.design.spectra import LocalSpectra
-from recon.measurement.basics import Array, InputError, Progress, Sides, stream, ticker
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, InputError, Progress, Sides, in_threads, stream, ticker
 from scenarios.config.design import DesignSettings
 from scenarios.config.limits import Limit, why_none_fits
 from scenarios.config.schema import Scenario

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import recon
-from recon.measurement.basics import Array, InputError, Progress, ticker
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, InputError, Progress, in_threads, ticker
 from recon.measurement.instrument import Instrument
 from scenarios.batch.scores import scored
 from scenarios.config.schema import Scenario

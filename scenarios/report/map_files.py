@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from recon.formats.scanners import nifti
-from recon.measurement.basics import Array
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, in_threads
 from recon.relaxometry.maps import Maps
 from recon.relaxometry.regions import fit_by_region
 

@@ -13,8 +13,7 @@ from scipy.ndimage import gaussian_filter
 from camera_sim.scenes.leaves import dead_leaves, like_a_photograph
 from camera_sim.scenes.targets import TARGETS, target
 from recon.formats.stacks import read_stack
-from recon.measurement.basics import Array, InputError, naming, stream
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, InputError, in_threads, naming, stream
 from recon.stacks.layout import Layout
 
 SIDE = 160

@@ -12,7 +12,7 @@ from recon.priors.nonlocal_filter.matching import match
 def test_matching_finds_the_nearest_patches(rng):
     guide = rng.random((2, 1, 50, 60), np.float32)
     groups = np.empty((1, 32), np.int32)
-    match(guide, np.array([20 * 60 + 25], np.int32), groups, 0)
+    match(guide, np.array([20 * 60 + 25], np.int32), groups, 0, 1)
     patches = sliding_window_view(guide[:, 0], (8, 8), axis=(1, 2))
     distances = ((patches[:, 4:37, 9:41] - patches[:, 20:21, 25:26]) ** 2).sum(axis=(0, 3, 4))
     y, x = np.unravel_index(np.argsort(distances, axis=None)[:32], distances.shape)

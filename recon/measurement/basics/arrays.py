@@ -49,7 +49,7 @@ def over_windows(combine: np.ufunc, image: Array, window: int) -> Array:
     SciPy's filters do the same, but take longer to import than a small picture takes to solve.
     """
     margins = window // 2, (window - 1) // 2
-    image = np.pad(image, [(0, 0)] * (image.ndim - 2) + [margins] * 2, "symmetric")
+    image = np.pad(np.ascontiguousarray(image), [(0, 0)] * (image.ndim - 2) + [margins] * 2, "symmetric")
     for _ in range(2):
         runs, side, length, parts = image, image.shape[-2] - window + 1, 1, []
         while length <= window:
@@ -58,7 +58,7 @@ def over_windows(combine: np.ufunc, image: Array, window: int) -> Array:
             runs = combine(runs[..., :-length, :], runs[..., length:, :]) if 2 * length <= window else runs
             length *= 2
         image = reduce(combine, parts).swapaxes(-1, -2)
-    return image
+    return np.ascontiguousarray(image)
 
 
 def slices(count: int, step: int) -> list[slice]:

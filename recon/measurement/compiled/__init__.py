@@ -1,7 +1,8 @@
-"""How every kernel is compiled, and how threads share its work."""
+"""How every kernel is compiled."""
 
 import functools
 import logging
+import math
 import os
 import threading
 from collections import deque
@@ -16,7 +17,8 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-_JOBS_AHEAD = 4
+from recon.measurement.basics import Array, Values, slices
+
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER = {"contract", "reassoc", "nsz", "arcp"}  # lets sums vectorise, and keeps NaN and infinity
 
@@ -41,33 +43,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call. It may not allocate, and so pays for no reference counts."""
     return numba.njit(**_OPTIONS, fastmath=_REORDER, _nrt=False, no_cpython_wrapper=True)(function)
-
-
-@functools.cache
-def _pool(_process: int, threads: int) -> ThreadPoolExecutor:
-    """Threads outlive a call, as starting them costs as much as a small job. They don't survive a fork, hence the key."""
-    return ThreadPoolExecutor(threads, "fewphoton")
-
-
-def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
-    """Do `work` for each job on NUMBA_NUM_THREADS threads, yielding results in order, and never far ahead of the reader.
-
-    Callers cut their jobs by the size of the data alone, so results don't depend on the thread count.
-    """
-    threads = numba.config.NUMBA_NUM_THREADS
-    if min(threads, len(jobs)) <= 1 or threading.current_thread().name.startswith("fewphoton"):
-        yield from map(work, jobs)
-        return
-    running: deque[Future[Result]] = deque()
-    try:
-        for job in jobs:
-            running.append(_pool(os.getpid(), threads).submit(work, job))
-            if len(running) > _JOBS_AHEAD * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        wait([future for future in running if not future.cancel()])
 
 
 class _CompileNotice(event.Listener):

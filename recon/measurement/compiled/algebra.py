@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recon.measurement.compiled import helper
-from recon.measurement.compiled.simd import load, splat, spread, store, transpose_tile
+from recon.measurement.compiled.simd import load, splat, spread, store, total, transpose_tile
 
 Matrix = NDArray[np.float32]
+_AFTER = np.repeat(np.array([0, 1], np.float32), 8)  # from 7 - k on, it marks the lanes after lane k
 
 
 @helper
@@ -90,3 +91,35 @@ def invert(matrix: Matrix, scratch: Matrix) -> None:
         matrix[k, k] = -reciprocal
     for at in range(0, size * size, 8):
         store(matrix, at, splat(0) - load(matrix, at))
+
+
+@helper
+def solve(matrix: Matrix, vector: Matrix, scaled: Matrix) -> None:
+    """Replace `vector` by matrix^-1 vector, for a positive definite matrix, by U^T D U. It spoils `matrix` and `scaled`."""
+    size = len(matrix)
+    for row in range(size):
+        for column in range(row // 16 * 16, size, 16):
+            at = row * size + column
+            a, b, c, d = load(matrix, at), load(matrix, at + 8), splat(0), splat(0)
+            for k in range(1, row, 2):
+                first, second = spread(scaled, (k - 1) * size + row), spread(scaled, k * size + row)
+                of = k * size + column
+                a, b = a - first * load(matrix, of - size), b - first * load(matrix, of - size + 8)
+                c, d = c - second * load(matrix, of), d - second * load(matrix, of + 8)
+            if row % 2:
+                last = spread(scaled, (row - 1) * size + row)
+                a, b = a - last * load(matrix, at - size), b - last * load(matrix, at - size + 8)
+            store(matrix, at, a + c)
+            store(matrix, at + 8, b + d)
+        reciprocal, value = np.float32(1) / matrix[row, row], vector[row]
+        for column in range(row // 8 * 8, size, 8):
+            part = load(matrix, row * size + column) * splat(reciprocal) * load(_AFTER, 7 - max(row - column, -1))
+            store(scaled, row * size + column, part)
+            store(vector, column, load(vector, column) - splat(value) * part)
+    for row in range(size):
+        vector[row] /= matrix[row, row]
+    for row in range(size - 1, -1, -1):
+        known = splat(0)
+        for column in range(row // 8 * 8, size, 8):
+            known = known + load(scaled, row * size + column) * load(vector, column)
+        vector[row] -= total(known)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, slices
+from recon.measurement.basics import Array, in_threads, slices
 from recon.measurement.echoes.pulses import SliceProfile
 
 _JOB_VOXELS = 8192
@@ -22,7 +22,6 @@ def echo_trains(
         b1: Multiplies every refocusing angle. It broadcasts with `t1_s` and `t2_s`.
         refocusing_deg: One angle, or one for each echo.
     """
-    from recon.measurement.compiled import in_threads
     from recon.measurement.echoes.phase_graphs import phase_graphs
 
     t1, t2, scale = np.broadcast_arrays(*(np.asarray(each, float) for each in (t1_s, t2_s, b1)))

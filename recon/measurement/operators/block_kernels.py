@@ -4,8 +4,8 @@ import numpy as np
 
 from recon.measurement.basics import Array
 from recon.measurement.compiled import kernel
-from recon.measurement.compiled.algebra import invert, multiply_symmetric, transpose
-from recon.measurement.compiled.simd import load, spread, store, total
+from recon.measurement.compiled.algebra import multiply_symmetric, solve, transpose
+from recon.measurement.compiled.simd import load, splat, spread, store, total
 
 _RIDGE = 1e-5  # keeps float32 pivots positive
 _CACHED_VALUES = 2**13  # of the patterns; rows are summed this many at a time
@@ -98,7 +98,8 @@ def solve_blocks(levels: Array, row_scales: Array, misfits: Array, changes: Arra
     _, rows, pixels = levels.shape
     tall, wide = (rows + 15) // 16 * 16, (pixels + 15) // 16 * 16
     matrix, transposed = np.zeros((tall, wide), np.float32), np.empty((wide, tall), np.float32)
-    gram, scratch = np.empty((tall, tall), np.float32), np.empty(max(tall, wide), np.float32)
+    gram, scratch = np.empty((tall, tall), np.float32), np.empty((tall, tall), np.float32)
+    pulls, change = np.empty(tall, np.float32), np.empty(wide, np.float32)
     for block in range(len(changes)):
         own = block % len(levels)
         for row in range(rows):
@@ -109,14 +110,14 @@ def solve_blocks(levels: Array, row_scales: Array, misfits: Array, changes: Arra
         multiply_symmetric(matrix, transposed, gram)
         for row in range(tall):
             gram[row, row] += 1 + _RIDGE * gram[row, row]
-        invert(gram, scratch)
+            pulls[row] = misfits[block, row] if row < rows else 0
+        solve(gram, pulls, scratch)
+        for pixel in range(0, wide, 16):
+            low = high = splat(0)
+            for row in range(rows):
+                low = low + spread(pulls, row) * load(matrix, row * wide + pixel)
+                high = high + spread(pulls, row) * load(matrix, row * wide + pixel + 8)
+            store(change, pixel, low)
+            store(change, pixel + 8, high)
         for pixel in range(pixels):
-            scratch[pixel] = 0
-        for row in range(rows):
-            pull = np.float32(0)
-            for other in range(rows):
-                pull += gram[row, other] * misfits[block, other]
-            for pixel in range(pixels):
-                scratch[pixel] += pull * matrix[row, pixel]
-        for pixel in range(pixels):
-            changes[block, pixel] = scratch[pixel]
+            changes[block, pixel] = change[pixel]

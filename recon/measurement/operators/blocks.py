@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, InputError, Linear, dimensions, slices
+from recon.measurement.basics import Array, InputError, Linear, dimensions, in_threads, slices
 from recon.measurement.basics.errors import check_number
 from recon.measurement.operators.base import Operator, Shape
 from recon.measurement.operators.grid import Grid
@@ -90,7 +90,6 @@ class BlockOperator(Operator):
 
     def run(self, kernel: Callable[..., Any], *arrays: Array) -> None:
         """Call `kernel(levels, *parts)` on runs of blocks, in threads. Each array is [channel, block, ...]."""
-        from recon.measurement.compiled import in_threads
 
         def work(job: tuple[int, slice]) -> None:
             kernel(self.levels(*job), *(array[job] for array in arrays))

@@ -12,10 +12,11 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import in_threads
 from recon.priors.nonlocal_filter.group_filters import WIENER_MEMBERS, low_rank, wiener
 from recon.priors.nonlocal_filter.groups import local_bases
 from recon.priors.nonlocal_filter.matching import PATCH, REACH, Corners, Floats, match
+from recon.priors.nonlocal_filter.pyramid import add_doubled, halved
 from recon.priors.transforms import patch_corners
 
 _Run = tuple[slice, Corners]
@@ -44,6 +45,7 @@ class NonLocal:
         local_floor: A group's principal components across channels are dropped below this share of the noise variance.
         matched_channels: The leading ones, in which patches are compared.
         matched_noise: How much of the noise the comparison sees. Clean patches match overlapping ones, which share their noise.
+        matched_stride: With 2, patches are compared on a checkerboard of their pixels, in half the time.
         matched_stack: Another stack to compare patches in, in place of these channels.
     """
 
@@ -60,6 +62,7 @@ class NonLocal:
     local_floor: float = 0.25
     matched_channels: int = 1
     matched_noise: float = 1.0
+    matched_stride: int = 1
     matched_stack: Floats | None = None
 
     def __call__(self, noisy: Floats, variance: Floats, guide: Floats, iteration: int) -> Floats:
@@ -75,6 +78,8 @@ class NonLocal:
         if self.matched_stack is not None:
             return self.matched_stack
         leading = slice(self.matched_channels)
+        if self.matched_noise == 1:
+            return noisy[leading]
         return noisy[leading] + (self.matched_noise - 1) * (noisy[leading] - guide[leading])
 
 
@@ -94,42 +99,20 @@ def _denoise(noisy: Floats, variance: Floats, guide: Floats, settings: NonLocal,
     leads: list[tuple[int, int]] = []
     while len(leads) < settings.halvings and min(scales[-1].noisy.shape[2:]) >= _SMALLEST_TO_HALVE:
         leads.append((iteration >> len(leads) & 1, iteration >> len(leads) + 1 & 1))
-        half = scales[-1].each(partial(_halved, lead=leads[-1]))
+        half = scales[-1].each(partial(halved, lead=leads[-1]))
         scales.append(replace(half, variance=half.variance * (settings.coarse_strength / 4)))
     padded = [scale.each(_at_least_smallest) for scale in scales]
     pairs = zip(_filter_scales(padded, settings, iteration), scales, strict=True)
-    results = [result[..., : scale.noisy.shape[2], : scale.noisy.shape[3]] for result, scale in pairs]
-    result = results.pop()
-    for image, lead in zip(results[::-1], leads[::-1], strict=True):
-        result = image + np.float32(settings.coarse_share) * _doubled(result - _halved(image, lead), lead, image.shape)
-    return result
+    results = [np.ascontiguousarray(each[..., : scale.noisy.shape[2], : scale.noisy.shape[3]]) for each, scale in pairs]
+    for level in reversed(range(len(leads))):
+        missed = results[level + 1] - halved(results[level], leads[level])
+        add_doubled(missed * np.float32(settings.coarse_share), leads[level], results[level])
+    return results[0]
 
 
 def _at_least_smallest(stack: Floats) -> Floats:
     lacking = [max(0, least - side) for least, side in zip(_SMALLEST, stack.shape[2:], strict=True)]
     return np.pad(stack, [(0, 0), (0, 0), (0, lacking[0]), (0, lacking[1])], "symmetric") if any(lacking) else stack
-
-
-def _halved(stack: Floats, lead: tuple[int, int]) -> Floats:
-    """Means of 2 x 2 cells, whose grid starts `lead` pixels before the stack."""
-    if any(lead) or stack.shape[2] % 2 or stack.shape[3] % 2:
-        height, width = stack.shape[2:]
-        above, below = stack[:, :, 1 : 1 + lead[0]], stack[:, :, -2 : (lead[0] + height) % 2 - 2]
-        rows = np.concatenate([above, stack, below], axis=2)
-        stack = np.concatenate([rows[..., 1 : 1 + lead[1]], rows, rows[..., -2 : (lead[1] + width) % 2 - 2]], axis=3)
-    rows = stack[:, :, ::2] + stack[:, :, 1::2]
-    return (rows[..., ::2] + rows[..., 1::2]) * np.float32(0.25)
-
-
-def _doubled(stack: Floats, lead: tuple[int, int], shape: tuple[int, ...]) -> Floats:
-    """Bilinear interpolation back from `_halved`."""
-    for first, side in zip(lead[::-1], shape[:1:-1], strict=True):
-        wide = np.concatenate([stack[..., :1], stack, stack[..., -1:]], axis=-1) * np.float32(0.25)
-        doubled = np.empty((*stack.shape, 2), np.float32)
-        centre = np.float32(3) * wide[..., 1:-1]
-        doubled[..., 0], doubled[..., 1] = centre + wide[..., :-2], centre + wide[..., 2:]
-        stack = doubled.reshape(*stack.shape[:-1], -1)[..., first : first + side].swapaxes(2, 3)
-    return stack
 
 
 @lru_cache(maxsize=256)
@@ -167,7 +150,7 @@ def _filter_tile(scales: list[_Scale], settings: NonLocal, job: tuple[int, _Run,
     centres = tile.variance.ravel()[(width + 1) * (PATCH // 2) :]
     references = ((np.arange(frames, dtype=np.int32)[:, None, None] * height + ys[:, None]) * width + xs).ravel()
     groups = np.empty((len(references), max(settings.members)), np.int32)
-    match(tile.guide, references, groups, settings.frames_around)
+    match(tile.guide, references, groups, settings.frames_around, settings.matched_stride)
     channels = len(tile.noisy)
     bases = np.ones((len(groups), channels, channels), np.float32)
     ranks = np.ones(len(groups), np.int32)

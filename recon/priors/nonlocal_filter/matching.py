@@ -19,14 +19,15 @@ Corners = NDArray[np.int32]
 
 
 @helper
-def _search_row(guide: Floats, reference: int, first: int, distances: Floats, to: int) -> None:
+def _search_row(guide: Floats, reference: int, first: int, stride: int, distances: Floats, to: int) -> None:
     """Compare 32 patches side by side with the reference."""
     width, plane = guide.shape[3], guide[0].size
     a = b = c = d = splat(0)
     for channel in range(len(guide)):
-        for row in range(PATCH):
-            for column in range(PATCH):
-                offset = channel * plane + row * width + column
+        for half in range(0, 2 * PATCH, stride):  # a row's even pixels, or its odd ones
+            row = half // 2
+            for column in range(0, PATCH, 2):
+                offset = channel * plane + row * width + column + (row + half) % 2
                 pixel = spread(guide, reference + offset)
                 at = first + offset
                 gap_a, gap_b = load(guide, at) - pixel, load(guide, at + 8) - pixel
@@ -91,12 +92,13 @@ def _keep_nearest(distances: Floats, starts: Corners, rows: int, near: Floats, p
 
 
 @kernel
-def match(guide: Floats, references: Corners, groups: Corners, frames_around: int) -> None:
+def match(guide: Floats, references: Corners, groups: Corners, frames_around: int, stride: int) -> None:
     """Fill `groups`, [reference, member], with each reference and then its neighbours, nearest first.
 
     Args:
         guide: [channel, frame, y, x], at least 40 wide.
         references: Patches' top left corners, as indices into one flattened channel; `groups` likewise.
+        stride: 1 compares all pixels, and 2 a checkerboard of them.
     """
     _, frames, height, width = guide.shape
     starts = np.empty((2 * REACH + 1) * (2 * frames_around + 1), np.int32)
@@ -113,7 +115,7 @@ def match(guide: Floats, references: Corners, groups: Corners, frames_around: in
             if 0 <= row <= height - PATCH:
                 for other in range(max(0, frame - around), min(frames, frame + around + 1)):
                     starts[rows] = (other * height + row) * width + left
-                    _search_row(guide, reference, starts[rows], distances, _SPAN * rows)
+                    _search_row(guide, reference, starts[rows], stride, distances, _SPAN * rows)
                     if 0 <= reference - starts[rows] < _SPAN:
                         distances[_SPAN * rows + reference - starts[rows]] = -1
                     rows += 1

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from recon.measurement.basics import Array, slices
-from recon.measurement.compiled import helper, in_threads, kernel
+from recon.measurement.basics import Array, in_threads, slices
+from recon.measurement.compiled import helper, kernel
 from recon.measurement.compiled.simd import LANES, larger, load, splat, store
 
 _OUT, _IN = 4, 6  # the sides of a patch's results, and of what they depend on

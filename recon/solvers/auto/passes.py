@@ -49,6 +49,17 @@ def _cut_off(shape: tuple[int, ...]) -> Array:
     return np.asarray(1 - np.outer(*within), np.float32)
 
 
+def _around_zeros(share: Array) -> list[tuple[slice, slice]]:
+    """The four strips around the rectangle in which it is 0, or the whole picture if that is less work."""
+    whole = slice(None)
+    if 2 * np.count_nonzero(share) > share.size:
+        return [(whole, whole)]
+    rows, columns = (np.flatnonzero(~share.all(axis=axis)) for axis in (1, 0))
+    middle = slice(rows[0], rows[-1] + 1)
+    sides = [(middle, slice(columns[0])), (middle, slice(columns[-1] + 1, None))]
+    return [(slice(rows[0]), whole), (slice(rows[-1] + 1, None), whole), *sides]
+
+
 def prior_for(schedules: Sequence[Schedule]) -> Prior:
     """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
     effort = schedules[0].effort
@@ -60,7 +71,8 @@ def prior_for(schedules: Sequence[Schedule]) -> Prior:
         return prior
     operator = schedules[0].data.operator
     least = 0.0 if operator.unblurred is operator else _BLURRED_SHARE
-    blend = Blend(prior, _FLAT_PRIOR, np.maximum(_FLAT_SHARE * _cut_off(operator.shape), least))
+    share = np.maximum(_FLAT_SHARE * _cut_off(operator.shape), least)
+    blend = Blend(prior, _FLAT_PRIOR, share, _around_zeros(share), _FLAT_PRIOR.steps + 1)
 
     def chosen(noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         return (prior if black.has_black(guide) else blend)(noisy, variance, guide, iteration)  # that is weighed later

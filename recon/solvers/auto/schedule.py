@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from recon.measurement.basics import Array, smoothed, stream
+from recon.measurement.basics import Array, in_bands, smoothed, stream
 from recon.measurement.basics.arrays import over_windows
 from recon.solvers.admm import Stage
 from recon.solvers.auto.efforts import Effort
@@ -60,12 +60,13 @@ class Schedule:
         last = effort.end_over_noise * noise + effort.end_over_error * self._error
         self.noisiness = effort.end_over_noise * float(noise.mean() / last.mean())
         first = np.maximum(effort.start_over_error * self._error, effort.start_over_noise * noise)
-        self._first = np.maximum(first, last)
-        self._fall = np.log(last / self._first)
+        self._first = np.maximum(first, last).astype(np.float32)
+        self._fall = np.log(last / self._first).astype(np.float32)
 
     def variance(self, progress: float) -> Array:
         """For the prior, [y, x]."""
-        return np.asarray(self._first * np.exp(self._fall * progress**self.effort.pace), np.float32)
+        share = np.float32(progress**self.effort.pace)
+        return in_bands(lambda first, fall: first * np.exp(fall * share), self._first, self._fall)
 
     def step_size(self, progress: float) -> float:
         size = self.effort.step_size ** (1 - progress) * self.effort.last_step_size**progress

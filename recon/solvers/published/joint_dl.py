@@ -11,8 +11,7 @@ from functools import partial
 import numpy as np
 
 from recon.estimate import Learning
-from recon.measurement.basics import Array, Tick
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, Tick, in_threads
 from recon.priors.transforms import haar_and_dct, patch_corners
 from recon.solvers.options import Options
 from recon.solvers.published.group_coding import PATCH, Totals, code_image

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import chdtri
 
 from recon.estimate import Learning
-from recon.measurement.basics import Array, Tick, part_of, stream
-from recon.measurement.compiled import helper, in_threads, kernel
+from recon.measurement.basics import Array, Tick, in_threads, part_of, stream
+from recon.measurement.compiled import helper, kernel
 from recon.measurement.compiled.simd import below, load, splat, spread, store
 from recon.priors.transforms import dct_matrix, haar_and_dct, patch_corners
 from recon.solvers.options import Options

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from recon.measurement.basics import Array, Linear, Values
+from recon.measurement.basics import Array, Linear, Values, in_bands
 from recon.solvers.admm import DataTerm
 from recon.solvers.terms.weighted import Variances, WeightedReadings
 
@@ -38,17 +38,18 @@ class DataStep:
         if noise.pixels is not None:  # solve for the noisy pixels; the image takes its share of their change
             total = variance + noise.pixels / np.maximum(data.pixel_gain, _LEAST_GAIN) ** 2
         least = _LEAST_NOISE * math.sqrt(float(total.mean()) * float(total.max()))
-        weights = used / (noise.readings + least * np.maximum(data.row_energy, _LEAST_ROW_ENERGY))
-        scales = np.sqrt(weights)
-        spread = np.sqrt(total)
-        if (closed_form := data.operator.data_step(scales * misfit, scales / data.norm, spread)) is not None:
-            change = spread * closed_form
+        floor = least * np.maximum(data.row_energy, _LEAST_ROW_ENERGY)
+        scales = in_bands(lambda on, own, floor: on / np.sqrt(own + floor), used, noise.readings, floor)
+        spread = in_bands(np.sqrt, total)
+        scaled, rows = in_bands(np.multiply, misfit, scales), in_bands(np.divide, scales, data.norm)
+        if (closed_form := data.operator.data_step(scaled, rows, spread)) is not None:
+            change = in_bands(np.multiply, closed_form, spread)
         else:
             # Start from the last answer if the readings fix the image, and otherwise from the last pull.
             start = None
             if self._last is not None:
                 start = self._last[0] - guess if np.count_nonzero(used) >= total.size else self._last[1] * total
-            change = self._iterated(misfit, total, weights, start)
+            change = self._iterated(misfit, total, scales**2, start)
             self._last = guess + change, change / total
         return change if noise.pixels is None else change * (variance / total)
 

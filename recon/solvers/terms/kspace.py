@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recon.kspace.sense import Sampling, Slab
-from recon.measurement.basics import Array
-from recon.measurement.compiled import in_threads
+from recon.measurement.basics import Array, in_threads
 from recon.solvers.terms.data_steps import conjugate_gradients
 
 _CLOSE_ENOUGH = 0.1  # the squared error that a step may leave, over the prior's variance. Lower costs more transforms

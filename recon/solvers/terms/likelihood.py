@@ -6,7 +6,7 @@ import numpy as np
 
 from recon.diagnosis.findings import Findings
 from recon.measurement import DetectorNoise, Frame, Noise
-from recon.measurement.basics import Array, smoothed
+from recon.measurement.basics import Array, in_bands, smoothed
 from recon.measurement.operators import PixelGains
 from recon.priors.light import light_ratio
 from recon.solvers.terms.weighted import Variances, WeightedReadings
@@ -90,12 +90,15 @@ class Likelihood(WeightedReadings):
     def variance(self, image: Array) -> Variances:
         noise = self.noise
         mean = self.forward(np.maximum(smoothed(image, self._window), 0)) if noise.follows_signal else np.zeros(())
-        mean = mean * np.float64(self.reading_unit)
         levels = 1.0 if self.findings.levels is None else self.findings.levels
-        own = np.maximum(noise.variance(mean * levels), self._least_variance) / (levels * self.reading_unit) ** 2
+        units = np.asarray(levels * self.reading_unit, float)
+        own = in_bands(self._in_own_units, noise.variance(in_bands(np.multiply, mean, units)), units)
         shared = noise.pixel_variance(image * self.unit)
         shared = None if shared is None else np.asarray(shared / self.unit**2, np.float32)
-        return Variances(np.asarray(own, np.float32), shared)
+        return Variances(own, shared)
+
+    def _in_own_units(self, variance: Array, units: Array) -> Array:
+        return np.asarray(np.maximum(variance, self._least_variance) / units**2, np.float32)
 
     def informative(self, image: Array) -> Array:
         """A saturated reading is only a bound, so it counts while `image` falls short of it."""
