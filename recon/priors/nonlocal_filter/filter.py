@@ -35,6 +35,7 @@ class NonLocal:
         members: Patches in a group, a multiple of 16; with several sizes, each is filtered. Time grows with the square.
         step: Pixels between reference patches, at most 8. Time falls with its square.
         rank_strength: The cut-off for squared singular values, as a share of the largest that noise gives in 32 patches.
+        plain: A group that varies by less than this share of that noise is only averaged, which is far quicker.
         wiener_strength: The Wiener filter's noise variance, as a multiple of the true one.
         wiener_share: Of the result; 0 skips that filter.
         drafts: Until the first of these iterations its groups are the smallest, and until the second it skips that filter.
@@ -52,6 +53,7 @@ class NonLocal:
     members: tuple[int, ...]
     step: int
     rank_strength: float = 1.0
+    plain: float = 0.0
     wiener_strength: float = 1.0
     wiener_share: float = 0.0
     drafts: tuple[int, int] = (0, 0)
@@ -159,7 +161,13 @@ def _filter_tile(scales: list[_Scale], settings: NonLocal, job: tuple[int, _Run,
     sums, weights = np.zeros_like(tile.noisy), np.zeros_like(tile.noisy[0])
     for members in settings.members:
         variance = settings.rank_strength * (32 / members) ** _SIZE_POWER * centres
-        low_rank(tile.noisy, (np.ascontiguousarray(groups[:, :members]), bases, ranks), variance, (sums, weights))
+        low_rank(
+            tile.noisy,
+            (np.ascontiguousarray(groups[:, :members]), bases, ranks),
+            variance,
+            settings.plain,
+            (sums, weights),
+        )
     if settings.wiener_share:
         pilot = np.divide(sums, weights, out=tile.noisy.copy(), where=weights > 0)
         share = settings.wiener_share / (1 - settings.wiener_share) * sum(settings.members) / WIENER_MEMBERS

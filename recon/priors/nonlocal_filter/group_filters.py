@@ -4,7 +4,7 @@ import numpy as np
 
 from recon.measurement.compiled import helper, kernel
 from recon.measurement.compiled.algebra import invert, multiply, multiply_symmetric, transpose
-from recon.measurement.compiled.simd import load, splat, spread, store, transpose_tile
+from recon.measurement.compiled.simd import load, splat, spread, store, total, transpose_tile
 from recon.priors.nonlocal_filter.groups import AREA, gather, group_variance, mix, scatter
 from recon.priors.nonlocal_filter.matching import PATCH, Corners, Floats
 from recon.priors.transforms import dct_matrix
@@ -45,22 +45,32 @@ def _noise_projector(centred: Floats, cutoff: float, transposed: Floats, work: F
 
 
 @helper
-def _shrink_rank(group: Floats, cutoff: float, centred: Floats, noise: Floats, turned: Floats, work: Floats) -> None:
+def _shrink_rank(
+    group: Floats, cutoff: float, plain: float, centred: Floats, noise: Floats, turned: Floats, work: Floats
+) -> None:
+    """A group whose mean square about its mean patch is below `plain` becomes that patch."""
+    squares = splat(0)
     for column in range(0, AREA, 8):
         mean = splat(0)
         for at in range(column, group.size, AREA):
             mean = mean + load(group, at)
         mean = mean * splat(1 / len(group))
-        for at in range(column, group.size, AREA):
-            store(centred, at, load(group, at) - mean)
-    _noise_projector(centred, cutoff, turned, work)
-    multiply(work[0], centred, noise)
+        for at in range(column, group.size, 2 * AREA):
+            first, second = load(group, at) - mean, load(group, at + AREA) - mean
+            store(centred, at, first)
+            store(centred, at + AREA, second)
+            squares = squares + (first * first + second * second)
+    if total(squares) < plain * group.size:
+        noise = centred
+    else:
+        _noise_projector(centred, cutoff, turned, work)
+        multiply(work[0], centred, noise)
     for at in range(0, group.size, 8):
         store(group, at, load(group, at) - load(noise, at))
 
 
 @kernel
-def low_rank(stack: Floats, groups: Groups, variance: Floats, totals: Totals) -> None:
+def low_rank(stack: Floats, groups: Groups, variance: Floats, plain: float, totals: Totals) -> None:
     """Shrink each group's singular values, and add the patches into `totals`.
 
     The cut-off is the largest singular value that noise of this variance would give.
@@ -79,9 +89,9 @@ def low_rank(stack: Floats, groups: Groups, variance: Floats, totals: Totals) ->
         gather(stack, corners, group, means)
         if channels > 1:
             mix(bases[index], channels, np.int64(1), group, channels, components, rank)
+        own = group_variance(variance, corners)
         for component in range(rank):
-            cutoff = edge * group_variance(variance, corners)
-            _shrink_rank(components[component], cutoff, centred, noise, transposed, work)
+            _shrink_rank(components[component], edge * own, plain * own, centred, noise, transposed, work)
         if channels > 1:
             mix(bases[index], np.int64(1), channels, components, rank, group, channels)
         scatter(group, means, corners, np.float64(1), totals[0], totals[1])
@@ -102,21 +112,28 @@ def _mix_rows(group: Floats, basis: Floats) -> None:
 
 
 @helper
+def _across_four(group: Floats, span: int) -> None:
+    """Two levels of a Walsh-Hadamard transform, among values that lie `span` apart."""
+    for start in range(0, group.size, 4 * span):
+        for at in range(start, start + span, 8):
+            a, b = load(group, at), load(group, at + span)
+            c, d = load(group, at + 2 * span), load(group, at + 3 * span)
+            a, b, c, d = splat(0.5) * (a + b), splat(0.5) * (a - b), splat(0.5) * (c + d), splat(0.5) * (c - d)
+            store(group, at, a + c)
+            store(group, at + span, b + d)
+            store(group, at + 2 * span, a - c)
+            store(group, at + 3 * span, b - d)
+
+
+@helper
 def _transform(group: Floats, basis: Floats) -> None:
-    """`basis` along both sides of each patch, and an orthonormal Walsh-Hadamard transform across the group."""
+    """`basis` along both sides of each patch, and an orthonormal Walsh-Hadamard transform across its 16 patches."""
     _mix_rows(group, basis)
     for at in range(0, group.size, AREA):
         transpose_tile(group, at, PATCH, group, at, PATCH)
     _mix_rows(group, basis)
-    span = AREA
-    scale = splat(np.sqrt(0.5))
-    while span < group.size:
-        for start in range(0, group.size, 2 * span):
-            for at in range(start, start + span, 8):
-                first, second = load(group, at), load(group, at + span)
-                store(group, at, (first + second) * scale)
-                store(group, at + span, (first - second) * scale)
-        span *= 2
+    _across_four(group, AREA)
+    _across_four(group, 4 * AREA)
 
 
 @helper

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from recon.priors.nonlocal_filter import NonLocal
 
-_PRIOR = NonLocal(members=(32,), step=8, rank_strength=0.6, wiener_strength=0.85, wiener_share=0.16, matched_stride=2)
+_PRIOR = NonLocal(
+    members=(32,), step=8, rank_strength=0.6, wiener_strength=0.85, wiener_share=0.16, matched_stride=2, plain=0.3
+)
 _SHARED_ERROR_POWER = 0.4  # of the number of frames; 0 would take their errors for independent
 _LAST_STEP_POWER = 0.8
 

@@ -49,8 +49,8 @@ class Plan:
 
 
 _PRIOR = NonLocal(members=(32,), step=8, rank_strength=0.8, wiener_strength=0.38, wiener_share=0.33, local_floor=0.35)
-_PRIOR = replace(_PRIOR, coarse_share=0.55, coarse_strength=0.84)
-_PRIOR = replace(_PRIOR, frames_around=2, matched_channels=_GUIDES, matched_noise=1.35)
+_PRIOR = replace(_PRIOR, coarse_share=0.55, coarse_strength=0.84, plain=0.35)
+_PRIOR = replace(_PRIOR, frames_around=2, matched_channels=_GUIDES, matched_noise=1.35, matched_stride=2)
 PLANS = {
     "fast": Plan(2, replace(_PRIOR, members=(16,), halvings=1), first=1.0, last=0.4),
     "normal": Plan(4, _PRIOR),
@@ -139,7 +139,9 @@ def _runs(shape: Sides, channels: int) -> list[slice]:
 
 def _filter(noisy: Array, plan: Plan, tick: Tick) -> Plan:
     """Denoise components in place. Returns the plan for weaker components, which matches patches as these did."""
-    for state in admm(WhiteNoise(noisy), plan.prior, plan.stages, smoothed(noisy, _START_WINDOW)):
+    drafts = min(len(noisy) // 2 - 1, plan.iterations // 2)  # they cost a few components 0.1 dB, and many nothing
+    prior = replace(plan.prior, drafts=(drafts, drafts))
+    for state in admm(WhiteNoise(noisy), prior, plan.stages, smoothed(noisy, _START_WINDOW)):
         tick((state.iteration + 1) / plan.iterations)
     noisy[...] = state.estimate
     return replace(plan, prior=replace(plan.prior, matched_stack=plan.prior.matched(state.noisy, state.guide)))

@@ -76,7 +76,8 @@ class WhiteNoise:
     noisy: Array
 
     def step(self, guess: Array, variance: Array, estimate: Array) -> Array:
-        return guess + variance / (1 + variance) * (self.noisy - guess)
+        share = variance / (1 + variance)
+        return in_bands(lambda guess, noisy, share: guess + share * (noisy - guess), guess, self.noisy, share)
 
 
 @dataclass(frozen=True)
