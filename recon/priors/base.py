@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, in_threads
 
 
 class Prior(Protocol):
@@ -39,10 +39,13 @@ class Blend:
     def __call__(self, noisy: Array, variance: Array, guide: Array, iteration: int) -> Array:
         clean = np.array(self.first(noisy, variance, guide, iteration))
         shares = np.broadcast_to(self.share, noisy.shape[2:])
-        for part in self.parts:
+
+        def blend(part: tuple[slice, slice]) -> None:
             spans = [range(side)[each] for each, side in zip(part, noisy.shape[2:], strict=True)]
             seen = ..., *(slice(max(0, span.start - self.margin), span.stop + self.margin) for span in spans)
             within = ..., *(slice(first := min(span.start, self.margin), first + len(span)) for span in spans)
             second = self.second(noisy[seen], variance[seen], guide[seen], iteration)[within]
             clean[..., *part] += shares[part] * (second - clean[..., *part])
+
+        list(in_threads(blend, self.parts))
         return clean

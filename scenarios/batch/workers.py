@@ -7,6 +7,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ProcessPoolExecutor, wait
@@ -68,11 +69,17 @@ def started(workers: int | None = None, scheduler: str | None = None) -> Iterato
         if scheduler:
             yield _on_cluster(scheduler, stack)
         elif (count := workers or cpu_count()) > 1:
-            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _become_worker)
+            pool = ProcessPoolExecutor(count, multiprocessing.get_context(_start_method()), _become_worker)
             stack.callback(pool.shutdown, cancel_futures=True)
+            pool.submit(int)  # forks now, before this process has threads
             yield Workers(pool, count)
         else:
             yield Workers()
+
+
+def _start_method() -> str:
+    """A fork spares each worker a second of imports. It is safe on Linux, in a process that has started no threads."""
+    return "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
 
 
 def _on_cluster(address: str, stack: ExitStack) -> Workers:
@@ -91,6 +98,7 @@ def _on_cluster(address: str, stack: ExitStack) -> Workers:
 def _become_worker() -> None:
     os.environ.update(dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():

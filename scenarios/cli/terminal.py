@@ -14,9 +14,17 @@ def progress_bar() -> Iterator[Callable[[str, float], None] | None]:
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("starting", total=None)
-        yield lambda step, done: bar.update(task, description=step, completed=done, total=1)
+    bar = Progress(console=Console(stderr=True), transient=True)
+    task = bar.add_task("starting", total=1)
+
+    def update(step: str, done: float) -> None:
+        bar.update(task, description=step, completed=done)
+        bar.start()  # no sooner, since workers can't be forked once its thread runs
+
+    try:
+        yield update
+    finally:
+        bar.stop()
 
 
 def show(rows: Sequence[tuple[str, str]]) -> None:

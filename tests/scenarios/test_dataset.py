@@ -181,7 +181,7 @@ def test_it_resumes_after_a_kill(tmp_path, victim):
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as command:
         while command.poll() is None and not (tmp_path / "d/shard-000001.h5").exists():
             time.sleep(0.005)
-        workers = [each for each in psutil.Process(command.pid).children() if "spawn_main" in " ".join(each.cmdline())]
+        workers = [each for each in psutil.Process(command.pid).children() if "tracker" not in each.cmdline()[-1]]
         (command if victim == "command" else workers[0]).kill()
         printed = command.stderr.read()  # ends once the workers, too, have gone
     assert victim == "command" or "a worker was killed" in printed

@@ -13,7 +13,7 @@ import numpy as np
 from recon.measurement.basics.arrays import Array, Values, slices
 
 _JOBS_AHEAD = 4
-_BAND_VALUES = 2**16
+_BAND_VALUES = 2**17
 
 
 @functools.cache
@@ -43,8 +43,14 @@ def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) 
         wait([future for future in running if not future.cancel()])
 
 
+def for_bands(work: Callable[[slice], object], rows: int, values: int) -> None:
+    """Call `work` on runs of an array's rows that fit the cache, in threads. The whole array has this many values."""
+    step = rows if values <= 2 * _BAND_VALUES else _BAND_VALUES * rows // values
+    deque(in_threads(work, slices(rows, max(1, step))), maxlen=0)
+
+
 def in_bands(formula: Callable[..., Array], *arrays: Values) -> Array:
-    """An elementwise formula, on bands of rows that fit the cache, and in threads."""
+    """An elementwise formula, worked out by `for_bands`."""
     shape = np.broadcast_shapes(*map(np.shape, arrays))
     if (size := math.prod(shape)) <= 2 * _BAND_VALUES or len(shape) < 2:
         return formula(*arrays)
@@ -56,5 +62,5 @@ def in_bands(formula: Callable[..., Array], *arrays: Values) -> Array:
         result[..., rows, :] = work(rows)
 
     result = np.empty(shape, work(slice(1)).dtype)
-    deque(in_threads(fill, slices(shape[-2], max(1, _BAND_VALUES * shape[-2] // size))), maxlen=0)
+    for_bands(fill, shape[-2], size)
     return result

@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -22,10 +21,12 @@ _Entry = tuple[str, int, str]  # a file's name, size and checksum
 
 
 def file_crc32(path: Path) -> str:
+    from imagecodecs import deflate_crc32  # several times as fast as zlib's
+
     checksum = 0
     with path.open("rb") as file:
-        for piece in iter(partial(file.read, 2**22), b""):
-            checksum = zlib.crc32(piece, checksum)
+        for piece in iter(partial(file.read, 2**18), b""):
+            checksum = deflate_crc32(piece, checksum)
     return f"{checksum:08x}"
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from recon.measurement.basics import Array, InputError
+from recon.measurement.basics import Array, InputError, in_bands
 from recon.measurement.basics.errors import check_number
 from recon.measurement.noise.base import Noise, Photons
 from recon.measurement.noise.counting import count
@@ -63,8 +63,11 @@ class PoissonNoise(Noise):
         return super().signal(self._without_dead_time(readings))
 
     def variance(self, mean: Array) -> Array:
-        rates = np.maximum(mean + self.background, 0)
-        return (self.dispersion or 1) * rates * (1 + self.dead_share * rates)
+        def at(mean: Array, background: Array) -> Array:
+            rates = np.maximum(mean + background, 0)
+            return (self.dispersion or 1) * rates * (1 + self.dead_share * rates)
+
+        return in_bands(at, mean, self.background)
 
     def draw(self, mean: Array, rng: Generator) -> Array:
         """Dispersed counts come in bunches of that size."""

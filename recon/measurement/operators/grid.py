@@ -9,6 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from recon.measurement.basics.threads import for_bands
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -76,4 +78,6 @@ class Grid:
 def _swapped(array: NDArray[Any]) -> NDArray[Any]:
     """A copy with the middle two of four axes swapped. Each run along the last is moved as one item, which is faster."""
     runs = np.ascontiguousarray(array).view(f"V{array.itemsize * array.shape[3]}")
-    return runs.swapaxes(1, 2).copy().view(array.dtype)
+    result = np.empty_like(runs.swapaxes(1, 2), order="C")
+    for_bands(lambda band: np.copyto(result[band], runs[band].swapaxes(1, 2)), len(runs), array.size)
+    return result.view(array.dtype)

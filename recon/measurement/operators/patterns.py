@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from recon.measurement.basics import InputError, check_size
 from recon.measurement.basics.errors import MAX_PATTERN_VALUES
+from recon.measurement.basics.threads import for_bands
 
 _KEPT_VALUES = 2**29  # a set up to this size stays in memory; a larger one is drawn again whenever it is used
 _PIECE_VALUES = 2**20  # keeps the generator's temporaries in cache
@@ -53,8 +54,7 @@ class RandomPatterns:
     def levels(self) -> NDArray[np.uint8]:
         """The whole set."""
         levels = np.empty((self.shape[0] * self.shape[1], *self.shape[2:]), np.uint8)
-        for start, stop in self._pieces():
-            levels[start:stop] = self._draw(start, stop)
+        for_bands(lambda run: np.copyto(levels[run], self._draw(run.start, run.stop)), len(levels), levels.size // 8)
         return levels.reshape(self.shape)
 
     @cached_property

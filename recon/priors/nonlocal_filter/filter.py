@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from recon.measurement.basics import in_threads
+from recon.measurement.basics import in_bands, in_threads
 from recon.priors.nonlocal_filter.group_filters import WIENER_MEMBERS, low_rank, wiener
 from recon.priors.nonlocal_filter.groups import local_bases
 from recon.priors.nonlocal_filter.matching import PATCH, REACH, Corners, Floats, match
@@ -81,7 +81,7 @@ class NonLocal:
             return self.matched_stack
         leading = slice(self.matched_channels)
         if self.matched_noise == 1:
-            return noisy[leading]
+            return noisy if len(noisy) == 1 else noisy[leading]
         return noisy[leading] + (self.matched_noise - 1) * (noisy[leading] - guide[leading])
 
 
@@ -92,7 +92,8 @@ class _Scale:
     variance: Floats
 
     def each(self, change: Callable[[Floats], Floats]) -> _Scale:
-        return _Scale(change(self.noisy), change(self.guide), change(self.variance))
+        noisy = change(self.noisy)
+        return _Scale(noisy, noisy if self.guide is self.noisy else change(self.guide), change(self.variance))
 
 
 def _denoise(noisy: Floats, variance: Floats, guide: Floats, settings: NonLocal, iteration: int) -> Floats:
@@ -141,7 +142,7 @@ def _filter_scales(scales: list[_Scale], settings: NonLocal, iteration: int) -> 
     for (index, (rows, _), (columns, _)), (tile_sums, tile_weights) in zip(jobs, in_threads(work, jobs), strict=True):
         sums[index][..., rows, columns] += tile_sums
         weights[index][..., rows, columns] += tile_weights
-    return [np.divide(total, weight, out=total) for total, weight in zip(sums, weights, strict=True)]
+    return [in_bands(np.divide, total, weight) for total, weight in zip(sums, weights, strict=True)]
 
 
 def _filter_tile(scales: list[_Scale], settings: NonLocal, job: tuple[int, _Run, _Run]) -> tuple[Floats, Floats]:

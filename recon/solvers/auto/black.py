@@ -43,7 +43,8 @@ class Rival(NamedTuple):
 
 def has_black(image: Array) -> bool:
     top = float(image.max())
-    return top > 0 and bool(np.mean(image < 0) > _LEAST_NEGATIVE or np.mean(image < _BLACK * top) > 0.5)
+    negative, dark = (np.count_nonzero(image < limit) / image.size for limit in (0, _BLACK * top))
+    return top > 0 and bool(negative > _LEAST_NEGATIVE or dark > 0.5)
 
 
 def _typical(image: Array) -> float:

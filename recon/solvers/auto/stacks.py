@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -56,9 +57,11 @@ PLANS = {
     "normal": Plan(4, _PRIOR),
     "best": Plan(4, _PRIOR),  # and then the trained prior
 }
-# A likelihood's steps leave noise with heavier tails than white Gaussian noise has, so the prior's second stage is stronger.
+# A likelihood's steps leave noise with heavier tails than white Gaussian noise has, so the prior's second stage is
+# stronger, and it takes no short cuts.
+_FOR_PHOTONS: dict[str, Any] = {"rank_strength": 0.7, "wiener_strength": 0.53, "plain": 0.0, "matched_stride": 1}
 PHOTON_PLANS = {
-    effort: Plan(plan.iterations, replace(plan.prior, rank_strength=0.7, wiener_strength=0.53), 0.98, plan.last * 2 / 3)
+    effort: Plan(plan.iterations, replace(plan.prior, **_FOR_PHOTONS), 0.98, plan.last * 2 / 3)
     for effort, plan in PLANS.items()
 }
 
