@@ -2,11 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from recon.measurement.basics import Array
 from recon.measurement.compiled import kernel
+
+
+class Metric(NamedTuple):
+    """How freely each pixel moves in a proximal step, [y or 1, x], and the longest steps that its dual may then take."""
+
+    scale: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, scale: Array) -> Metric:
+        wider = np.pad(scale, (0, 1), "edge")
+        return cls(scale, 1 / (4 * (scale + np.maximum(wider[1:, :-1], wider[:-1, 1:]))))
 
 
 @dataclass(frozen=True)
@@ -45,47 +58,49 @@ def total_variation(image: Array) -> float:
     return summed
 
 
-def flat_non_negative(image: Array, weight: float, dual: Array, steps: int) -> Array:
-    """argmin_{x >= 0} |x - image|^2 / 2 + weight TV(x), by Beck and Teboulle's fast gradient projection."""
+def flat_non_negative(image: Array, weight: float, dual: Array, steps: int, metric: Metric | None = None) -> Array:
+    """argmin_{x >= 0} sum((x - image)^2 / scale) / 2 + weight TV(x), by Beck and Teboulle's fast gradient projection."""
     ahead = dual.copy()
     pace = 1.0
     result = np.empty_like(image, order="C")
     number = image.dtype.type
+    scale, lengths = metric or Metric.of(np.ones((1, image.shape[2]), image.dtype))
     for _ in range(steps if weight > 0 else 0):
         last, pace = pace, (1 + (1 + 4 * pace**2) ** 0.5) / 2
-        _primal(image, number(weight), ahead, result)
-        _dual_step(result, number(1 / (8 * weight)), number((last - 1) / pace), dual, ahead)
-    _primal(image, number(weight), dual, result)
+        _primal(image, number(weight), scale, ahead, result)
+        _dual_step(result, number(1 / weight), lengths, number((last - 1) / pace), dual, ahead)
+    _primal(image, number(weight), scale, dual, result)
     return result
 
 
 @kernel
-def _primal(image: Array, weight: float, dual: Array, out: Array) -> None:
-    """max(image + weight divergence(dual), 0). The dual is 0 along its far edges, so a row may wrap to the last."""
+def _primal(image: Array, weight: float, scale: Array, dual: Array, out: Array) -> None:
+    """max(image + weight scale divergence(dual), 0). The dual is 0 along its far edges, so a row may wrap to the last."""
     for channel in range(image.shape[0]):
         for y in range(image.shape[1]):
-            row, result = image[channel, y], out[channel, y]
+            row, result, own = image[channel, y], out[channel, y], scale[min(y, len(scale) - 1)]
             down, above, across = dual[0, channel, y], dual[0, channel, y - 1], dual[1, channel, y]
-            result[0] = max(row[0] + weight * (down[0] - above[0] + across[0]), 0)
+            result[0] = max(row[0] + weight * own[0] * (down[0] - above[0] + across[0]), 0)
             for x in range(np.uint64(1), np.uint64(len(row))):
-                moved = row[x] + weight * (down[x] - above[x] + across[x] - across[x - np.uint64(1)])
+                moved = row[x] + weight * own[x] * (down[x] - above[x] + across[x] - across[x - np.uint64(1)])
                 result[x] = max(moved, np.float32(0))
 
 
 @kernel
-def _dual_step(image: Array, length: float, momentum: float, dual: Array, ahead: Array) -> None:
+def _dual_step(image: Array, length: float, lengths: Array, momentum: float, dual: Array, ahead: Array) -> None:
     """Climb from `ahead` along the image's gradient, project onto the unit ball, and extrapolate."""
     channels, height, width = image.shape
     scale = np.empty(width, image.dtype)
     for y in range(height):
         scale.fill(0)
+        own = lengths[min(y, len(lengths) - 1)]
         for channel in range(channels):
             row, below = image[channel, y], image[channel, min(y + 1, height - 1)]
             down, across = ahead[0, channel, y], ahead[1, channel, y]
             for x in range(np.uint64(width - 1)):
-                across[x] += length * (row[x + np.uint64(1)] - row[x])
+                across[x] += length * own[x] * (row[x + np.uint64(1)] - row[x])
             for x in range(width):
-                down[x] += length * (below[x] - row[x])
+                down[x] += length * own[x] * (below[x] - row[x])
                 scale[x] += down[x] * down[x] + across[x] * across[x]
         for x in range(width):
             scale[x] = np.float32(1) / np.sqrt(max(scale[x], np.float32(1)))

@@ -119,6 +119,16 @@ class Counts:
         levels = np.maximum(np.divide(light, seen, out=np.full_like(light, overall), where=seen > 0), 0)
         return np.repeat(levels.T, size, axis=1)
 
+    def first_rows(self) -> Array:
+        """Where a solver starts. A whole image, too, starts at each block's own level, since those settle slowest."""
+        rows = self.flat_rows()
+        if self.by_block:
+            return rows
+        response = self.used * self.project(np.ones_like(rows))
+        light, seen = (self.operator.footprint(each).reshape(1, -1) for each in (self.used * self.counts, response))
+        levels = light - self.background * self.operator.footprint(self.used).reshape(1, -1)
+        return np.maximum(np.divide(levels, seen, out=rows, where=seen > 1e-3 * seen.max()), 0)
+
     def image(self, rows: Array) -> Array:
         """[channel, y, x] in photons. Overlapping patches are averaged; disjoint ones lose their seams."""
         if not self.by_block:

@@ -49,9 +49,12 @@ class Problem:
         """The point with each patch's brightness at its best, which has a closed form if there is no background."""
         patches = codes @ atoms
         signal = self.counts.project(patches)
-        penalty = self._row_sums(codes * self.penalty_slope(codes))
+        sums = self._row_sums(codes) if self.q == 1 else None
+        penalty = self._row_sums(codes * self.penalty_slope(codes)) if sums is None else self.penalty * sums
         factor = self._brightening(signal, self.counts.row_sums, penalty)[:, None]
-        return self._point(atoms, codes * factor, patches * factor, signal * factor)
+        patches *= factor
+        signal *= factor
+        return self._point(atoms, codes * factor, patches, signal, None if sums is None else sums * factor[:, 0])
 
     def undimmed(self, point: Point) -> Array:
         """The patches with each channel at the brightness that the counts alone favour, free of the penalty's bias."""

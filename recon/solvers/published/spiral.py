@@ -14,26 +14,32 @@ import numpy as np
 from recon.estimate import Estimate, Learning, as_image
 from recon.measurement import Measurement
 from recon.measurement.basics import Array, Tick, part_of, unreported
-from recon.priors.total_variation import flat_non_negative, total_variation
+from recon.priors.total_variation import Metric, flat_non_negative, total_variation
 from recon.priors.transforms import dct_matrix, haar_matrix
 from recon.solvers.options import Options
 from recon.solvers.published.counts import Counts, best_penalty
 
-_PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 150
-_LATER_ITERATIONS = 550  # of a whole image, where they go on from its trials
+_PATCH_ITERATIONS, _IMAGE_ITERATIONS, _TRIAL_ITERATIONS = 100, 1000, 80
+_LATER_ITERATIONS = 350  # of a whole image, where they go on from its trials
 _MEMORY, _DECREASE, _STIFFEN = 10, 0.1, 2.0  # the paper's M, sigma and eta
 _TOLERANCE = 1e-7  # a run ends when 3 x `_MEMORY` iterations gain less than this share of the objective
 _TV_STEPS, _DUAL_STEPS = 4, 10  # of each proximal step, which goes on from the last
 _LEAN = 0.07  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
+_LEAST_SCALE = 0.02  # of a black pixel's step, over that of a pixel of mean brightness
 _TRIED = 3.0 / 2.0 ** np.arange(9)  # penalties, in standard deviations of the gradient's noise
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """For rows of unknowns: each row's penalty, and the proximal step with each row's weight."""
+    """For rows of unknowns: each row's penalty, and the proximal step with each row's weight.
+
+    Attributes:
+        scale: Multiplies each unknown's step. The proximal step divides its squared change by that.
+    """
 
     size: Callable[[Array], Array]
     prox: Callable[[Array, Array], Array]
+    scale: Array | float = 1.0
 
 
 def sparse_non_negative(points: Array, thresholds: Array, basis: Array, dual: Array) -> Array:
@@ -73,11 +79,17 @@ def in_basis(counts: Counts, transform: Callable[[int], Array]) -> Penalty:
 
 
 def of_variation(counts: Counts) -> Penalty:
+    """Dark parts of an image are far stiffer than bright ones, and would hold back the one step that all must take."""
     shape = counts.operator.shape
+    levels = counts.first_rows().reshape(shape).mean(axis=0)
+    metric = Metric.of(levels / (levels.mean() or 1) + np.float32(_LEAST_SCALE))
     dual = np.zeros((2, *shape), np.float32)
     return Penalty(
         lambda rows: np.array([total_variation(rows.reshape(shape))]),
-        lambda rows, weights: flat_non_negative(rows.reshape(shape), weights.item(), dual, _TV_STEPS).reshape(1, -1),
+        lambda rows, weights: flat_non_negative(rows.reshape(shape), weights.item(), dual, _TV_STEPS, metric).reshape(
+            1, -1
+        ),
+        np.broadcast_to(metric.scale, shape).reshape(1, -1),
     )
 
 
@@ -85,23 +97,23 @@ def minimise(
     counts: Counts, penalty: Penalty, weight: float, steps: int, tick: Tick = unreported, start: Array | None = None
 ) -> tuple[Array, list[float]]:
     """The best rows that were reached, and the objective by iteration. A row whose step fails tries again in the next."""
-    rows = counts.flat_rows() if start is None else start
+    rows = counts.first_rows() if start is None else start
     signal = counts.project(rows)
     values, slopes = counts.deviance(signal)
     values += weight * penalty.size(rows)
     recent = np.tile(values, (_MEMORY, 1))
     best, best_values = rows, values
     objective = [float(values.sum())]
-    curvature = _curvature(counts, signal, rows, signal, np.ones(len(rows)))
+    curvature = _curvature(counts, signal, _squares(rows, penalty), signal, np.ones(len(rows)))
     for iteration in range(steps):
         lengths = (1 / curvature).astype(np.float32)[:, None]
-        trial = penalty.prox(rows - lengths * counts.backproject(slopes), weight * lengths)
+        trial = penalty.prox(rows - lengths * penalty.scale * counts.backproject(slopes), weight * lengths)
         trial_signal = counts.project(trial)
-        step = trial - rows
+        squares = _squares(trial - rows, penalty)
         trial_values, trial_slopes = counts.deviance(trial_signal)
         trial_values += weight * penalty.size(trial)
-        failed = ~(trial_values <= recent.max(axis=0) - _DECREASE / 2 * curvature * _squares(step))
-        measured = _curvature(counts, trial_signal, step, trial_signal - signal, curvature)
+        failed = ~(trial_values <= recent.max(axis=0) - _DECREASE / 2 * curvature * squares)
+        measured = _curvature(counts, trial_signal, squares, trial_signal - signal, curvature)
         curvature = np.where(failed, np.minimum(_STIFFEN * curvature, 1e30), measured)
         if failed.any():
             readings = (slice(None), failed) if counts.by_block else slice(None)
@@ -119,14 +131,13 @@ def minimise(
     return best, objective
 
 
-def _squares(rows: Array) -> Array:
-    return np.einsum("ij,ij->i", rows, rows)
+def _squares(rows: Array, penalty: Penalty) -> Array:
+    return np.asarray(np.vecdot(rows, rows / penalty.scale), float)
 
 
-def _curvature(counts: Counts, signal: Array, step: Array, response: Array, otherwise: Array) -> Array:
+def _curvature(counts: Counts, signal: Array, squares: Array, response: Array, otherwise: Array) -> Array:
     """The likelihood's second derivative along a step: |sqrt(y) Phi step / rate|^2 / |step|^2."""
     along = counts.row_sums(counts.used * counts.counts * (response / (signal + counts.background)) ** 2)
-    squares = _squares(step).astype(float)
     return np.clip(np.divide(along, squares, out=otherwise.copy(), where=(squares > 0) & (along > 0)), 1e-20, 1e30)
 
 
