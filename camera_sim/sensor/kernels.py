@@ -1,6 +1,7 @@
 """The block sensor's inner loops. Conversions that run side by side on the chip lie along the last axis, and vectorise."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -109,12 +110,12 @@ def two_step_codes(
 
 
 @helper
-def _sample(work: Array, signal: Array, step: float, states: Array, lane: int) -> float:
+def _sample(work: Array, signal: Array, step: float, states: Array, lane: int) -> Any:
     """One cycle's input: scale x signal + shift, and fresh noise in multiples of `step`.
 
     The noise is triangular, from a xorshift generator in each lane. A conversion sums many draws, and so is Gaussian.
     """
-    value: float = work[_SCALE + lane] * signal[lane] + work[_SHIFT + lane]
+    value = work[_SCALE + lane] * signal[lane] + work[_SHIFT + lane]
     word = states[lane]
     word = np.uint32(word ^ np.uint32(word << np.uint32(13)))
     word = np.uint32(word ^ (word >> np.uint32(17)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -42,8 +42,8 @@ class Blend:
 
         def blend(part: tuple[slice, slice]) -> None:
             spans = [range(side)[each] for each, side in zip(part, noisy.shape[2:], strict=True)]
-            seen = ..., *(slice(max(0, span.start - self.margin), span.stop + self.margin) for span in spans)
-            within = ..., *(slice(first := min(span.start, self.margin), first + len(span)) for span in spans)
+            seen: Any = ..., *(slice(max(0, span.start - self.margin), span.stop + self.margin) for span in spans)
+            within: Any = ..., *(slice(first := min(span.start, self.margin), first + len(span)) for span in spans)
             second = self.second(noisy[seen], variance[seen], guide[seen], iteration)[within]
             clean[..., *part] += shares[part] * (second - clean[..., *part])
 

@@ -15,6 +15,8 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 from recon.measurement.basics import Array, Values, slices
@@ -32,6 +34,29 @@ class _Cache(FunctionCache):
             return self._load_overload(signature, context)
 
 
+class _Unbuilt(JITCodeLibrary):
+    """A helper's code, kept only to be linked into kernels. They optimise and build it, and doing that twice doubles the wait."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"  # LLVM emits no machine code for these
+        super()._finalize_final_module()
+
+
+class _HelperCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _Unbuilt(self.state.targetctx.codegen(), "helper")
+        return super().define_pipelines()
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
     compiled: Any = numba.njit(**_OPTIONS, fastmath=_REORDER)(function)
@@ -42,7 +67,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call. It may not allocate, and so pays for no reference counts."""
-    return numba.njit(**_OPTIONS, fastmath=_REORDER, _nrt=False, no_cpython_wrapper=True)(function)
+    return numba.njit(
+        **_OPTIONS, fastmath=_REORDER, _nrt=False, no_cpython_wrapper=True, pipeline_class=_HelperCompiler
+    )(function)
 
 
 class _CompileNotice(event.Listener):

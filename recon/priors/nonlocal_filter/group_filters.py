@@ -132,8 +132,8 @@ def _transform(group: Floats, basis: Floats) -> None:
     for at in range(0, group.size, AREA):
         transpose_tile(group, at, PATCH, group, at, PATCH)
     _mix_rows(group, basis)
-    _across_four(group, AREA)
-    _across_four(group, 4 * AREA)
+    for span in (AREA, 4 * AREA):
+        _across_four(group, span)
 
 
 @helper

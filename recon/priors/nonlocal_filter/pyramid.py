@@ -10,7 +10,7 @@ def halved(stack: Floats, lead: tuple[int, int]) -> Floats:
     """Means of 2 x 2 cells, with the edges mirrored."""
     height, width = stack.shape[2:]
     out = np.empty((*stack.shape[:2], (height + lead[0] + 1) // 2, (width + lead[1] + 1) // 2), np.float32)
-    _halve(np.require(_planes(stack), np.float32, "CW"), *lead, _planes(out))
+    _halve(np.require(_planes(stack), np.float32, ["C", "W"]), *lead, _planes(out))
     return out
 
 

@@ -182,7 +182,7 @@ def _centre(
                 fit += target[channel, block, at] * flat[channel, block, at]
                 size += flat[channel, block, at] * flat[channel, block, at]
             moments[2, channel, block] = abs(fit / size)
-            all_fits, all_sizes = all_fits + fit, all_sizes + size
+            all_fits, all_sizes = all_fits + float(fit), all_sizes + float(size)
         mean = level[channel] = np.float32(all_fits / all_sizes)
         for block in range(blocks):
             own = max(moments[2, channel, block], _LEAST_LEVEL * abs(mean))
