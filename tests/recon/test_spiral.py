@@ -69,3 +69,10 @@ def test_lambda_from_the_counts_is_near_the_best_and_brightness_is_unbiased(scen
     ]
     assert recon.metrics.psnr(chosen, scene) > max(recon.metrics.psnr(each, scene) for each in others) - 0.5
     assert chosen.image.mean() == pytest.approx(scene.mean(), rel=0.005)
+
+
+def test_dark_regions_do_not_stall_total_variation(scene):
+    scene = scene * (np.indices(scene.shape).sum(axis=0) > 40)
+    measurement = SinglePixelCamera().acquire(scene)
+    short, long = (recon.reconstruct(measurement, "spiral-tv", penalty=0.03, iterations=each) for each in (350, 3000))
+    assert recon.metrics.psnr(short, scene) > recon.metrics.psnr(long, scene) - 0.5

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from recon.priors.nonlocal_filter import NonLocal
 
-_PRIOR = NonLocal(
-    members=(32,), step=8, rank_strength=0.6, wiener_strength=0.85, wiener_share=0.16, matched_stride=2, plain=0.3
-)
+_PRIOR = NonLocal(members=(32,), step=8, rank_strength=0.6, wiener_strength=0.85, wiener_share=0.16, plain=0.3)
 _SHARED_ERROR_POWER = 0.4  # of the number of frames; 0 would take their errors for independent
 _LAST_STEP_POWER = 0.8
 
@@ -19,6 +17,7 @@ class Effort:
     Attributes:
         gradient_steps: The most conjugate-gradient steps in one data step.
         drafts: The prior's, for the first pass over the schedule.
+        matched_stride: Likewise, for a grey still. At 2 it costs 0.04 dB in dim light, and nothing in bright.
         start_over_error: The prior's first variance, over a linear estimate's error. Higher wastes iterations; lower keeps aliasing.
         start_over_noise: Its least value, over the readings' noise. Higher follows faint detail, and noise.
         peak_share: Of the strongest detail nearby, that counts where it exceeds the image's average.
@@ -36,6 +35,7 @@ class Effort:
     gradient_steps: int = 8
     prior: NonLocal = _PRIOR
     drafts: tuple[int, int] = (12, 19)
+    matched_stride: int = 2
     start_over_error: float = 8.0
     start_over_noise: float = 2.0
     peak_share: float = 0.12
@@ -60,7 +60,9 @@ class Effort:
 
 
 _FAST_PRIOR = NonLocal(members=(16,), step=8, rank_strength=0.95, coarse_share=0.78, coarse_strength=0.72)
-_FAST = Effort(iterations=9, gradient_steps=4, prior=_FAST_PRIOR, drafts=(0, 0), frames=1, follow=True)
+_FAST = Effort(
+    iterations=9, gradient_steps=4, prior=_FAST_PRIOR, drafts=(0, 0), matched_stride=1, frames=1, follow=True
+)
 _FAST = replace(_FAST, start_over_error=5.4, end_over_error=0.022, end_over_noise=0.003, pace=0.95)
 _FAST = replace(_FAST, step_size=1.15, last_step_size=1.4, relaxation=1.85)
 EFFORTS = {"fast": _FAST, "normal": Effort(), "best": Effort(refine=True)}

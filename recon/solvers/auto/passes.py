@@ -60,15 +60,14 @@ def _around_zeros(share: Array) -> list[tuple[slice, slice]]:
     return [(slice(rows[0]), whole), (slice(rows[-1] + 1, None), whole), *sides]
 
 
-def prior_for(schedules: Sequence[Schedule]) -> Prior:
+def prior_for(schedules: Sequence[Schedule], is_first_pass: bool = True) -> Prior:
     """Total variation keeps the edges that have no like patches, as most in a small picture don't. Channels and frames bring more."""
     effort = schedules[0].effort
-    drafts = (
-        effort.drafts if schedules[0].sampled >= FEW_READINGS else (0, effort.drafts[1])
-    )  # small groups lose fine stripes
-    prior = InPrincipalComponents(replace(effort.prior, drafts=drafts))
+    small_until = effort.drafts[0] * (schedules[0].sampled >= FEW_READINGS)  # small groups lose fine stripes
+    non_local = replace(effort.prior, drafts=(small_until, effort.drafts[1]))
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
-        return prior
+        return InPrincipalComponents(non_local)
+    prior = InPrincipalComponents(replace(non_local, matched_stride=effort.matched_stride if is_first_pass else 1))
     operator = schedules[0].data.operator
     least = 0.0 if operator.unblurred is operator else _BLURRED_SHARE
     share = np.maximum(_FLAT_SHARE * _cut_off(operator.shape), least)

@@ -28,7 +28,7 @@ _FAINT = 0.2  # of the mean detail; what is fainter is more likely noise, and ma
 
 def blended_prior(schedule: Schedule) -> Prior:
     trained = Trained(layers_of(schedule.effort.weights), _STRENGTH - _NOISE_RELIEF * schedule.noisiness)
-    return InPrincipalComponents(WithTrained(prior_for([schedule]), trained, _SHARE, _CHANNELS))
+    return InPrincipalComponents(WithTrained(prior_for([schedule], is_first_pass=False), trained, _SHARE, _CHANNELS))
 
 
 def refined(schedule: Schedule, estimate: Array, tick: Tick) -> Array:
