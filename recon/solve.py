@@ -1,5 +1,6 @@
 """From a measurement to an estimate, by any method."""
 
+import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ class _Method:
 _SPARSE = ("penalty", "iterations")
 _LEARNED = (*_SPARSE, "atoms", "q", "optimiser", "dictionary")
 LEARNERS = ("poisson-dl", "joint-dl", "ksvd")  # of dictionaries
+LIVE_BATCH = 8  # frames that effort live shares among threads, where nobody waits for each
 _DENOISER = "denoisers:solve"
 _SCANS = "scans:solve"
 _CAMERAS = "auto.cameras:solve"
@@ -100,17 +102,18 @@ def solve_frames(
     progress: Progress | None,
     uncertainty: bool = False,
     quiet: bool = False,
+    together: int = 1,
 ) -> Iterator[Estimate]:
     """Run a solver whose name and options have been checked. A frame with no information comes back as NaN.
 
-    Frames that aren't gathered in a measurement are solved one at a time, each before the next is asked for.
+    Frames that aren't gathered in a measurement are solved so many `together`, before the next are asked for.
     """
     check_weights(options)
     if isinstance(frames, Measurement):
         _check_solvable(frames, uncertainty)
         pairs = _solved(frames, method, options, progress)
     else:
-        pairs = _arriving(frames, method, options, unreported)
+        pairs = _arriving(frames, method, options, unreported, together)
     is_single = isinstance(frames, Measurement) and len(frames) == 1
     return _finished(pairs, method, options, uncertainty, quiet, is_single)
 
@@ -195,27 +198,32 @@ def _solved(measurement: Measurement, method: str, options: Options, progress: P
     solver = _solver_for(measurement, method)
     tick = ticker(progress, method, len(measurement))
     if solver == _CAMERAS and options.effort == "live":
-        return _arriving(measurement, method, options, tick)
+        return _arriving(measurement, method, options, tick, LIVE_BATCH)
     solve = resolve_name(f"recon.solvers.{solver}")
     if solver in (_DENOISER, _SCANS):  # each serves several methods
         solve = partial(solve, method)
     return zip(measurement, _with_one_blas_thread(solve(measurement, tick, options.iterated())), strict=True)
 
 
-def _arriving(frames: Iterable[Frame], method: str, options: Options, tick: Tick) -> _Pairs:
-    from recon.solvers.live.stream import LiveSolver
-
-    live, pools = LiveSolver(options.mend), ThreadpoolController()
-    is_live: bool | None = None
-    for done, frame in enumerate(frames, 1):
-        if not isinstance(frame, Frame):
-            raise InputError(f"give a measurement, or a camera's frames, not {type(frame).__name__}")
-        if is_live is None:
-            is_live = options.effort == "live" and _solver_for(Measurement.of([frame]), method) == _CAMERAS
+def _arriving(frames: Iterable[Frame], method: str, options: Options, tick: Tick, together: int) -> _Pairs:
+    solve = None
+    pools, done = ThreadpoolController(), 0
+    for batch in itertools.batched(frames, together, strict=False):
+        if not all(isinstance(odd := frame, Frame) for frame in batch):
+            raise InputError(f"give a measurement, or a camera's frames, not {type(odd).__name__}")
+        solve = solve or _stream_solver(batch[0], method, options)
         with _one_thread(pools):
-            estimate = live(frame) if is_live else next(_solved(Measurement.of([frame]), method, options, None))[1]
-        tick(done)
-        yield frame, estimate
+            estimates = solve(batch)
+        tick(done := done + len(batch))
+        yield from zip(batch, estimates, strict=True)
+
+
+def _stream_solver(first: Frame, method: str, options: Options) -> Callable[[Sequence[Frame]], list[Estimate]]:
+    if options.effort == "live" and _solver_for(Measurement.of([first]), method) == _CAMERAS:
+        from recon.solvers.live.stream import LiveSolver
+
+        return LiveSolver(options.mend)
+    return lambda frames: [next(_solved(Measurement.of([frame]), method, options, None))[1] for frame in frames]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import bisect
 import math
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import Any, Protocol
@@ -19,6 +20,7 @@ from recon.measurement.basics import Array, stream
 from recon.measurement.basics.errors import MAX_FRAMES
 
 _PATIENCE_S = 0.2  # the longest that one call simulates, so that a slow model can still be stopped
+_MOST_BYTES_AHEAD = 2**25  # of the scenes of frames that are developed before they are taken
 _LATENESS_MS = np.geomspace(1e-3, 1e7, 501).tolist()  # a histogram's edges, 5 % apart
 
 
@@ -110,6 +112,7 @@ class Device(Controls):
             raise InputError(f"faults.dead_columns counts from 0, and this camera has {columns} column ADCs")
         self.timeline = Timeline(self.mode, self._features.interface, self.faults, seed, 0)
         self._flux: Array = np.zeros(light.shape)
+        self._developed: deque[tuple[Transfer, Array]] = deque()  # the first of the frames that have arrived
         self._armed = False
         self._began_ns = 0
         self._lateness = [0] * (len(_LATENESS_MS) + 1)
@@ -137,6 +140,7 @@ class Device(Controls):
             raise InputError(f"the number of frames is a whole number from 1 to {MAX_FRAMES:,}")
         self.arm()
         self.timeline = Timeline(self.mode, self._features.interface, self.faults, self.seed, frames)
+        self._developed.clear()
         self._began_ns = time.monotonic_ns()
         self._lateness = [0] * len(self._lateness)
 
@@ -174,11 +178,19 @@ class Device(Controls):
         if not self.timeline.arrived:
             return None
         shot = self.timeline.arrived.popleft()
-        received = self._develop(shot)
+        received, self._flux = self._developed.popleft() if self._developed else self._develop(shot)
         if self.paced:
             late_ns = time.monotonic_ns() - self._began_ns - self.mode.nanoseconds(shot.ended or 0)
             self._lateness[bisect.bisect(_LATENESS_MS, late_ns / 1e6)] += 1
         return received
+
+    def develop_ahead(self) -> bool:
+        """Work out one more of the frames that wait, so that taking it is quick. Returns whether there was one."""
+        arrived, done = self.timeline.arrived, len(self._developed)
+        if done == len(arrived) or done * self._flux.nbytes > _MOST_BYTES_AHEAD:
+            return False
+        self._developed.append(self._develop(arrived[done]))
+        return True
 
     def status(self) -> dict[str, Any]:
         self.catch_up()
@@ -236,10 +248,10 @@ class Device(Controls):
                 return
             time.sleep(min(idle_s, left_s))
 
-    def _develop(self, shot: Shot) -> Transfer:
-        """A frame is a function of its shot alone, so only those that are taken cost their physics."""
+    def _develop(self, shot: Shot) -> tuple[Transfer, Array]:
+        """A frame, and the flux that it saw, are a function of its shot alone. So lost ones cost no physics."""
         mode = shot.mode
-        readings, self._flux = mode.capture(shot.number, shot.start)
+        readings, flux = mode.capture(shot.number, shot.start)
         missing = None
         if self.faults.dead_columns and mode.columns is not None:
             missing = np.isin(mode.columns, self.faults.dead_columns)
@@ -247,4 +259,4 @@ class Device(Controls):
         sums = checksums(readings)
         if rate := self.faults.bit_error_rate:
             readings = with_bit_errors(readings, rate, stream(self.seed, "bit errors", 0, shot.number))
-        return Transfer(readings, sums, missing, mode.setup, shot.number, mode.nanoseconds(shot.start))
+        return Transfer(readings, sums, missing, mode.setup, shot.number, mode.nanoseconds(shot.start)), flux

@@ -48,7 +48,8 @@ def checksums(readings: Array) -> Array:
     flat = readings.astype(readings.dtype.newbyteorder("<"), copy=False).ravel()
     packets = np.zeros((PACKET_READINGS, packet_count(flat.size)), flat.dtype)
     packets.reshape(-1)[: flat.size] = flat
-    return np.array([zlib.crc32(packet) for packet in packets.T.copy()], "<u4")
+    as_bytes = packets.T.copy().view(f"V{PACKET_READINGS * flat.itemsize}").ravel().tolist()
+    return np.fromiter(map(zlib.crc32, as_bytes), "<u4")
 
 
 def with_bit_errors(readings: Array, rate: float, rng: np.random.Generator) -> Array:

@@ -12,7 +12,8 @@ from recon.measurement.noise.counting import expansion
 
 _EXPANSION_FROM = 12
 _F = np.float32
-_NOISE_STEP = _F(math.sqrt(6) / 65536)  # gives the difference of two 16-bit draws a variance of 1
+_NOISE_STEP = _F(math.sqrt(12) / 2**32)  # gives a 32-bit draw a variance of 1
+_MULTIPLIER = np.uint32(2891336453)  # from L'Ecuyer's tables, 1999
 # Modulators run this many at a time. Their state lies in one array, at fixed offsets, so that their loops vectorise whole.
 _RUN = 256
 _SCALE, _SHIFT, _FIRST, _SECOND, _BIT, _COUNT = range(0, 6 * _RUN, _RUN)
@@ -96,12 +97,21 @@ def two_step_codes(
     S = input_gain (line[0] weights @ signal + line[1] + line[2] noise), in double precision.
     """
     input_gain, residue_gain = gains
+    pixels, shares = np.empty(weights.shape[1] + 4, np.intp), np.empty(weights.shape[1] + 4)
     for row in range(len(weights)):
+        count = 0
         for pixel in range(weights.shape[1]):
-            weight = weights[row, pixel]
-            if weight:
-                for lane in range(signal.shape[1]):
-                    codes[row, lane] += weight * signal[pixel, lane]
+            pixels[count], shares[count] = pixel, weights[row, pixel]
+            count += weights[row, pixel] != 0
+        for spare in range(count, count + 4):
+            pixels[spare], shares[spare] = 0, 0
+        for at in range(0, count, 4):  # four at a time spares most of the stores
+            a, b, c, d = pixels[at], pixels[at + 1], pixels[at + 2], pixels[at + 3]
+            wa, wb, wc, wd = shares[at], shares[at + 1], shares[at + 2], shares[at + 3]
+            for lane in range(signal.shape[1]):
+                codes[row, lane] += (
+                    wa * signal[a, lane] + wb * signal[b, lane] + wc * signal[c, lane] + wd * signal[d, lane]
+                )
         for lane in range(signal.shape[1]):
             total = input_gain[row, lane] * (line[0] * codes[row, lane] + line[1] + line[2] * noise[row, lane])
             ones = np.floor(total)
@@ -113,15 +123,10 @@ def two_step_codes(
 def _sample(work: Array, signal: Array, step: float, states: Array, lane: int) -> Any:
     """One cycle's input: scale x signal + shift, and fresh noise in multiples of `step`.
 
-    The noise is triangular, from a xorshift generator in each lane. A conversion sums many draws, and so is Gaussian.
+    The noise is uniform, from a congruential generator in each lane. A conversion sums many draws, and so is Gaussian.
     """
-    value = work[_SCALE + lane] * signal[lane] + work[_SHIFT + lane]
-    word = states[lane]
-    word = np.uint32(word ^ np.uint32(word << np.uint32(13)))
-    word = np.uint32(word ^ (word >> np.uint32(17)))
-    word = np.uint32(word ^ np.uint32(word << np.uint32(5)))
-    states[lane] = word
-    return value + step * _F(np.int32(np.int32(word >> np.uint32(16)) - np.int32(word & np.uint32(65535))))
+    word = states[lane] = np.uint32(states[lane] * _MULTIPLIER + np.uint32(1))
+    return work[_SCALE + lane] * signal[lane] + work[_SHIFT + lane] + step * _F(np.int32(word))
 
 
 @helper

@@ -171,7 +171,7 @@ class ConverterBank:
         per_volt, residue_gain = self._gains
         codes = np.empty(per_volt.shape, loop.dtype)
         column_v = design.black_level_v + 1e-6 * design.read_noise_uv * normals(rng, codes.shape).astype(loop.dtype)
-        states = random_words(rng, codes.size).reshape(-1)[: codes.size].reshape(codes.shape) | 1
+        states = random_words(rng, codes.size).reshape(-1)[: codes.size].reshape(codes.shape)
         adcs = per_volt * float(volts_per_unit), per_volt * column_v + (1 - design.span) / 2, residue_gain, states
         modulate(signal, selects.pixels, adcs, design.order, design.second_step, loop, codes, bits)
         return self._as_codes(codes)

@@ -70,9 +70,10 @@ def _recorded(
 def _write_pictures(path: Path, camera: RemoteCamera, frames: Iterator[Frame], count: int, effort: str) -> None:
     from recon.formats.output import check_output, write_frames
     from recon.formats.suffixes import function_for
+    from recon.solve import LIVE_BATCH, check_options, solve_frames
 
     function_for("frames", path)
-    estimates = recon.reconstruct_frames(frames, effort=effort)
+    estimates = solve_frames(frames, "auto", check_options(["auto"], {"effort": effort}), None, together=LIVE_BATCH)
     with closing(camera.frames(count)) as trials:
         trial = next(trials, None)
     if trial:  # so that the setup's work is done, and the disk checked, before the real run

@@ -61,9 +61,9 @@ class _Server:
         if self.waiting and self._answer(self.waiting[0]):
             del self.waiting[0]
             idle_s = 0
-        if self.waiting and not self.device.paced:
+        if (self.waiting and not self.device.paced) or self.device.develop_ahead():  # while the client is busy
             idle_s = 0
-        if idle_s < 0.001:  # a poll counts whole milliseconds
+        if 0 < idle_s < 0.001:  # a poll counts whole milliseconds
             time.sleep(idle_s)
         if self.socket.poll(math.floor(1000 * min(idle_s, _IDLE_S))):
             self._handle(self.socket.recv_multipart())

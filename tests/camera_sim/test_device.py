@@ -134,3 +134,16 @@ def test_spoilt_readings_are_marked_and_left_out(scene):
         recon.metrics.psnr(recon.reconstruct(recon.Measurement.of([each])).image, scene) for each in (clean, spoilt)
     )
     assert marked > good - 2
+
+
+def test_frames_that_are_developed_ahead_are_the_same(scene):
+    eager, lazy = (Device(BlockSensor(), Pan(scene, (900, 0)), faults=Faults(drop_probability=0.2)) for _ in range(2))
+    for _ in range(2):  # a new start forgets the frames that were left
+        for device in (eager, lazy):
+            device.start(12)
+            device.wait(1)
+        assert sum(eager.develop_ahead() for _ in range(20)) == eager.status()["waiting"] > 5
+        for _ in range(5):
+            ours, theirs = eager.grab(), lazy.grab()
+            assert ours.number == theirs.number
+            np.testing.assert_array_equal(ours.readings, theirs.readings)

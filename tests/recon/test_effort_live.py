@@ -7,7 +7,7 @@ from scipy.ndimage import maximum_filter, uniform_filter
 from skimage.data import astronaut
 
 import recon
-from camera_sim import BlockSensor, Device, Faults, SinglePixelCamera
+from camera_sim import BlockSensor, Device, Faults, Pan, SinglePixelCamera
 from recon.measurement import BlockOperator, GaussianNoise, Measurement
 from recon.measurement.basics import smoothed
 from recon.measurement.basics.arrays import over_windows
@@ -176,6 +176,15 @@ def test_a_picture_comes_before_the_next_frame_is_asked_for_and_a_new_exposure_r
     assert estimates[-1].noise.electrons_per_unit < estimates[0].noise.electrons_per_unit / 1.5
     assert estimates[-1].image.mean() == pytest.approx(scene.mean(), rel=0.01)
     assert blocks._step.cache_info().misses == 2
+
+
+def test_frames_shared_among_threads_get_the_pictures_that_they_get_alone(scene):
+    device = Device(BlockSensor(), Pan(scene, (900, 0)))
+    frames = list(device.frames(5))
+    device.set(CompressionRatio=1 / 16)
+    frames += device.frames(6)
+    alone = [estimate.image for estimate in recon.reconstruct_frames(frames, effort="live")]
+    np.testing.assert_array_equal(live(Measurement.of(frames)), alone)
 
 
 def test_what_it_cannot_take_gets_fasts_result(scene, caplog):

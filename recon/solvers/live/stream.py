@@ -1,13 +1,14 @@
 """Which frames the block solver takes, and what is kept from one frame to the next."""
 
+import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from recon.diagnosis.screening import find_faults
 from recon.estimate import Estimate, as_image
 from recon.measurement import Frame, Setup
-from recon.measurement.basics import Tick, unreported
+from recon.measurement.basics import Tick, in_threads, unreported
 from recon.solvers.auto.mending import predicted
 from recon.solvers.live.blocks import BlockSolver, blocks_of
 
@@ -25,12 +26,18 @@ class LiveSolver:
         self._setup: Setup | None = None
         self._blocks: BlockSolver | None = None
 
-    def __call__(self, frame: Frame) -> Estimate:
-        if frame.setup != self._setup:
-            self._blocks, self._setup = self._prepared(frame), frame.setup
-        if self._blocks is None:
-            return self._iterate(frame)
-        return Estimate(as_image(self._blocks(frame)), self._blocks.noise)
+    def __call__(self, frames: Iterable[Frame]) -> list[Estimate]:
+        """The block solver takes them side by side, in threads."""
+        estimates: list[Estimate] = []
+        for setup, group in itertools.groupby(frames, lambda frame: frame.setup):
+            run = list(group)
+            if setup != self._setup:
+                self._blocks, self._setup = self._prepared(run[0]), setup
+            if self._blocks is None:
+                estimates += map(self._iterate, run)
+            else:
+                estimates += (Estimate(as_image(each), self._blocks.noise) for each in in_threads(self._blocks, run))
+        return estimates
 
     def _prepared(self, frame: Frame) -> BlockSolver | None:
         operator, noise = frame.setup.operator, frame.setup.noise
