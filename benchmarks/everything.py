@@ -1,6 +1,6 @@
 """Every instrument, method, reader, writer and report, on a small input and on one with about ten times the pixels.
 
-python benchmarks/everything.py [WORD]   only the jobs whose name holds WORD
+python benchmarks/everything.py [WORD]   only the jobs whose name holds WORD; `start-up` times only that
 
 "Command" is the CPU of a whole process, and "Python" that of the same call once all is loaded. The baseline is the CPU of
 compressing the job's image, as float32, with zlib at its default level: a yardstick of work per pixel that any machine has.
@@ -13,7 +13,6 @@ import sys
 import tempfile
 import time
 import zlib
-from pathlib import Path
 
 from common import fewphoton, header, process, row, timed  # isort: skip
 
@@ -45,12 +44,16 @@ JOBS = {  # name: channels, command. Later ones use what earlier ones wrote.
         f"{name}: blocks": (1, f"reconstruct blocks.h5 --method {name} -o e.npy")
         for name in ("linear", "poisson-dl", "spiral-dct", "spiral-haar", "spiral-tv")
     },
+    "live: 24 frames": (24, "reconstruct device.h5 --effort live -o e.npy"),
+    "fast: 24 frames": (24, "reconstruct device.h5 --effort fast -o e.npy"),
+    "best: blocks": (1, "reconstruct blocks.h5 --effort best -o e.npy"),
     "linear: coils": (512, "reconstruct coils.h5 --method linear -o e.npy"),
     "error bars: blocks": (1, "reconstruct blocks.h5 --uncertainty -o e.npy"),
     **{
         f"denoise: {name}": (16, f"denoise cube.npy --method {name} -o d.npy")
         for name in ("auto", "joint-dl", "ksvd", "kronecker", "joint-wavelet")
     },
+    "denoise: a camera's codes": (1, "denoise codes.npy -o d.npy"),
     **{
         f"read and write: {suffix}": (16, f"denoise cube.{suffix} --sigma 0 -o d.{suffix}")
         for suffix in ("npy", "mat", "tif", "nii.gz")
@@ -60,6 +63,7 @@ JOBS = {  # name: channels, command. Later ones use what earlier ones wrote.
     "export: ISMRMRD": (512, "export coils.h5 -o raw.mrd"),
     "import: ISMRMRD": (512, "import raw.mrd -o back.h5"),
     "export: BART": (512, "export coils.h5 -o k.cfl"),
+    "export: Pulseq": (64, f"export cpmg {PHANTOM} -o scan.seq"),
     "inspect: blocks": (1, "inspect blocks.h5"),
     "inspect: Hadamard": (1, "inspect hadamard.h5"),
     "fit, with its report": (32, "fit echoes.npy --echo-spacing-ms 6.738 -o maps"),
@@ -67,6 +71,7 @@ JOBS = {  # name: channels, command. Later ones use what earlier ones wrote.
     "run: scan": (64, f"run cpmg {PHANTOM} -o run"),
     "characterize": (1, f"characterize block-sensor {SCENE} -o datasheet"),
     "vectors": (1, f"vectors block-sensor {SCENE} -o golden"),
+    "design: blocks": (1, f"design single-pixel {SCENE} -o design"),
     "dataset: 50 of the sensor": (
         50,
         "dataset dataset-sensor --workers 1 --set=dataset.count=50 --set=dataset.crop={side} -o data{turn}",
@@ -76,6 +81,7 @@ JOBS = {  # name: channels, command. Later ones use what earlier ones wrote.
         f"sweep study-adc --workers 1 {SCENE} --set=sweep.repeats=1 --set=solver.effort=fast -o sweep{{turn}}",
     ),
 }
+FIRST_RUNS = ("auto: blocks", "best: blocks", "live: 24 frames", "denoise: auto", "run: sensor", "run: scan")
 
 
 def call(arguments):
@@ -87,6 +93,7 @@ def prepare(side):
     rng = np.random.default_rng(0)
     cube = rng.normal(builtin("cube", side, 77)[..., ::2], 0.1).astype(np.float32)
     np.save("cube.npy", cube)
+    np.save("codes.npy", np.rint(rng.normal(100 + 2 * rng.poisson(30 * builtin("leaves", side, 77)), 3)))
     scipy.io.savemat("cube.mat", {"cube": cube})
     tifffile.imwrite("cube.tif", np.moveaxis(cube, 2, 0))
     nibabel.save(nibabel.Nifti1Image(cube[:, :, None], np.eye(4)), "cube.nii.gz")
@@ -108,10 +115,15 @@ def start_up():
     header("Start-up", "Seconds")
     row("import numpy", best("import numpy"))
     row("fewphoton --help", best("import scenarios.cli; scenarios.cli.main()", "--help"))
-    with tempfile.TemporaryDirectory() as folder:
-        code = f"import os; os.environ['NUMBA_CACHE_DIR'] = {folder!r}; import scenarios.cli; scenarios.cli.main()"
-        cold, warm = (process(code, "run", "single-pixel", "-o", Path(folder, "out"))[1] for _ in range(2))
-    row("the first example's compiling", cold - warm)
+    header("First run of", "Compiles for, s")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        prepare(SIDES[0])
+        for index, name in enumerate(FIRST_RUNS):
+            code = (
+                f"import os; os.environ['NUMBA_CACHE_DIR'] = 'cache{index}'; import scenarios.cli; scenarios.cli.main()"
+            )
+            cold, warm = (process(code, *JOBS[name][1].format(side=SIDES[0]).split())[2] for _ in range(2))
+            row(name, cold - warm)
 
 
 def main(word=""):
@@ -148,7 +160,7 @@ def main(word=""):
             round(megabytes),
             f"{large / baseline:.3g}",
         )
-    if not word:
+    if word in "start-up":
         start_up()
 
 

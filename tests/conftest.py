@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin against the other workers
+if "PYTEST_XDIST_WORKER" in os.environ:  # every core is busy already. Tests of threads ask for their own
+    os.environ.setdefault("NUMBA_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
@@ -19,6 +21,11 @@ settings.load_profile("seeded")
 def scene():
     picture = builtin("camera", 128)[16:80, 32:96].astype(float)
     return picture / picture.max()
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    monkeypatch.setattr("recon.measurement.basics.threads._count", lambda: 3)
 
 
 @pytest.fixture

@@ -137,6 +137,14 @@ def test_colour(mosaic):
     assert psnr(live(measurement), scene) > psnr(recon.reconstruct(measurement, effort="fast"), scene) - 2
 
 
+@pytest.mark.parametrize("photons", [100, 5000])
+def test_behind_a_mosaic_more_effort_is_not_worse(photons):
+    scene = astronaut()[300:364, 100:164] / 255
+    measurement = BlockSensor(mosaic="rggb", ratio=1, photons_per_pixel=photons).acquire(scene)
+    least = psnr(live(measurement), scene) - 0.5
+    assert min(psnr(recon.reconstruct(measurement, effort=each), scene) for each in ("fast", "normal")) > least
+
+
 def signed(scene, rng, scale=1.0, sigma=0.02):
     operator = BlockOperator((1, *scene.shape), rng.choice([-1.0, 1.0], (1, 1, 32, 64)), (8, 8), (8, 8))
     readings = scale * rng.normal(operator.forward(scene[None]), 0.02)
@@ -178,7 +186,7 @@ def test_a_picture_comes_before_the_next_frame_is_asked_for_and_a_new_exposure_r
     assert blocks._step.cache_info().misses == 2
 
 
-def test_frames_shared_among_threads_get_the_pictures_that_they_get_alone(scene):
+def test_frames_shared_among_threads_get_the_pictures_that_they_get_alone(scene, threads):
     device = Device(BlockSensor(), Pan(scene, (900, 0)))
     frames = list(device.frames(5))
     device.set(CompressionRatio=1 / 16)

@@ -70,7 +70,7 @@ def test_the_pyramid_takes_means_and_interpolates_as_scikit_image_does(rng, shap
     np.testing.assert_allclose(stack, expected, 1e-5)
 
 
-def test_a_blend_in_parts_equals_one_of_the_whole(rng):
+def test_a_blend_in_parts_equals_one_of_the_whole(rng, threads):
     noisy, variance = rng.random((1, 1, 200, 220), np.float32), np.full((1, 200, 220), 0.1, np.float32)
     share = _cut_off((1, 200, 220))
     priors = (lambda noisy, *_: noisy), TotalVariation(0.3, 5)
@@ -80,7 +80,7 @@ def test_a_blend_in_parts_equals_one_of_the_whole(rng):
     np.testing.assert_allclose(strips, whole, atol=1e-5)
 
 
-def test_bands_give_what_the_whole_array_does(rng):
+def test_bands_give_what_the_whole_array_does(rng, threads):
     image, row, column = rng.random((2, 701, 300)), rng.random(300), rng.random((701, 1))
     np.testing.assert_array_equal(
         in_bands(lambda a, b, c, d: a * b + c > d, row, image, column, 0.7), row * image + column > 0.7

@@ -76,3 +76,11 @@ def test_dark_regions_do_not_stall_total_variation(scene):
     measurement = SinglePixelCamera().acquire(scene)
     short, long = (recon.reconstruct(measurement, "spiral-tv", penalty=0.03, iterations=each) for each in (350, 3000))
     assert recon.metrics.psnr(short, scene) > recon.metrics.psnr(long, scene) - 0.5
+
+
+@pytest.mark.parametrize("photons", [30, 300, 1e4])
+def test_total_variation_keeps_a_dim_rasters_light(scene, photons):
+    measurement = SinglePixelCamera(patterns="raster", photons_per_pixel=photons).acquire(scene, seed=1)
+    picture, plain = (recon.reconstruct(measurement, method).image for method in ("spiral-tv", "linear"))
+    assert picture.mean() == pytest.approx(plain.mean(), rel=0.02)
+    assert recon.metrics.psnr(picture, scene) > recon.metrics.psnr(np.full_like(scene, scene.mean()), scene) - 2

@@ -16,6 +16,10 @@ _JOBS_AHEAD = 4
 _BAND_VALUES = 2**17
 
 
+def _count() -> int:
+    return int(os.environ.get("NUMBA_NUM_THREADS") or os.process_cpu_count() or 1)
+
+
 @functools.cache
 def _pool(_process: int, threads: int) -> ThreadPoolExecutor:
     """Threads outlive a call, as starting them costs as much as a small job. They don't survive a fork, hence the key."""
@@ -27,7 +31,7 @@ def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) 
 
     Callers cut their jobs by the size of the data alone, so results don't depend on the thread count.
     """
-    threads = int(os.environ.get("NUMBA_NUM_THREADS") or os.process_cpu_count() or 1)
+    threads = _count()
     if min(threads, len(jobs)) <= 1 or threading.current_thread().name.startswith("fewphoton"):
         yield from map(work, jobs)
         return

@@ -63,14 +63,12 @@ def _excited(wave: tuple[float, ...], b1: tuple[float, ...]) -> Array:
 
 def _rotation(wave: tuple[float, ...], angles_rad: Array, places: Array) -> tuple[Array, Array]:
     """The Cayley-Klein parameters [angle, place] of a pulse, taken as short hard pulses between free precessions."""
-    half_step = np.exp(0.5j * np.pi * bandwidth(wave) * places / len(wave))
-    alpha = np.ones((len(angles_rad), len(places)), complex)
-    beta = np.zeros_like(alpha)
-    for tip in np.outer(wave, angles_rad)[..., None] / (2 * sum(wave)):
-        cosine = np.cos(tip) * half_step**2
-        sine = -1j * np.sin(tip)
-        alpha, beta = cosine.conj() * alpha + sine * beta, sine * alpha + cosine * beta
-    return alpha, beta
+    from recon.measurement.echoes.rotations import rotate
+
+    precession = np.exp(1j * np.pi * bandwidth(wave) * places / len(wave))
+    parts = np.empty((len(angles_rad), 4, len(places)))
+    rotate(np.outer(angles_rad, wave) / (2 * sum(wave)), precession.real.copy(), precession.imag.copy(), parts)
+    return parts[:, 0] + 1j * parts[:, 1], parts[:, 2] + 1j * parts[:, 3]
 
 
 def _small_tip(wave: tuple[float, ...], cycles: Array) -> Array:

@@ -84,10 +84,13 @@ class SliceTrains:
         weights, scales = profile.across(b1, self._steady_deg)
         if scales.size <= len(_SCALES):
             return np.einsum("bz,bzpe->bpe", weights, self._trains(scales[..., None])), weights.sum(axis=1)
-        mixtures = np.zeros((len(b1), len(_SCALES)))
-        for index, share in neighbours(np.abs(scales), _SCALES):
-            np.add.at(mixtures, (np.arange(len(b1))[:, None], index), share * weights)
-        return np.tensordot(mixtures, self._table, 1), weights.sum(axis=1)
+        from scipy.sparse import coo_array
+
+        indices, shares = map(np.array, zip(*neighbours(np.abs(scales), _SCALES), strict=True))
+        rows = np.broadcast_to(np.arange(len(b1))[:, None], indices.shape)
+        mixtures = coo_array(((shares * weights).ravel(), (rows.ravel(), indices.ravel())), (len(b1), len(_SCALES)))
+        trains = mixtures.tocsr() @ self._table.reshape(len(_SCALES), -1)
+        return trains.reshape(len(b1), *self._table.shape[1:]), weights.sum(axis=1)
 
 
 def neighbours(values: Array, grid: Array) -> list[tuple[Array, Array]]:

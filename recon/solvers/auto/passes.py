@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recon.measurement.basics import Array
+from recon.measurement.basics import Array, smoothed
 from recon.priors.base import Blend, Prior
 from recon.priors.channels import InPrincipalComponents
 from recon.priors.nonlocal_filter.matching import PATCH, REACH
@@ -15,7 +15,7 @@ from recon.solvers.auto import black
 from recon.solvers.auto.efforts import Effort
 from recon.solvers.auto.schedule import FEW_READINGS, WINDOW, Schedule, stages
 from recon.solvers.terms.data_steps import DataStep, FrameByFrame
-from recon.solvers.terms.mosaic import Demosaicing
+from recon.solvers.terms.mosaic import Demosaicing, demosaiced
 from recon.solvers.terms.weighted import WeightedReadings
 
 _FLAT_SHARE = 0.35  # total variation's, where a patch has no neighbours to be grouped with
@@ -24,7 +24,19 @@ _FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
 
 
 def schedules_of(run: Sequence[WeightedReadings], effort: Effort) -> list[Schedule]:
-    return [Schedule(data, data.level(data.target, WINDOW), effort) for data in run]
+    return [Schedule(data, _start(data, effort), effort) for data in run]
+
+
+def _start(data: WeightedReadings, effort: Effort) -> Array:
+    """Local levels. Behind a mosaic those are grey, and the prior would keep the pattern that their colours then make."""
+    start = data.level(data.target, WINDOW)
+    if (filters := data.operator.filters) is None:
+        return start
+    variance = float(np.mean(start**2)) + 1e-12
+    change = DataStep(data, effort.gradient_steps).change(
+        data.misfit(start), variance, data.variance(start), data.valid
+    )
+    return smoothed(start + demosaiced(change, filters), WINDOW)
 
 
 def iterate(schedules: Sequence[Schedule], prior: Prior) -> Iterator[State]:

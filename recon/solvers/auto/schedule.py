@@ -19,6 +19,9 @@ FEW_READINGS = 0.2  # a pixel; with fewer, the loop is slow to find fine detail
 _LEAST_VARIANCE = 1e-12  # in units where readings are about 1: float32's own noise
 _LEAST_MISSED = 1e-3
 _CAUTION = 0.25  # a smaller step where every pixel is measured, since the prior then meets all of the noise at once
+_BEHIND_A_MOSAIC = (
+    0.5  # likewise, since each step's noise is spread to all colours, and the prior takes that for detail
+)
 
 
 class Schedule:
@@ -70,6 +73,7 @@ class Schedule:
 
     def step_size(self, progress: float) -> float:
         size = self.effort.step_size ** (1 - progress) * self.effort.last_step_size**progress
+        size *= 1 if self.data.operator.filters is None else _BEHIND_A_MOSAIC
         return float(size * (1 - _CAUTION * self.sampled**2))
 
 

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from recon.measurement import BlockOperator, Frame, InputError, Operator
-from recon.measurement.basics import Array, stream
+from recon.measurement.basics import Array, smoothed, stream
 from recon.measurement.compiled import kernel
 from recon.measurement.compiled.logarithm import SERIES_REACH, log, log_of_ratio
 from recon.measurement.operators import Shape
@@ -19,6 +19,7 @@ _LEAST_RATE = 1e-6  # of the mean count, added to every rate so that the logarit
 _HELD_SHARE = 1 / 8  # more tell faint gains from chance, and are lost to the fit
 _MOST_HELD = 120_000
 _TRIAL_BLOCKS = 6000  # on which penalties are tried
+_START_COUNTS = 300  # on which a local level rests. From a noisy start, a penalty would dim the image, not flatten it
 _TOO_DARK = 0.05  # of the counts; an image that explains less has been crushed by its penalty
 
 
@@ -120,14 +121,16 @@ class Counts:
         return np.repeat(levels.T, size, axis=1)
 
     def first_rows(self) -> Array:
-        """Where a solver starts. A whole image, too, starts at each block's own level, since those settle slowest."""
+        """Where a solver starts. A whole image, too, starts at its local levels, since those settle slowest."""
         rows = self.flat_rows()
         if self.by_block:
             return rows
         response = self.used * self.project(np.ones_like(rows))
-        light, seen = (self.operator.footprint(each).reshape(1, -1) for each in (self.used * self.counts, response))
-        levels = light - self.background * self.operator.footprint(self.used).reshape(1, -1)
-        return np.maximum(np.divide(levels, seen, out=rows, where=seen > 1e-3 * seen.max()), 0)
+        per_pixel = float(self.counts.sum(dtype=float)) / rows.size
+        window = min(round(math.sqrt(_START_COUNTS / (per_pixel + 1e-9))), max(self.operator.shape)) | 1
+        pooled = (self.operator.footprint(each) for each in (self.used * (self.counts - self.background), response))
+        light, seen = (smoothed(smoothed(each, window), window).reshape(1, -1) for each in pooled)
+        return np.maximum(np.divide(light, seen, out=rows, where=seen > 1e-3 * seen.max()), 0)
 
     def image(self, rows: Array) -> Array:
         """[channel, y, x] in photons. Overlapping patches are averaged; disjoint ones lose their seams."""
@@ -161,13 +164,18 @@ class Counts:
         return response, seen, np.sum(self.held * self.operator.row_energy(), axis=2)
 
     def in_scene_units(self, rows: Array, penalty: float) -> Array:
-        """The finished image, unless the penalty has left next to nothing of it."""
+        """The finished image, unless the penalty has left next to nothing of it.
+
+        A penalty on a whole image dims it, so that gets back the light that was counted.
+        """
         image = self.image(rows)
         light = float(np.sum(self.used * (self.counts - self.background), dtype=float))
         clearly_lit = light > 5 * math.sqrt(float(np.sum(self.counts, dtype=float)))
-        if clearly_lit and np.sum(self.used * self._predicted(image), dtype=float) < _TOO_DARK * light:
+        explained = float(np.sum(self.used * self._predicted(image), dtype=float))
+        if clearly_lit and explained < _TOO_DARK * light:
             raise InputError(f"a penalty of {penalty:g} leaves the image black; lower it, or leave it to the counts")
-        return image / self.photons
+        factor = 1.0 if self.by_block or min(light, explained) <= 0 else light / explained
+        return image * (factor / self.photons)
 
     def _predicted(self, image: Array) -> Array:
         image = image if self.pixel_gain is None else image * self.pixel_gain
