@@ -209,8 +209,8 @@ def _arriving(frames: Iterable[Frame], method: str, options: Options, tick: Tick
     solve = None
     pools, done = ThreadpoolController(), 0
     for batch in itertools.batched(frames, together, strict=False):
-        if not all(isinstance(odd := frame, Frame) for frame in batch):
-            raise InputError(f"give a measurement, or a camera's frames, not {type(odd).__name__}")
+        if others := [each for each in batch if not isinstance(each, Frame)]:
+            raise InputError(f"give a measurement, or a camera's frames, not {type(others[0]).__name__}")
         solve = solve or _stream_solver(batch[0], method, options)
         with _one_thread(pools):
             estimates = solve(batch)

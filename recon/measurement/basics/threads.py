@@ -65,6 +65,6 @@ def in_bands(formula: Callable[..., Array], *arrays: Values) -> Array:
     def fill(rows: slice) -> None:
         result[..., rows, :] = work(rows)
 
-    result = np.empty(shape, work(slice(1)).dtype)
+    result = np.empty(shape, work(slice(0)).dtype)
     for_bands(fill, shape[-2], size)
     return result

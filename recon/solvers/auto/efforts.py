@@ -60,9 +60,8 @@ class Effort:
 
 
 _FAST_PRIOR = NonLocal(members=(16,), step=8, rank_strength=0.95, coarse_share=0.78, coarse_strength=0.72)
-_FAST = Effort(
-    iterations=9, gradient_steps=4, prior=_FAST_PRIOR, drafts=(0, 0), matched_stride=1, frames=1, follow=True
-)
+_FAST = Effort(iterations=9, gradient_steps=4, prior=_FAST_PRIOR, frames=1, follow=True)
+_FAST = replace(_FAST, drafts=(0, 0), matched_stride=1)
 _FAST = replace(_FAST, start_over_error=5.4, end_over_error=0.022, end_over_noise=0.003, pace=0.95)
 _FAST = replace(_FAST, step_size=1.15, last_step_size=1.4, relaxation=1.85)
 EFFORTS = {"fast": _FAST, "normal": Effort(), "best": Effort(refine=True)}

@@ -33,9 +33,8 @@ def _start(data: WeightedReadings, effort: Effort) -> Array:
     if (filters := data.operator.filters) is None:
         return start
     variance = float(np.mean(start**2)) + 1e-12
-    change = DataStep(data, effort.gradient_steps).change(
-        data.misfit(start), variance, data.variance(start), data.valid
-    )
+    step = DataStep(data, effort.gradient_steps)
+    change = step.change(data.misfit(start), variance, data.variance(start), data.valid)
     return smoothed(start + demosaiced(change, filters), WINDOW)
 
 

@@ -19,9 +19,7 @@ FEW_READINGS = 0.2  # a pixel; with fewer, the loop is slow to find fine detail
 _LEAST_VARIANCE = 1e-12  # in units where readings are about 1: float32's own noise
 _LEAST_MISSED = 1e-3
 _CAUTION = 0.25  # a smaller step where every pixel is measured, since the prior then meets all of the noise at once
-_BEHIND_A_MOSAIC = (
-    0.5  # likewise, since each step's noise is spread to all colours, and the prior takes that for detail
-)
+_BEHIND_A_MOSAIC = 0.5  # of the step, whose noise is spread to all colours, and so passes for detail
 
 
 class Schedule:

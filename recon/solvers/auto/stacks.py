@@ -142,7 +142,7 @@ def _runs(shape: Sides, channels: int) -> list[slice]:
 
 def _filter(noisy: Array, plan: Plan, tick: Tick) -> Plan:
     """Denoise components in place. Returns the plan for weaker components, which matches patches as these did."""
-    drafts = min(len(noisy) // 2 - 1, plan.iterations // 2)  # they cost a few components 0.1 dB, and many nothing
+    drafts = min(len(noisy) // 2 - 1, plan.iterations // 2)  # free for many components; few lose 0.1 dB
     prior = replace(plan.prior, drafts=(drafts, drafts))
     for state in admm(WhiteNoise(noisy), prior, plan.stages, smoothed(noisy, _START_WINDOW)):
         tick((state.iteration + 1) / plan.iterations)

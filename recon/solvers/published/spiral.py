@@ -26,7 +26,7 @@ _TOLERANCE = 1e-7  # a run ends when 3 x `_MEMORY` iterations gain less than thi
 _TV_STEPS, _DUAL_STEPS = 4, 10  # of each proximal step, which goes on from the last
 _LEAN = 0.07  # a trial that goes on from a larger lambda keeps some of its smoothing, so near ties go to the larger
 _LEAST_SCALE = 0.02  # of a black pixel's step, over that of a pixel of mean brightness
-_LONE = 0.3
+_LONE = 0.3  # over the root of the mean count, raises the penalties: a lone count pulls harder than noise does
 _TRIED = 3.0 / 2.0 ** np.arange(9)  # penalties, in standard deviations of the gradient's noise
 
 
@@ -167,7 +167,6 @@ def _solve(
                 reached[weight] = rows
             return trial.held_out_error(rows) * (1 if by_block else weight**-_LEAN)
 
-        # Where most readings are 0, a lone count pulls far harder than the gradient's deviation says.
         lone = 1.0 if by_block else max(1.0, _LONE / math.sqrt(float(counts.counts.mean()) or 1))
         best = best_penalty((lone * _TRIED * _gradient_noise(trial)).tolist(), held_out_error)
         return best, reached.get(best) if trial.operator is counts.operator else None
