@@ -136,7 +136,7 @@ class _Train:
 
     def play(self, sequence: Any, places: list[Array | None], position_m: float, labels: list[Any]) -> None:
         """`places` has each echo's (kz, ky) as indices, or None if it reads nothing."""
-        sequence.add_block(self.pulse(0, position_m), self.select, *labels)
+        sequence.add_block(_registered(sequence, self.pulse(0, position_m)), self.select, *labels)
         sequence.add_block(*self.prephasers)
         echoes = {number: (echo, place) for echo, (number, place) in enumerate(zip(self.numbers, places, strict=True))}
         whole = pp.make_delay((self.turning + 2 * self.margin) / 1e6)
@@ -144,7 +144,7 @@ class _Train:
         for number in range(1, self.numbers[-1] + 1):
             echo, place = echoes.get(number, (0, None))
             kz, ky = (0, 0) if place is None else (place - np.array(self.sides) // 2) / self.field_m[:0:-1]
-            sequence.add_block(self.pulse(number, position_m), self.reselect or whole)
+            sequence.add_block(_registered(sequence, self.pulse(number, position_m)), self.reselect or whole)
             sequence.add_block(along, self.blip("y", ky), self.blip("z", self.crusher + kz))
             if place is None:
                 sequence.add_block(self.readout)
@@ -153,6 +153,13 @@ class _Train:
                 sequence.add_block(self.readout, self.adc, *(_label(*each) for each in counters))
             sequence.add_block(along, self.blip("y", -ky), self.blip("z", self.crusher - kz))
         sequence.add_block(self.blip("y", 0.5 / self.voxel_m), self.blip("z", self.crusher))
+
+
+def _registered(sequence: Any, rf: Any) -> Any:
+    """With its number in the sequence. Otherwise each block compresses its shape again."""
+    if not hasattr(rf, "id"):
+        rf.id, _ = sequence.register_rf_event(rf)
+    return rf
 
 
 @cache

@@ -1,7 +1,6 @@
 """The block sensor's inner loops. Conversions that run side by side on the chip lie along the last axis, and vectorise."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ _NOISE_STEP = _F(math.sqrt(12) / 2**32)  # gives a 32-bit draw a variance of 1
 _MULTIPLIER = np.uint32(2891336453)  # from L'Ecuyer's tables, 1999
 # Modulators run this many at a time. Their state lies in one array, at fixed offsets, so that their loops vectorise whole.
 _RUN = 256
-_SCALE, _SHIFT, _FIRST, _SECOND, _BIT, _COUNT = range(0, 6 * _RUN, _RUN)
+_SCALE, _SHIFT, _NOISY_SHIFT, _FIRST, _SECOND, _BIT, _COUNT = range(0, 7 * _RUN, _RUN)
 Gains = tuple[Array, Array]  # of each ADC's input, and of its residue
 Adcs = tuple[Array, Array, Array, Array]
 _expansion = helper(expansion)
@@ -120,35 +119,35 @@ def two_step_codes(
 
 
 @helper
-def _sample(work: Array, signal: Array, step: float, states: Array, lane: int) -> Any:
-    """One cycle's input: scale x signal + shift, and fresh noise in multiples of `step`.
-
-    The noise is uniform, from a congruential generator in each lane. A conversion sums many draws, and so is Gaussian.
-    """
-    word = states[lane] = np.uint32(states[lane] * _MULTIPLIER + np.uint32(1))
-    return work[_SCALE + lane] * signal[lane] + work[_SHIFT + lane] + step * _F(np.int32(word))
+def _draw_noise(work: Array, states: Array, step: float) -> None:
+    """It is uniform, from a congruential generator in each lane. A conversion sums many draws, and so is Gaussian."""
+    for lane in range(len(states)):
+        word = states[lane] = np.uint32(states[lane] * _MULTIPLIER + np.uint32(1))
+        work[_NOISY_SHIFT + lane] = work[_SHIFT + lane] + step * _F(np.int32(word))
 
 
 @helper
-def _first_order_cycle(work: Array, signal: Array, states: Array, loop: Array, weight: float) -> None:
+def _first_order_cycle(work: Array, signal: Array, loop: Array, weight: float) -> None:
     """s = leak w + u; d = (s >= 1); w = s - d"""
-    leak, swing, hysteresis, threshold, step = loop[0], loop[1], loop[3], _F(1) + loop[2], loop[4] * _NOISE_STEP
-    for lane in range(len(states)):
-        level = leak * work[_FIRST + lane] + _sample(work, signal, step, states, lane)
-        one = _F(1) if level >= threshold + hysteresis * (_F(0.5) - work[_BIT + lane]) else _F(0)
+    leak, swing, hysteresis, threshold = loop[0], loop[1], loop[3], _F(1) + loop[2]
+    off, on = work.dtype.type(0), work.dtype.type(1)
+    for lane in range(len(signal)):
+        level = leak * work[_FIRST + lane] + (work[_SCALE + lane] * signal[lane] + work[_NOISY_SHIFT + lane])
+        one = on if level >= threshold + hysteresis * (_F(0.5) - work[_BIT + lane]) else off
         work[_FIRST + lane] = min(max(level - one, -swing), swing)
         work[_BIT + lane] = one
         work[_COUNT + lane] += weight * one
 
 
 @helper
-def _second_order_cycle(work: Array, signal: Array, states: Array, loop: Array, weight: float) -> None:
+def _second_order_cycle(work: Array, signal: Array, loop: Array, weight: float) -> None:
     """d = sign(u + x1 + x2); x1 += u - d; x2 += x1, all in units where the feedback is 0 or 1."""
-    leak, swing, hysteresis, threshold, step = loop[0], loop[1], loop[3], _F(0.5) + loop[2], loop[4] * _NOISE_STEP
-    for lane in range(len(states)):
-        inner = leak * work[_FIRST + lane] + _sample(work, signal, step, states, lane)
+    leak, swing, hysteresis, threshold = loop[0], loop[1], loop[3], _F(0.5) + loop[2]
+    off, on = work.dtype.type(0), work.dtype.type(1)
+    for lane in range(len(signal)):
+        inner = leak * work[_FIRST + lane] + (work[_SCALE + lane] * signal[lane] + work[_NOISY_SHIFT + lane])
         outer = leak * work[_SECOND + lane]
-        one = _F(1) if inner + outer >= threshold + hysteresis * (_F(0.5) - work[_BIT + lane]) else _F(0)
+        one = on if inner + outer >= threshold + hysteresis * (_F(0.5) - work[_BIT + lane]) else off
         inner = min(max(inner - one, -swing), swing)
         work[_FIRST + lane] = inner
         work[_SECOND + lane] = min(max(outer + inner, -swing), swing)
@@ -196,11 +195,13 @@ def _modulate(
                     for lane in range(len(own)):
                         work[_SHIFT + lane] = work[_FIRST + lane] * residue_gain[row, start + lane]
                         work[_SCALE + lane] = work[_FIRST + lane] = 0
-                pixel = signal[selects[row, min(cycle, cycles - 1)], start:]
+                if loop[4] or cycle in (0, cycles):
+                    _draw_noise(work, own, loop[4] * _NOISE_STEP)
+                pixel = signal[selects[row, min(cycle, cycles - 1)], start : start + _RUN]
                 if order == 1:
-                    _first_order_cycle(work, pixel, own, loop, _F(max(1, residue_cycles) if cycle < cycles else 1))
+                    _first_order_cycle(work, pixel, loop, _F(max(1, residue_cycles) if cycle < cycles else 1))
                 else:
-                    _second_order_cycle(work, pixel, own, loop, _F(cycles - cycle))
+                    _second_order_cycle(work, pixel, loop, _F(cycles - cycle))
                 for lane in range(len(own) * (bits.size > 0)):
                     bits[row, cycle, start + lane] = work[_BIT + lane]
             for lane in range(len(own)):
