@@ -16,6 +16,7 @@ from recon.solvers.auto.schedule import FEW_READINGS, WINDOW, Schedule, stages
 from recon.solvers.terms.data_steps import FrameByFrame
 
 _STAGES, _SKIPPED = 24, 4  # the first stages would blur away more than the others bring back
+_AVERAGED = 1 / 3  # of the stages, the last, whose estimates make the result. Each errs a little differently
 _MOST_STRETCH = 2  # times as many stages, where readings are few
 _SHARE, _CHANNELS = 0.6, 3
 _STRENGTH = 0.85  # times the schedule's standard deviation, which is what the network is told
@@ -37,9 +38,13 @@ def refined(schedule: Schedule, estimate: Array, tick: Tick) -> Array:
     stretch = min(max(1, FEW_READINGS / schedule.sampled), _MOST_STRETCH)
     count, skipped = round(stretch * _STAGES), round(stretch * _SKIPPED)
     later = islice(stages([schedule], replace(schedule.effort, iterations=count)), skipped, None)
+    averaged = round(_AVERAGED * count)
+    mean = np.zeros_like(estimate)
     for state in admm(term, blended_prior(schedule), later, estimate):
+        if state.iteration >= count - skipped - averaged:
+            mean += state.estimate / averaged
         tick((state.iteration + 1) / (count - skipped))
-    return state.estimate + _kept(estimate, state.estimate) * (estimate - state.estimate)
+    return mean + _kept(estimate, mean) * (estimate - mean)
 
 
 def _kept(first: Array, second: Array) -> Array:
