@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.fft
@@ -6,13 +8,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from skimage.measure import block_reduce
 from skimage.transform import rescale
 
-from recon.measurement.basics import in_bands
+from camera_sim import SinglePixelCamera
+from recon.measurement.basics import in_bands, unreported
 from recon.priors.base import Blend
 from recon.priors.nonlocal_filter.group_filters import low_rank, wiener
 from recon.priors.nonlocal_filter.groups import local_bases
 from recon.priors.nonlocal_filter.matching import match
 from recon.priors.nonlocal_filter.pyramid import add_doubled, halved
 from recon.priors.total_variation import TotalVariation
+from recon.solvers.auto.cameras import solve_with
+from recon.solvers.auto.efforts import EFFORTS
 from recon.solvers.auto.passes import _around_zeros, _cut_off
 
 
@@ -78,6 +83,14 @@ def test_a_blend_in_parts_equals_one_of_the_whole(rng, threads):
     assert len(parts) == 4
     whole, strips = (Blend(*priors, share, *rest)(noisy, variance, noisy, 0) for rest in ((), (parts, 6)))
     np.testing.assert_allclose(strips, whole, atol=1e-5)
+
+
+@pytest.mark.parametrize(("photons", "is_thorough"), [(100, True), (1e6, False)])
+def test_in_dim_light_patches_are_compared_on_all_their_pixels(scene, photons, is_thorough):
+    measurement = SinglePixelCamera(photons_per_pixel=photons).acquire(scene)
+    efforts = EFFORTS["normal"], replace(EFFORTS["normal"], matched_stride=1)
+    usual, thorough = (next(solve_with(measurement, unreported, each)).image for each in efforts)
+    assert np.array_equal(usual, thorough) == is_thorough
 
 
 def test_bands_give_what_the_whole_array_does(rng, threads):

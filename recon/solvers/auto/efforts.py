@@ -17,7 +17,7 @@ class Effort:
     Attributes:
         gradient_steps: The most conjugate-gradient steps in one data step.
         drafts: The prior's, for the first pass over the schedule.
-        matched_stride: Likewise, for a grey still. At 2 it costs 0.04 dB in dim light, and nothing in bright.
+        matched_stride: Likewise, for a grey still with little noise, where 2 costs nothing.
         start_over_error: The prior's first variance, over a linear estimate's error. Higher wastes iterations; lower keeps aliasing.
         start_over_noise: Its least value, over the readings' noise. Higher follows faint detail, and noise.
         peak_share: Of the strongest detail nearby, that counts where it exceeds the image's average.

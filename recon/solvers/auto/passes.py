@@ -20,6 +20,7 @@ from recon.solvers.terms.weighted import WeightedReadings
 
 _FLAT_SHARE = 0.35  # total variation's, where a patch has no neighbours to be grouped with
 _BLURRED_SHARE = 0.5  # everywhere, under a known blur: like patches lack the same detail, so they can't bring it back
+_NOISY = 0.4  # of the error. With more noise than this, patches must be compared on all their pixels
 _FLAT_PRIOR = TotalVariation(strength=0.3, steps=5)
 
 
@@ -78,7 +79,8 @@ def prior_for(schedules: Sequence[Schedule], is_first_pass: bool = True) -> Prio
     non_local = replace(effort.prior, drafts=(small_until, effort.drafts[1]))
     if len(schedules) > 1 or schedules[0].data.operator.shape.channels > 1:
         return InPrincipalComponents(non_local)
-    prior = InPrincipalComponents(replace(non_local, matched_stride=effort.matched_stride if is_first_pass else 1))
+    stride = effort.matched_stride if is_first_pass and schedules[0].noisiness < _NOISY else 1
+    prior = InPrincipalComponents(replace(non_local, matched_stride=stride))
     operator = schedules[0].data.operator
     least = 0.0 if operator.unblurred is operator else _BLURRED_SHARE
     share = np.maximum(_FLAT_SHARE * _cut_off(operator.shape), least)
