@@ -1,13 +1,7 @@
 """How every kernel is compiled."""
 
-import functools
 import logging
-import math
-import os
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -18,8 +12,6 @@ from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
-
-from recon.measurement.basics import Array, Values, slices
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _REORDER = {"contract", "reassoc", "nsz", "arcp"}  # lets sums vectorise, and keeps NaN and infinity
@@ -35,7 +27,7 @@ class _Cache(FunctionCache):
 
 
 class _Unbuilt(JITCodeLibrary):
-    """A helper's code, kept only to be linked into kernels. They optimise and build it, and doing that twice doubles the wait."""
+    """A helper's code, kept only to be linked into kernels. They optimise and build it, and doing that twice only adds to the wait."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout

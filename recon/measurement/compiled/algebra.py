@@ -10,7 +10,7 @@ from recon.measurement.compiled import helper
 from recon.measurement.compiled.simd import load, splat, spread, store, total, transpose_tile
 
 Matrix = NDArray[np.float32]
-_AFTER = np.repeat(np.array([0, 1], np.float32), 8)  # from 7 - k on, it marks the lanes after lane k
+LANES_AFTER = np.repeat(np.array([0, 1], np.float32), 8)  # from 7 - k on, it marks the lanes after lane k
 
 
 @helper
@@ -113,7 +113,7 @@ def solve(matrix: Matrix, vector: Matrix, scaled: Matrix) -> None:
             store(matrix, at + 8, b + d)
         reciprocal, value = np.float32(1) / matrix[row, row], vector[row]
         for column in range(row // 8 * 8, size, 8):
-            part = load(matrix, row * size + column) * splat(reciprocal) * load(_AFTER, 7 - max(row - column, -1))
+            part = load(matrix, row * size + column) * splat(reciprocal) * load(LANES_AFTER, 7 - max(row - column, -1))
             store(scaled, row * size + column, part)
             store(vector, column, load(vector, column) - splat(value) * part)
     for row in range(size):

@@ -4,12 +4,11 @@ import numpy as np
 
 from recon.measurement.basics import Array
 from recon.measurement.compiled import kernel
-from recon.measurement.compiled.algebra import multiply_symmetric, solve, transpose
+from recon.measurement.compiled.algebra import LANES_AFTER, multiply_symmetric, solve, transpose
 from recon.measurement.compiled.simd import load, splat, spread, store, total
 
 _RIDGE = 1e-5  # keeps float32 pivots positive
 _CACHED_VALUES = 2**13  # of the patterns; rows are summed this many at a time
-_LAST_LANES = np.repeat(np.array([0, 1], np.float32), 8)
 
 
 @kernel
@@ -38,7 +37,7 @@ def project_in_lanes(levels: Array, blocks: Array, readings: Array) -> None:
     _, rows, pixels = levels.shape
     last = pixels - 8
     for block in range(len(levels)):
-        tail = load(blocks, block * pixels + last) * load(_LAST_LANES, (pixels - 1) % 8 + 1)
+        tail = load(blocks, block * pixels + last) * load(LANES_AFTER, (pixels - 1) % 8 + 1)
         for row in range(0, rows, 2):
             other = min(row + 1, rows - 1)
             first, second = (block * rows + row) * pixels, (block * rows + other) * pixels

@@ -139,7 +139,7 @@ class BlockSolver:
         first, later = self._first, self._later
         image = first.images(first.weighted(first.rotation(target), missing, noise, error, 1.0))
         shortcut = later.misfits if missing is None and not sides.any() else None
-        components = later.rotation(target)
+        components = later.rotation(target) if shortcut else None
         for steered, relaxation in zip(self._recipe.filters, self._recipe.relaxations, strict=True):
             image = steered(image, error.reshape(-1, *self._grid.counts), self._grid.block)
             if shortcut:

@@ -105,7 +105,14 @@ class WienerStep:
 
 @helper
 def _block_gains(
-    seen: Array, spectra: Array, noise: Array, from_misfit: float, last: float, kept: float, factor: float, gains: Array
+    seen: Array,
+    spectra: Array,
+    noise: Array,
+    from_misfit: float,
+    from_last: float,
+    last: float,
+    factor: float,
+    gains: Array,
 ) -> float:
     """Returns the error that is left. The last component is mostly the block's level, and says little of its detail."""
     values, passed, squares, count = spectra[0], spectra[1], spectra[2], len(seen)
@@ -121,7 +128,7 @@ def _block_gains(
     expected += np.float32(1e-3) * values[count - 1] / count
     likely = min((excess - _LIKELY * chance) / expected, _USUAL * last)
     shown = max(likely, (excess - _SURE * chance) / expected, 0)
-    variance = np.float32(from_misfit * shown + kept * last + 1e-12)
+    variance = np.float32(from_misfit * shown + from_last * last + 1e-12)
     for at in range(count):
         gain = variance / (variance * values[at] + of_reading + of_pixel * passed[at])
         explained += gain * squares[at]
@@ -146,5 +153,5 @@ def _find_gains(
             own = spectra[min(channel, len(spectra) - 1), min(block, spectra.shape[1] - 1)]
             at = channel, block
             error[at] = _block_gains(
-                misfit[at], own, noise[:, channel, block], from_misfit, error[at], from_last, factor, gains[at]
+                misfit[at], own, noise[:, channel, block], from_misfit, from_last, error[at], factor, gains[at]
             )
